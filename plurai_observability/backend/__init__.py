@@ -1,0 +1,1 @@
+"""The part that plays the user and scores: embedded, or behind HTTP."""

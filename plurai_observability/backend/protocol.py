@@ -1,0 +1,38 @@
+"""What the runner asks of a backend."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from plurai_observability.records.scenarios import (
+    Catalog,
+    Exchange,
+    Played,
+    Rows,
+    ScenarioSetup,
+    Scoring,
+    Selection,
+    TrialKey,
+    UserMove,
+)
+
+
+class Backend(Protocol):
+    """Keeps no conversation: each request carries its history, so a repeat advances nothing.
+
+    A set, scenario or eval set that does not exist raises `UsageError`.
+    Callers do not change what they are given.
+    """
+
+    async def catalog(self, selection: Selection) -> Catalog:
+        """Refuses a selection that matches nothing, or that it could not play or score."""
+
+    async def shared_world(self, set_id: str) -> Rows: ...
+
+    async def setup(self, key: TrialKey) -> ScenarioSetup: ...
+
+    async def next_turn(
+        self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
+    ) -> UserMove:
+        """`max_turns` counts user turns. None plays a script to its end."""
+
+    async def score(self, key: TrialKey, played: Played) -> Scoring: ...

@@ -1,0 +1,1 @@
+"""Plain data that crosses folders. The child imports it, so it uses the standard library only."""

@@ -1,0 +1,81 @@
+"""The scores that summarise a trial, and pass^k over a run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import comb
+
+from plurai_observability.records.events import Event, ToolEvent, TurnEvent
+from plurai_observability.records.trials import TrialResult
+
+BUILT_IN_METRICS = ("passed", "turns", "tool_errors", "latency_seconds", "tokens")
+"""No eval may take one of these names: platforms keep one score per name."""
+
+
+@dataclass(frozen=True)
+class RollupMetric:
+    """One score row of a trial.
+
+    An eval or the overall pass has a `score` from 0 to 1 and a word as its `value`.
+    A measurement has the same number in both.
+    """
+
+    key: str
+    score: float
+    comment: str = ""
+    value: float | str = ""
+
+
+def rollup(events: Sequence[Event], result: TrialResult) -> list[RollupMetric]:
+    """A row per decided eval, then overall pass, turns, tool errors, latency and tokens.
+
+    An unscored trial has no rows: a 0 from it would drag down the platform's averages.
+    """
+    if not result.scored:
+        return []
+    rows = [
+        RollupMetric(v.name, v.score, v.comment, "pass" if v.passed else "fail")
+        for v in result.verdicts
+        if v.score is not None
+    ]
+    turns = [event for event in events if isinstance(event, TurnEvent)]
+    errors = [e.tool for e in events if isinstance(e, ToolEvent) and e.status != "ok"]
+    passed = float(result.status == "passed")
+    rows += [
+        RollupMetric("passed", passed, result.reason, result.status),
+        _measurement("turns", len(turns)),
+        _measurement("tool_errors", len(errors), ", ".join(dict.fromkeys(errors))),
+        _measurement("latency_seconds", agent_seconds(events), "The agent's time over all turns."),
+    ]
+    if (tokens := agent_tokens(events)) is not None:
+        rows.append(_measurement("tokens", tokens, "The agent's input and output tokens."))
+    return rows
+
+
+def agent_seconds(events: Sequence[Event]) -> float:
+    return round(sum(e.ended_at - e.started_at for e in events if isinstance(e, TurnEvent)), 6)
+
+
+def agent_tokens(events: Sequence[Event]) -> int | None:
+    """None when no model call reported its usage."""
+    counts = [
+        count
+        for event in events
+        if isinstance(event, TurnEvent)
+        for call in event.model_calls
+        for count in (call.input_tokens, call.output_tokens)
+        if count is not None
+    ]
+    return sum(counts) if counts else None
+
+
+def pass_hat_k(tallies: Iterable[tuple[int, int]]) -> dict[int, float]:
+    """The chance that k trials of a scenario all pass, from each one's (passed, scored)."""
+    chances: dict[int, list[float]] = {}
+    for passed, scored in tallies:
+        for k in range(1, scored + 1):
+            chances.setdefault(k, []).append(comb(passed, k) / comb(scored, k))
+    return {k: sum(values) / len(values) for k, values in sorted(chances.items())}
+
+
+def _measurement(key: str, amount: float, comment: str = "") -> RollupMetric:
+    return RollupMetric(key, float(amount), comment, float(amount))

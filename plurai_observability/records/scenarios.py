@@ -1,0 +1,137 @@
+"""What the runner needs to play a scenario, and what it hands back to be scored.
+
+Evals and the user's brief are not here: they stay with the backend.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from plurai_observability.records.events import Event, FaultEvent, Message, ModelCall
+from plurai_observability.records.trials import DatasetItem, Verdict
+
+Rows = dict[str, dict[str, Any]]
+"""Entity id to its fields."""
+Changes = dict[str, dict[str, Any] | None]
+"""Entity id to some or all of its fields; None deletes it."""
+Shape = Literal["dialog", "pipeline"]
+
+
+@dataclass(kw_only=True)
+class Injection:
+    """A tool fault that a scenario asks for."""
+
+    tool: str
+    call: int | None = None
+    """Counted from 1 over the trial. None is every call."""
+    error: str | None = None
+    delay: float | None = None
+    replaces_result: bool = False
+    """Tells `result: null` from no result."""
+    result: Any = None
+    when: Literal["before", "after"] = "before"
+
+
+@dataclass(kw_only=True)
+class UserFile:
+    name: str
+    content_type: str
+    data: str
+    """Base64."""
+
+
+@dataclass(kw_only=True)
+class UserTurn:
+    text: str = ""
+    files: list[UserFile] = field(default_factory=list)
+    interrupt_choice: Any = None
+    channel_inputs: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True)
+class ScenarioSetup:
+    """A scenario's starting point."""
+
+    item: DatasetItem
+    agent_context: dict[str, Any] = field(default_factory=dict)
+    world: Changes = field(default_factory=dict)
+    """Applied over the set's shared world."""
+    has_shared_world: bool = False
+    inject: list[Injection] = field(default_factory=list)
+    now: str | None = None
+    """ISO 8601, with an offset."""
+    resume_seed: list[Message] | None = None
+    inputs: dict[str, Any] | None = None
+    """Set for a pipeline scenario only."""
+
+
+@dataclass(kw_only=True)
+class Selection:
+    """Which scenarios to play. An empty field narrows nothing."""
+
+    set_id: str | None = None
+    scenario_ids: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    eval_set_id: str | None = None
+
+
+@dataclass(kw_only=True)
+class Catalog:
+    """The scenarios that a selection matches, in file order."""
+
+    items: list[DatasetItem]
+    fingerprint: str
+    """Changes when a selected scenario, its world or its evals do."""
+    resumed: list[str] = field(default_factory=list)
+    """The ids of those with a `resume_seed`."""
+    pipelines: list[str] = field(default_factory=list)
+    """The ids of those with `inputs`."""
+    tools: dict[str, str] = field(default_factory=dict)
+    """Each tool that an eval or an `inject` names, with a scenario that does."""
+
+
+@dataclass(kw_only=True)
+class TrialKey:
+    set_id: str
+    scenario_id: str
+    trial: int = 1
+    eval_set_id: str | None = None
+
+
+@dataclass(kw_only=True)
+class Exchange:
+    """A turn as the user saw it: no tool calls, no world."""
+
+    index: int
+    user: str
+    reply: str
+    interrupt: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True)
+class UserMove:
+    """What the user does next: takes a turn, or ends the conversation when `turn` is None."""
+
+    turn: UserTurn | None = None
+    cut_short: bool = False
+    """`max_turns` ended a script before its end."""
+    fault: FaultEvent | None = None
+    """The user could not be played."""
+    model_calls: list[ModelCall] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Played:
+    """A conversation that ran to its end."""
+
+    events: list[Event]
+    written: Changes | None
+    """The whole final row of each entity that was written; None when the world is unknown."""
+
+
+@dataclass(kw_only=True)
+class Scoring:
+    verdicts: list[Verdict]
+    world_changes: dict[str, Any] = field(default_factory=dict)
+    faults: list[FaultEvent] = field(default_factory=list)
+    """Failures found while scoring, none of them the agent's."""
+    model_calls: list[ModelCall] = field(default_factory=list)

@@ -1,0 +1,114 @@
+"""A trial's identity and its outcome."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from plurai_observability.records.events import Event, ModelCall
+from plurai_observability.records.values import to_json
+
+Status = Literal[
+    "passed", "failed", "agent_raised", "timed_out", "not_valid", "provider_failed", "not_measured"
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+AGENT_FAILURES: frozenset[Status] = frozenset({"failed", "agent_raised", "timed_out"})
+SCORED: frozenset[Status] = AGENT_FAILURES | {"passed"}
+
+
+def stable_id(*parts: object) -> str:
+    """32 hex digits that depend on `parts` alone, so that a resend is the same data."""
+    return hashlib.sha256(to_json(parts).encode()).hexdigest()[:32]
+
+
+@dataclass(kw_only=True)
+class DatasetItem:
+    """A scenario as a platform's dataset shows it. It is the same in every run until edited."""
+
+    set_id: str
+    scenario_id: str
+    input: dict[str, Any] = field(default_factory=dict)
+    expected: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class TrialStart:
+    """What is known of a trial before its first event."""
+
+    run_id: str
+    set_id: str
+    scenario_id: str
+    trial: int = 1
+    attempt: int = 1
+    """2 for a redrive."""
+    thread_id: str = ""
+    """Derived from the fields above when left empty, as is `trace_id`."""
+    trace_id: str = ""
+    started_at: float
+    tags: list[str] = field(default_factory=list)
+    agent_version: str | None = None
+
+    # Delivery fills in the rest for each destination; the store does not keep them with the trial.
+    item: DatasetItem | None = None
+    experiment: dict[str, Any] | None = None
+    """What the sink's `sync_dataset` returned for this trial's set."""
+    state: dict[str, Any] | None = None
+    """What the sink's last receipt for this trial asked to have back."""
+    maybe_sent: bool = False
+    """An earlier send may have reached the platform."""
+
+    def __post_init__(self) -> None:
+        if not self.trace_id:
+            self.trace_id = stable_id(self.run_id, self.scenario_id, self.trial, self.attempt)
+        if not self.thread_id:
+            # UUID-shaped, because some checkpointers accept nothing else.
+            hexed = self.trace_id
+            self.thread_id = f"{hexed[:8]}-{hexed[8:12]}-{hexed[12:16]}-{hexed[16:20]}-{hexed[20:]}"
+
+
+@dataclass(kw_only=True)
+class Verdict:
+    """One eval's answer. `passed` and `score` are None when it could not be decided."""
+
+    name: str
+    passed: bool | None
+    score: float | None
+    comment: str = ""
+
+
+@dataclass(kw_only=True)
+class TrialResult:
+    status: Status
+    ended_at: float
+    verdicts: list[Verdict] = field(default_factory=list)
+    world_changes: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""
+    """Why the trial did not pass: its deciding fault or check, in a line."""
+    ended_early_cause: str | None = None
+    resume_seed: list[dict[str, Any]] | None = None
+    resume_state_dropped: dict[str, Any] | None = None
+    support_calls: list[ModelCall] = field(default_factory=list)
+    """Our own model calls (simulator, judge, tools), which never count as the agent's."""
+    superseded: bool = False
+    """A redrive replaced this attempt: it is kept and traced, and counts in no score."""
+
+    @property
+    def scored(self) -> bool:
+        return self.status in SCORED and not self.superseded
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "TrialResult":
+        result = cls(**data)
+        result.verdicts = [Verdict(**verdict) for verdict in data.get("verdicts", ())]
+        result.support_calls = [ModelCall(**call) for call in data.get("support_calls", ())]
+        return result
+
+
+@dataclass
+class FinishedTrial:
+    """All that is known of one attempt."""
+
+    start: TrialStart
+    events: Sequence[Event]
+    result: TrialResult

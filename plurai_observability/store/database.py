@@ -1,0 +1,97 @@
+"""The schema of `run.sqlite`, and connections to it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from plurai_observability.records.errors import UsageError
+
+FORMAT = 1
+FILE_NAME = "run.sqlite"
+
+_SCHEMA = """
+CREATE TABLE run (info TEXT NOT NULL);
+CREATE TABLE scenarios (
+    position INTEGER PRIMARY KEY,
+    set_id TEXT NOT NULL,
+    scenario_id TEXT NOT NULL UNIQUE,
+    folder TEXT NOT NULL,
+    item TEXT NOT NULL
+);
+-- A row per attempt. `finished` counts up in the order that attempts end; it is null until then.
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY,
+    scenario_id TEXT NOT NULL,
+    trial INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    start TEXT NOT NULL,
+    finished INTEGER UNIQUE,
+    status TEXT,
+    superseded INTEGER NOT NULL DEFAULT 0,
+    result TEXT,
+    log TEXT,
+    UNIQUE (scenario_id, trial, attempt)
+);
+CREATE TABLE events (id INTEGER PRIMARY KEY, trial_id INTEGER NOT NULL, event TEXT NOT NULL);
+CREATE INDEX events_of_trial ON events (trial_id);
+-- A platform, host and project that this run was sent to.
+CREATE TABLE destinations (
+    destination TEXT PRIMARY KEY,
+    sink TEXT NOT NULL,
+    used_at REAL NOT NULL,
+    dataset_state TEXT
+);
+-- No row, or any state but 'delivered' and 'rejected', means that the trial is pending.
+CREATE TABLE ledger (
+    destination TEXT NOT NULL,
+    trial_id INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    maybe_sent INTEGER NOT NULL DEFAULT 0,
+    sink_state TEXT,
+    url TEXT,
+    reason TEXT,
+    PRIMARY KEY (destination, trial_id)
+) WITHOUT ROWID;
+"""
+
+
+def holds_run(folder: Path) -> bool:
+    return (folder / FILE_NAME).exists()
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[sqlite3.Connection]:
+    """A new database, which takes its name only once it is whole."""
+    draft = folder / f"{FILE_NAME}.new"
+    draft.unlink(missing_ok=True)
+    connection = sqlite3.connect(draft)
+    try:
+        connection.executescript(
+            f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; BEGIN; {_SCHEMA}"
+        )
+        yield connection
+        connection.commit()
+        connection.execute("PRAGMA journal_mode = WAL")
+    finally:
+        connection.close()
+    draft.replace(folder / FILE_NAME)
+
+
+def connect(folder: Path) -> sqlite3.Connection:
+    """Each thread needs a connection of its own."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise UsageError(f"{folder} holds no {FILE_NAME}. Name a folder that 'plurai run' wrote.")
+    try:
+        connection = sqlite3.connect(path, timeout=30)
+        (found,) = connection.execute("PRAGMA user_version").fetchone()
+    except sqlite3.DatabaseError as error:
+        raise UsageError(f"Cannot open {path}: {error}. Name an intact run folder.") from error
+    if found != FORMAT:
+        connection.close()
+        remedy = "Upgrade plurai-observability" if found > FORMAT else "Name an intact run folder"
+        raise UsageError(f"{path} has format {found}, and this version reads {FORMAT}. {remedy}.")
+    # With WAL this survives any crash of the process, at no fsync per commit.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    return connection

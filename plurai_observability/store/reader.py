@@ -1,0 +1,97 @@
+"""Reads a run folder."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from plurai_observability.records.events import event_from_json
+from plurai_observability.records.trials import (
+    DatasetItem,
+    FinishedTrial,
+    Status,
+    TrialResult,
+    TrialStart,
+)
+from plurai_observability.store import database
+
+TRIALS_FOLDER = "trials"
+
+
+@dataclass(kw_only=True)
+class RunInfo:
+    run_id: str
+    started_at: float
+    trials: int = 1
+    """Per scenario."""
+    agent_version: str | None = None
+    harness: str = ""
+    """The path of `simulate.py`."""
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    """A hash for each part of the bench, which `--resume` compares."""
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class TrialRow(NamedTuple):
+    """A counted attempt, without its events."""
+
+    id: int
+    set_id: str
+    scenario_id: str
+    trial: int
+    status: Status
+    folder: str
+    """Relative to the run folder, with forward slashes."""
+
+
+class RunStore:
+    """An open run, for one thread. It may be read while the run is still being written."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.connection = database.connect(folder)
+        (info,) = self.connection.execute("SELECT info FROM run").fetchone()
+        self.info = RunInfo(**json.loads(info))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def items(self) -> Iterator[DatasetItem]:
+        for (item,) in self.connection.execute("SELECT item FROM scenarios ORDER BY position"):
+            yield DatasetItem(**json.loads(item))
+
+    def item(self, scenario_id: str) -> DatasetItem:
+        query = "SELECT item FROM scenarios WHERE scenario_id = ?"
+        (item,) = self.connection.execute(query, (scenario_id,)).fetchone()
+        return DatasetItem(**json.loads(item))
+
+    def planned_trials(self) -> int:
+        (scenarios,) = self.connection.execute("SELECT count(*) FROM scenarios").fetchone()
+        return int(scenarios) * self.info.trials
+
+    def rows(self) -> Iterator[TrialRow]:
+        """The attempt that counts of each finished trial, in the bench's order."""
+        query = f"""
+            SELECT t.id, s.set_id, s.scenario_id, t.trial, t.status,
+                   '{TRIALS_FOLDER}/' || s.folder || '/' || t.trial
+            FROM scenarios s JOIN trials t USING (scenario_id)
+            WHERE t.finished IS NOT NULL AND NOT t.superseded ORDER BY s.position, t.trial"""
+        return map(TrialRow._make, self.connection.execute(query))
+
+    def trial(self, trial_id: int) -> FinishedTrial:
+        query = "SELECT start, result FROM trials WHERE id = ?"
+        start, result = self.connection.execute(query, (trial_id,)).fetchone()
+        query = "SELECT event FROM events WHERE trial_id = ? ORDER BY id"
+        events = self.connection.execute(query, (trial_id,))
+        return FinishedTrial(
+            TrialStart(**json.loads(start)),
+            [event_from_json(json.loads(event)) for (event,) in events],
+            TrialResult.from_json(json.loads(result)),
+        )

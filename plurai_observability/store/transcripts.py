@@ -1,0 +1,85 @@
+"""The files of one trial's folder."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
+from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.store.database import FORMAT
+
+TRANSCRIPT = "transcript.json"
+LOG = "child.log"
+TRACEBACK = "traceback.txt"
+
+_TURN_ALWAYS = frozenset({"index", "user", "reply", "agent_state", "model_calls"})
+_TOOL_ALWAYS = frozenset({"tool", "args", "call_id", "result", "status"})
+_RESULT_ALWAYS = frozenset({"status", "verdicts", "world_changes"})
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars)
+
+
+def transcript(trial: FinishedTrial) -> dict[str, Any]:
+    """`transcript.json` as data; records within it are written with `vars`."""
+    calls: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    turns, faults = [], []
+    for event in trial.events:
+        if isinstance(event, ToolEvent):
+            calls[event.turn].append(_fields(event, _TOOL_ALWAYS))
+        elif isinstance(event, TurnEvent):
+            turns.append(_fields(event, _TURN_ALWAYS) | {"tool_calls": calls[event.index]})
+        else:
+            faults.append(_fields(event, frozenset({"owner", "message", "turn"})))
+    start = trial.start
+    return {
+        "format": FORMAT,
+        "set_id": start.set_id,
+        "scenario_id": start.scenario_id,
+        "trial": start.trial,
+        "attempt": start.attempt,
+        "thread_id": start.thread_id,
+        "trace_id": start.trace_id,
+        "status": trial.result.status,
+        "turns": turns,
+        "faults": faults,
+        **_fields(trial.result, _RESULT_ALWAYS),
+    }
+
+
+def write_trial_files(folder: Path, trial: FinishedTrial, log: str) -> None:
+    if trial.result.superseded:
+        folder /= f"attempt-{trial.start.attempt}"
+    folder.mkdir(parents=True, exist_ok=True)
+    tracebacks = "\n".join(
+        event.traceback
+        for event in trial.events
+        if isinstance(event, FaultEvent) and event.traceback
+    )
+    # The transcript goes last: where it exists, the folder is whole.
+    files = {LOG: log, TRACEBACK: tracebacks, TRANSCRIPT: _layout(transcript(trial))}
+    for name, text in files.items():
+        if text:
+            (folder / name).write_bytes(text.encode(errors="backslashreplace"))
+
+
+def _fields(record: object, always: frozenset[str]) -> dict[str, Any]:
+    """The documented fields, and the optional ones that hold something."""
+    return {
+        name: value
+        for name, value in vars(record).items()
+        if name in always
+        or (name not in ("kind", "turn") and value not in (None, "", [], {}, False))
+        or (name in ("interrupt_choice", "output") and value is not None)
+    }
+
+
+def _layout(data: dict[str, Any]) -> str:
+    """A line per key and per list item: readable, and several times as fast as `indent`."""
+    lines = []
+    for key, value in data.items():
+        if isinstance(value, list) and value:
+            items = ",\n    ".join(map(_encoder.encode, value))
+            lines.append(f'  "{key}": [\n    {items}\n  ]')
+        else:
+            lines.append(f'  "{key}": {_encoder.encode(value)}')
+    return "{\n" + ",\n".join(lines) + "\n}\n"

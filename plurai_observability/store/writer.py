@@ -1,0 +1,134 @@
+"""Writes trials to a run folder, redacted, in grouped commits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from plurai_observability.records.events import Event
+from plurai_observability.records.metrics import RollupMetric
+from plurai_observability.records.redaction import REDACTED, Redactor
+from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
+from plurai_observability.records.values import to_json
+from plurai_observability.store import database
+from plurai_observability.store.folders import folder_names
+from plurai_observability.store.reader import TRIALS_FOLDER, RunInfo, RunStore
+from plurai_observability.store.transcripts import TRANSCRIPT, write_trial_files
+
+
+def create_run(
+    folder: Path, info: RunInfo, items: Sequence[DatasetItem], redactor: Redactor
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    names = folder_names(item.scenario_id for item in items)
+    with database.creating(folder) as connection:
+        connection.execute("INSERT INTO run VALUES (?)", (to_json(info),))
+        connection.executemany(
+            "INSERT INTO scenarios (set_id, scenario_id, folder, item) VALUES (?, ?, ?, ?)",
+            (
+                (item.set_id, item.scenario_id, name, redactor.json(item))
+                for item, name in zip(items, names, strict=True)
+            ),
+        )
+
+
+@dataclass
+class OpenTrial:
+    id: int
+    start: TrialStart
+    events: list[Event] = field(default_factory=list)
+    log: str = ""
+    """What the child printed. Set it before `finish_run`."""
+
+
+class RunWriter:
+    """Takes trials as a sink does, with no I/O, and stores them at each `commit`.
+
+    Opening it discards what an interrupted run left of unfinished trials.
+    """
+
+    def __init__(self, store: RunStore, redactor: Redactor) -> None:
+        self._store = store
+        self._redactor = redactor
+        self._starts: list[tuple[Any, ...]] = []
+        self._events: list[tuple[int, str]] = []
+        self._ends: list[tuple[Any, ...]] = []
+        self._files: list[tuple[FinishedTrial, str]] = []
+        with store.connection as connection:
+            unfinished = "SELECT id FROM trials WHERE finished IS NULL"
+            connection.execute(f"DELETE FROM events WHERE trial_id IN ({unfinished})")
+            connection.execute("DELETE FROM trials WHERE finished IS NULL")
+        self._last_id, self._last_finished = store.connection.execute(
+            "SELECT coalesce(max(id), 0), coalesce(max(finished), 0) FROM trials"
+        ).fetchone()
+        self._restore_files()
+
+    def attempts_made(self) -> dict[tuple[str, int], int | None]:
+        """For each trial that was begun: its superseded attempts, or None when it is done."""
+        query = """SELECT scenario_id, trial, count(*), min(superseded)
+                   FROM trials WHERE finished IS NOT NULL GROUP BY scenario_id, trial"""
+        return {
+            (scenario_id, trial): attempts if all_superseded else None
+            for scenario_id, trial, attempts, all_superseded in self._store.connection.execute(
+                query
+            )
+        }
+
+    def prepare_run(self, trial: TrialStart) -> OpenTrial:
+        self._last_id += 1
+        stored = self._redactor.json(replace(trial, item=None))
+        self._starts.append((self._last_id, trial.scenario_id, trial.trial, trial.attempt, stored))
+        return OpenTrial(self._last_id, trial)
+
+    def record(self, context: OpenTrial, event: Event) -> None:
+        stored = self._redactor.json(event)
+        context.events.append(self._redactor.copy(event) if REDACTED in stored else event)
+        self._events.append((context.id, stored))
+
+    def finish_run(
+        self, context: OpenTrial, result: TrialResult, metrics: Sequence[RollupMetric] = ()
+    ) -> None:
+        """Metrics are not stored: they derive from the events and the result."""
+        self._last_finished += 1
+        stored = self._redactor.json(result)
+        if REDACTED in stored:
+            result = self._redactor.copy(result)
+        log = self._redactor.text(context.log)
+        self._ends.append(
+            (self._last_finished, result.status, result.superseded, stored, log, context.id)
+        )
+        self._files.append((FinishedTrial(context.start, context.events, result), log))
+
+    def commit(self) -> None:
+        if not (self._starts or self._events or self._ends):
+            return
+        with self._store.connection as connection:
+            connection.executemany(
+                "INSERT INTO trials (id, scenario_id, trial, attempt, start) VALUES (?,?,?,?,?)",
+                self._starts,
+            )
+            connection.executemany(
+                "INSERT INTO events (trial_id, event) VALUES (?, ?)", self._events
+            )
+            connection.executemany(
+                "UPDATE trials SET finished=?, status=?, superseded=?, result=?, log=? WHERE id=?",
+                self._ends,
+            )
+        files = self._files
+        self._starts, self._events, self._ends, self._files = [], [], [], []
+        for trial, log in files:
+            write_trial_files(self._trial_folder(trial.start), trial, log)
+
+    def _trial_folder(self, start: TrialStart) -> Path:
+        query = "SELECT folder FROM scenarios WHERE scenario_id = ?"
+        (name,) = self._store.connection.execute(query, (start.scenario_id,)).fetchone()
+        return Path(self._store.folder, TRIALS_FOLDER, name, str(start.trial))
+
+    def _restore_files(self) -> None:
+        """A kill can come between a commit and the files that derive from it."""
+        for row in list(self._store.rows()):
+            path = self._store.folder / row.folder / TRANSCRIPT
+            if not (path.exists() and path.read_bytes().endswith(b"\n}\n")):
+                query = "SELECT log FROM trials WHERE id = ?"
+                (log,) = self._store.connection.execute(query, (row.id,)).fetchone()
+                write_trial_files(path.parent, self._store.trial(row.id), log)

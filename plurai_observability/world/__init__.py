@@ -1,0 +1,1 @@
+"""The world, tool descriptors and the mock engine."""

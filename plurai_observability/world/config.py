@@ -1,0 +1,82 @@
+"""`plurai.config.yaml` as plain data, which the child can use without importing pydantic."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from plurai_observability.records.scenarios import Shape
+
+ToolMode = Literal["mock", "observe", "real", "model"]
+ErrorChannel = Literal["raises", "returns"]
+
+
+@dataclass(kw_only=True)
+class ToolDescriptor:
+    """What a tool takes, returns, reads and writes: one `tools.<name>.descriptor` block."""
+
+    description: str
+    original_module: str | None = None
+    original_function: str | None = None
+    reads_from: list[str] = field(default_factory=list)
+    writes_to: list[str] = field(default_factory=list)
+    stateful: bool = False
+    args: dict[str, Any] = field(default_factory=dict)
+    returns: Any = None
+    agent_usage: Any = None
+    business_rules: list[str] = field(default_factory=list)
+    post_conditions: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.writes_to and not self.post_conditions:
+            raise ValueError(
+                "a descriptor with writes_to must say what holds after the call: "
+                "add post_conditions, a list of statements"
+            )
+
+
+@dataclass(kw_only=True)
+class ToolConfig:
+    mode: ToolMode = "mock"
+    error_channel: ErrorChannel = "raises"
+    descriptor: ToolDescriptor | None = None
+
+
+@dataclass(kw_only=True)
+class AgentIo:
+    input: list[Literal["text", "file"]] = field(default_factory=lambda: ["text"])
+    may_open: bool = False
+    channels: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class ContextValue:
+    inject: Literal["payload", "request"] = "payload"
+
+
+@dataclass(kw_only=True)
+class AgentConfig:
+    io: AgentIo = field(default_factory=AgentIo)
+    context: dict[str, ContextValue] = field(default_factory=dict)
+    tracing: bool = False
+
+
+@dataclass(kw_only=True)
+class EntityType:
+    fields: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class WorldConfig:
+    owner: Literal["mock", "agent", "external"] = "mock"
+    owned_types: list[str] = field(default_factory=list)
+    entity_types: dict[str, EntityType] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class BenchConfig:
+    shape: Shape | None = None
+    """None is undeclared, which plays as a dialog."""
+    agent: AgentConfig = field(default_factory=AgentConfig)
+    world_state: WorldConfig = field(default_factory=WorldConfig)
+    tools: dict[str, ToolConfig] = field(default_factory=dict)
+    redact: list[str] = field(default_factory=list)
+    preload: list[str] | None = None
