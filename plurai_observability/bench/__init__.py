@@ -1,0 +1,1 @@
+"""Reads and checks a bench's config, scenario sets and eval sets."""

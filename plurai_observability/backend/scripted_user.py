@@ -1,0 +1,63 @@
+"""The user who says what a script says."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from plurai_observability.bench.contents import ScenarioSet
+from plurai_observability.bench.formats import Script, User
+from plurai_observability.bench.mistakes import FileMistake, brief
+from plurai_observability.records.events import FaultEvent
+from plurai_observability.records.scenarios import Exchange, UserMove, UserTurn
+from plurai_observability.records.values import to_text
+from plurai_observability.world.state import same_value
+
+
+def script_for(user: User, trial: int) -> Script:
+    scripts = user.get("scripts") or [user.get("script", [])]
+    return scripts[(trial - 1) % len(scripts)]
+
+
+async def next_scripted_move(
+    owner: ScenarioSet, script: Script, history: Sequence[Exchange], max_turns: int | None
+) -> UserMove:
+    taken = sum(exchange.index > 0 for exchange in history)
+    if taken >= len(script):
+        return UserMove()
+    if max_turns is not None and taken >= max_turns:
+        return UserMove(cut_short=True)
+    line = script[taken]
+    if isinstance(line, str):
+        return UserMove(turn=UserTurn(text=line))
+
+    turn = UserTurn(
+        text=line.get("text", ""),
+        interrupt_choice=line.get("interrupt_choice"),
+        channel_inputs=line.get("channel_inputs"),
+    )
+    offered = (history[-1].interrupt or {}).get("choices") if history else None
+    if offered and turn.interrupt_choice is not None:
+        if not (matches := _matching(turn.interrupt_choice, offered)):
+            return _cannot_play(
+                taken + 1,
+                f"The script answers {brief(turn.interrupt_choice)}, but the agent offered "
+                f"{brief(offered, 300)}. Give one of those as interrupt_choice.",
+            )
+        turn.interrupt_choice = matches[0]
+    for typed in line.get("files", ()):
+        try:
+            turn.files.append(await asyncio.to_thread(owner.attachments[typed].read))
+        except FileMistake as mistake:
+            return _cannot_play(taken + 1, f"{typed}: {mistake}")
+    return UserMove(turn=turn)
+
+
+def _matching(choice: Any, offered: Sequence[Any]) -> list[Any]:
+    """The agent gets its own choice back verbatim, so an unquoted 2 also picks "2"."""
+    exact = [option for option in offered if same_value(option, choice)]
+    return exact or [option for option in offered if to_text(option) == to_text(choice)]
+
+
+def _cannot_play(turn: int, message: str) -> UserMove:
+    return UserMove(fault=FaultEvent(owner="simulator", message=message, turn=turn, at=time.time()))

@@ -1,0 +1,87 @@
+"""Reads one of a bench's files as JSON data, whichever format it is in."""
+
+import io
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from plurai_observability.bench import limits
+from plurai_observability.bench.json_files import parse_json, parse_json_lines
+from plurai_observability.bench.mistakes import FileMistake, Place, Steps
+from plurai_observability.world.config import EntityType
+
+if TYPE_CHECKING:
+    from plurai_observability.bench.yaml_nodes import Node
+
+YAML_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (*YAML_SUFFIXES, ".json", ".jsonl")
+UNREADABLE = object()
+
+
+def read_data(
+    place: Place,
+    hint: Any,
+    entity_types: Mapping[str, EntityType],
+    rearrange: Callable[["Node"], None] | None = None,
+) -> Any:
+    """The data in `place.file`, or UNREADABLE. Teaches `place` the file's lines.
+
+    `hint` is the file's format. A JSON Lines file gives a list.
+    """
+    suffix = place.file.suffix.lower()
+    try:
+        if suffix not in SUFFIXES:
+            raise FileMistake(f"the name must end in one of {', '.join(SUFFIXES)}.")
+        if suffix in YAML_SUFFIXES:
+            from plurai_observability.bench.yaml_nodes import parse_yaml
+            from plurai_observability.bench.yaml_values import YamlValues
+
+            root = parse_yaml(_read_text(place.file, limits.YAML_BYTES, "Save it as JSON."))
+            if rearrange:
+                rearrange(root)
+            place.line_of = root.line_of
+            return YamlValues(place, entity_types).data(root, hint)
+        text = _read_text(place.file, limits.JSON_BYTES, "Split it into several files.")
+        if suffix == ".json":
+            return parse_json(text) if text.strip() else None
+        values, lines = parse_json_lines(text)
+
+        def line_of(steps: Steps) -> int | None:
+            return next((lines[step] for step in steps if isinstance(step, int)), None)
+
+        place.line_of = line_of
+        return values
+    except FileMistake as mistake:
+        place.report((), str(mistake), mistake.line)
+        return UNREADABLE
+
+
+def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
+    try:
+        # Also refuses a pipe or a device, which could be read for ever.
+        if not path.is_file():
+            raise FileMistake("no such file. Check the path.")
+        if (size := path.stat().st_size) > limit:
+            raise FileMistake(
+                f"the file has {size / limits.MEGABYTE:,.1f} MB, and the limit is "
+                f"{limit // limits.MEGABYTE} MB. {remedy}"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise FileMistake(f"cannot be read: {error.strerror}. Check the file.") from None
+
+
+def beside(file: Path, typed: str) -> Path:
+    """The path that `file` means by `typed`, with either kind of slash."""
+    return file.parent / typed.replace("\\", "/")
+
+
+def _read_text(path: Path, limit: int, remedy: str) -> str:
+    data = read_bytes(path, limit, remedy)
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeDecodeError as error:
+        raise FileMistake(
+            "the text is not UTF-8. Save the file as UTF-8.", data.count(b"\n", 0, error.start) + 1
+        ) from None
