@@ -1,0 +1,26 @@
+"""Reads a field alike from an SDK's object and from its dict form."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from plurai_observability.records.values import clean
+
+
+def get(source: object, name: str) -> Any:
+    if type(source) is dict or isinstance(source, Mapping):
+        return source.get(name)
+    return getattr(source, name, None)
+
+
+def get_text(source: object, *names: str) -> str | None:
+    """The first of these fields that holds some text."""
+    for name in names:
+        value = get(source, name)
+        if isinstance(value, str) and (text := clean(value)):
+            return str(text)
+    return None
+
+
+def get_list(source: object, name: str) -> Sequence[Any]:
+    value = get(source, name)
+    return value if isinstance(value, list | tuple) else ()
