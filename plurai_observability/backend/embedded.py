@@ -8,7 +8,7 @@ from plurai_observability.backend.evidence import Evidence
 from plurai_observability.backend.scripted_user import next_scripted_move, script_for
 from plurai_observability.bench.contents import ScenarioSet, with_offset
 from plurai_observability.bench.formats import Inject, Scenario
-from plurai_observability.bench.loading import load_bench
+from plurai_observability.bench.loading import collector_paused, load_bench
 from plurai_observability.records.scenarios import (
     Catalog,
     Exchange,
@@ -32,7 +32,8 @@ class EmbeddedBackend:
         self._code = self.bench.modules.digests()
 
     async def catalog(self, selection: Selection) -> Catalog:
-        return catalog.build_catalog(self.bench, selection, self._code)
+        with collector_paused():
+            return catalog.build_catalog(self.bench, selection, self._code)
 
     async def shared_world(self, set_id: str) -> Rows:
         return self._set(set_id).world

@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +30,21 @@ def load_bench(folder: Path) -> Bench:
     if not folder.is_dir():
         raise UsageError(f"There is no bench folder at {folder}. Make one with: plurai init DIR")
     bench = Bench(folder=folder, config=load_config(folder), modules=EvalModules(folder))
-    # The collector would scan the growing data again and again, and it holds no cycles.
+    with collector_paused():
+        refuse(_Loader(bench).load())
+    return bench
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For building much data without cycles, which Python would scan again and again."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        refuse(_Loader(bench).load())
+        yield
     finally:
         if was_collecting:
             gc.enable()
-    return bench
 
 
 class _Loader:

@@ -16,6 +16,8 @@ from plurai_observability.bench.mistakes import FileMistake, Steps, brief
 _STRING_TAG = "tag:yaml.org,2002:str"
 _GLUED_COMMENT = re.compile(r"[ \t]*(#[^\s#][^\n]*)")
 _COMPLETE = re.compile(r"true|false|null|-?[\d.]+", re.IGNORECASE)
+_CURLY_QUOTED = re.compile("[\u201c\u2018][^\u201c]*[\u201d\u2019]")
+_NO_BREAK_LAYOUT = re.compile(r"^[ -]*+(?:[\w.]+:)?\xa0", re.MULTILINE)
 _THOUSANDS = re.compile(r"(?<=\d),\d{3}(?!\d)")
 
 
@@ -25,7 +27,7 @@ class Node:
     line: int
     unquoted: bool = False
     doubt: str = ""
-    """Why YAML may have cut this value shorter than the writer meant."""
+    """Why YAML may have read this value otherwise than the writer meant."""
     # With every alias written out:
     values: int = 1
     characters: int = 0
@@ -47,6 +49,12 @@ class Node:
 
 
 def parse_yaml(text: str) -> Node:
+    # Text pasted from a web page brings these, and YAML would read them as letters.
+    if space := _NO_BREAK_LAYOUT.search(text):
+        raise FileMistake(
+            "holds a no-break space (U+00A0) where YAML needs a plain one. Retype the space.",
+            text.count("\n", 0, space.start()) + 1,
+        )
     try:
         return _Composer(text).document()
     except MarkedYAMLError as error:
@@ -138,12 +146,10 @@ class _Composer:
         if not node.unquoted:
             return node
         end = event.end_mark.index
-        comment = _GLUED_COMMENT.match(self._text, end)
-        if comment and not _COMPLETE.fullmatch(text):
-            node.doubt = (
-                f"YAML drops {brief(comment[1], 40)} as a comment. Put the whole text in quotes, "
-                "or a space after the # if it is a comment."
-            )
+        if _CURLY_QUOTED.fullmatch(text):
+            node.doubt = "YAML keeps curly quotes as part of the text. Use straight quotes."
+        elif comment := _GLUED_COMMENT.match(self._text, end):
+            node.doubt = "" if _COMPLETE.fullmatch(text) else _dropped(comment[1])
         elif in_brackets and (group := _THOUSANDS.match(self._text, end)):
             # [100,200] is two numbers, but [1,000] and [pay 1,250] were hardly meant as two.
             is_number = text.lstrip("-").replace(".", "").isdigit()
@@ -170,9 +176,11 @@ class _Composer:
                 raise FileMistake(
                     "a key must be text. If these brackets are text, put it in quotes.", key.line
                 )
-            if in_brackets and node.value == "" and node.unquoted:
+            if node.value == "" and node.unquoted and isinstance(event, events.ScalarEvent):
                 between = self._text[key_event.end_mark.index : event.end_mark.index]
-                if ":" not in between:
+                if comment := _GLUED_COMMENT.match(between.partition(":")[2]):
+                    node.doubt = _dropped(comment[1])
+                if in_brackets and ":" not in between:
                     raise FileMistake(
                         f"{brief(key.value)} has no value. Inside braces a comma ends the text "
                         "before it: put text that holds a comma or braces in quotes.",
@@ -191,6 +199,13 @@ class _Composer:
                     node.line = key.line
                 own[key.value] = node
         return merged | own
+
+
+def _dropped(comment: str) -> str:
+    return (
+        f"YAML drops {brief(comment, 40)} as a comment. Put the whole text in quotes, or a space "
+        "after the # if it is a comment."
+    )
 
 
 def _merged(node: Node, line: int) -> dict[str, Node]:

@@ -1,0 +1,27 @@
+"""`plurai serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def serve(
+    path: Annotated[Path, typer.Argument(help="The bench folder.")] = Path("plurai_sim"),
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs BACKEND__API_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8200,
+) -> None:
+    """Host a bench's scenarios and evals for runs on other machines."""
+    from plurai_observability.backend.embedded import EmbeddedBackend
+    from plurai_observability.backend.server import BackendServer
+    from plurai_observability.bridge.settings import Settings
+
+    key = Settings().backend.api_key
+    backend = EmbeddedBackend(path)
+    server = BackendServer(backend, host, port, key.get_secret_value() if key else None)
+    count = sum(len(scenario_set.scenarios) for scenario_set in backend.bench.sets.values())
+    typer.echo(f"Serving {count:,} scenario{'' if count == 1 else 's'} at {server.url}")
+    typer.echo("Set BACKEND__URL to this server's URL where the agent runs. Ctrl-C stops it.")
+    server.run()
