@@ -1,0 +1,1 @@
+"""Small conversions that a hand-written harness needs."""
