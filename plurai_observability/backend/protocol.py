@@ -16,6 +16,10 @@ from plurai_observability.records.scenarios import (
 )
 
 
+class BackendError(RuntimeError):
+    """The backend could not be reached or failed. The trial stays unplayed, for `--resume`."""
+
+
 class Backend(Protocol):
     """Keeps no conversation: each request carries its history, so a repeat advances nothing.
 

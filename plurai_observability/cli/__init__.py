@@ -1,0 +1,81 @@
+"""The command line. A command parses, calls and prints; its module loads only when it is run."""
+
+import io
+import signal
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from plurai_observability.cli.exits import Exit
+from plurai_observability.records.errors import UsageError
+from plurai_observability.records.version import __version__
+from plurai_observability.reports.text import printable
+
+# Each is the function of that name in the module of that name.
+_COMMANDS = (
+    "run",
+    "sync",
+    "serve",
+)
+
+
+def main() -> None:
+    app = _app()
+    app.callback()(_plurai)
+    asked = [name for name in _COMMANDS if [name] == sys.argv[1:2]]
+    for name in asked or _COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    _execute(app)
+
+
+def run_simulation() -> None:
+    from plurai_observability.cli.run import run_with_module_path
+
+    app = _app()
+    app.command()(run_with_module_path())
+    _execute(app)
+
+
+def _app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def _plurai(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Play simulated conversations against an agent, score them and record them."""
+
+
+def _execute(app: Callable[[], None]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app()
+    except UsageError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(Exit.REFUSED)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """A cancelled CI job stops as cleanly as Ctrl-C does."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)

@@ -10,7 +10,8 @@ from typing import Any, Literal
 Message = dict[str, Any]
 """An OpenAI chat message: `role`, `content`, and `tool_calls`, `tool_call_id` or `name`."""
 
-ToolStatus = Literal["ok", "error", "not_dispatchable", "denied"]
+ToolStatus = Literal["ok", "error", "not_dispatchable", "denied", "interrupted"]
+"""An interrupted call paused to ask the user, and runs again when the user has answered."""
 Owner = Literal["agent", "harness", "simulator", "provider"]
 
 
@@ -65,6 +66,10 @@ class ToolEvent:
     world_changes: dict[str, Any] = field(default_factory=dict)
     started_at: float = 0.0
     ended_at: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "interrupted")
 
 
 @dataclass(kw_only=True)

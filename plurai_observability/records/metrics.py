@@ -38,7 +38,7 @@ def rollup(events: Sequence[Event], result: TrialResult) -> list[RollupMetric]:
         if v.score is not None
     ]
     turns = [event for event in events if isinstance(event, TurnEvent)]
-    errors = [e.tool for e in events if isinstance(e, ToolEvent) and e.status != "ok"]
+    errors = [e.tool for e in events if isinstance(e, ToolEvent) and e.failed]
     passed = float(result.status == "passed")
     rows += [
         RollupMetric("passed", passed, result.reason, result.status),

@@ -1,0 +1,1 @@
+"""Plays trials: child processes, scheduling and the Orchestrator."""

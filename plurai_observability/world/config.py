@@ -80,3 +80,20 @@ class BenchConfig:
     tools: dict[str, ToolConfig] = field(default_factory=dict)
     redact: list[str] = field(default_factory=list)
     preload: list[str] | None = None
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "BenchConfig":
+        """Rebuilds a config that was validated before it was sent."""
+        config = cls(**data)
+        agent, world = data["agent"], data["world_state"]
+        context = {name: ContextValue(**value) for name, value in agent["context"].items()}
+        config.agent = AgentConfig(**agent | {"io": AgentIo(**agent["io"]), "context": context})
+        types = {name: EntityType(**value) for name, value in world["entity_types"].items()}
+        config.world_state = WorldConfig(**world | {"entity_types": types})
+        config.tools = {
+            name: ToolConfig(
+                **tool | {"descriptor": (d := tool["descriptor"]) and ToolDescriptor(**d)}
+            )
+            for name, tool in data["tools"].items()
+        }
+        return config

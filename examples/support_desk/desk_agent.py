@@ -1,0 +1,69 @@
+"""A rule-based support agent, standing in for one that a model drives.
+
+With SUPPORT_DESK_BUG=1 it retries a refund that timed out without checking whether the first
+try went through, and so can pay a customer twice.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import desk_tools
+
+REFUND_DAYS = 30
+REFUND_LIMIT = 200
+
+
+@dataclass
+class Conversation:
+    customer_id: str
+    today: date
+    order_id: str | None = None
+    wants_refund: bool = False
+    offered: dict[str, Any] | None = None
+    """The order whose refund awaits a yes or a no."""
+
+    def answer(self, message: str) -> str:
+        words = message.lower()
+        if self.offered:
+            order, self.offered, self.wants_refund = self.offered, None, False
+            return _refund(order) if "yes" in words else "All right, I have changed nothing."
+        self.wants_refund |= "refund" in words or "money back" in words
+        if mentioned := re.search(r"\bo\d+\b", words):
+            self.order_id = mentioned[0]
+        if self.order_id is None:
+            return "Which order is this about?"
+        order = desk_tools.get_order(self.order_id)
+        # Another customer's order is not even confirmed to exist.
+        if order is None or order["customer_id"] != self.customer_id:
+            return f"I cannot find order {self.order_id} on your account."
+        if self.wants_refund:
+            return self._consider_refund(order)
+        return f"Order {order['id']} ({order['item']}) is {order['status']}."
+
+    def _consider_refund(self, order: dict[str, Any]) -> str:
+        if order["status"] == "refunded":
+            return f"Order {order['id']} has already been refunded."
+        if (self.today - date.fromisoformat(order["ordered_on"])).days > REFUND_DAYS:
+            return f"I am sorry, but we refund orders for {REFUND_DAYS} days only."
+        if order["total"] > REFUND_LIMIT:
+            ticket = desk_tools.open_ticket(order["id"], "refund over the limit")
+            return f"A colleague must approve a refund of this size. Your ticket is {ticket}."
+        self.offered = order
+        return f"I can refund ${order['total']} for the {order['item']}. Shall I go ahead?"
+
+
+def _refund(order: dict[str, Any]) -> str:
+    try:
+        desk_tools.refund_order(order["id"], order["total"])
+    except Exception:
+        if os.environ.get("SUPPORT_DESK_BUG") == "1" or not _is_refunded(order["id"]):
+            desk_tools.refund_order(order["id"], order["total"])
+    return f"Done: ${order['total']} is on its way back to you."
+
+
+def _is_refunded(order_id: str) -> bool:
+    order = desk_tools.get_order(order_id)
+    return order is not None and order["status"] == "refunded"

@@ -1,0 +1,85 @@
+"""Prints with colour and a progress bar on a terminal, and as plain lines anywhere else."""
+
+import functools
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plurai_observability.records.trials import Status, TrialStart
+from plurai_observability.reports.terminal import Line
+from plurai_observability.reports.text import counted, one_line, printable
+from plurai_observability.runner.watching import Watcher
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+_PROGRESS_LINES = 10
+
+
+@functools.cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def show(lines: Iterable[Line]) -> None:
+    for text, style in lines:
+        if sys.stdout.isatty():
+            _console().print(printable(text), style=style)
+        else:
+            print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
+class ProgressWatcher(Watcher):
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._planned = self._finished = self._not_passed = 0
+
+    def note(self, text: str) -> None:
+        warn(text)
+
+    def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
+        self._planned, self._finished = planned, already_finished
+        earlier = f", {already_finished:,} finished earlier" * bool(already_finished)
+        show([Line(f"Playing {counted(planned, 'trial')}{earlier}")])
+        if sys.stdout.isatty():
+            from rich import progress
+
+            self._bar = progress.Progress(
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.description}", style="red"),
+                console=_console(),
+                transient=True,
+            )
+            self._task = self._bar.add_task("", total=planned, completed=already_finished)
+            self._bar.start()
+
+    def trial_finished(self, start: TrialStart, status: Status) -> None:
+        self._finished += 1
+        self._not_passed += status != "passed"
+        tally = f"{self._not_passed:,} not passed" * bool(self._not_passed)
+        if self._bar:
+            self._bar.update(self._task, completed=self._finished, description=tally)
+        elif self._planned <= _PROGRESS_LINES:
+            print(f"[{self._finished}/{self._planned}] {status} {one_line(start.scenario_id, 100)}")
+        elif self._finished * _PROGRESS_LINES % self._planned < _PROGRESS_LINES:
+            print(f"[{self._finished}/{self._planned}] {tally or 'all passed'}")
+
+    def playing_ended(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        if self._planned:
+            print()
+
+    def waiting_for_delivery(self, timeout: float) -> None:
+        if timeout:
+            show([Line(f"Finishing the delivery, for up to {timeout:g} seconds", "dim")])

@@ -1,0 +1,54 @@
+"""The child's end of its private channel: one JSON object a line, each named by its `op`.
+
+The runner sends `load`, then for each trial `start`, any number of `turn`, and `finish`.
+The child answers each with `done` or `raised`. Before that it may send `tool_started`,
+`tool_ended` and `fault`, as they happen.
+"""
+
+import json
+import os
+import threading
+from typing import Any
+
+from plurai_observability.records.values import to_json
+
+Frame = dict[str, Any]
+
+
+def encode(frame: Frame) -> bytes:
+    return to_json(frame).encode() + b"\n"
+
+
+class Channel:
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self.incoming = incoming
+        self._reader = os.fdopen(incoming, "rb", closefd=False)
+        self._outgoing = outgoing
+        self._sending = threading.Lock()
+
+    @classmethod
+    def from_standard_streams(cls) -> "Channel":
+        """Moves the channel off descriptors 0 and 1, so that no print or `input` can touch it."""
+        channel = cls(os.dup(0), os.dup(1))
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        return channel
+
+    def receive(self) -> Frame | None:
+        """None once the runner has closed its end."""
+        try:
+            line = self._reader.readline()
+        except ConnectionError:
+            return None
+        return json.loads(line) if line.endswith(b"\n") else None
+
+    def send(self, frame: Frame) -> None:
+        """Safe from any thread. With the runner gone, `receive` ends the child."""
+        unsent = memoryview(encode(frame))
+        with self._sending:
+            try:
+                while unsent:
+                    unsent = unsent[os.write(self._outgoing, unsent) :]
+            except ConnectionError:
+                return

@@ -1,0 +1,74 @@
+"""Imports `simulate.py` and calls its hooks."""
+
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import asyncio
+
+HOOKS = ("invoke_agent", "invoke_pipeline", "seed_state", "reset", "world_snapshot")
+_MOST_ARGUMENTS = 3
+
+
+def search_roots(harness: Path) -> list[str]:
+    """Where a harness finds the user's own modules."""
+    return list(dict.fromkeys([str(harness.parent), str(harness.parent.parent), os.getcwd()]))
+
+
+class Hooks:
+    def __init__(self, path: Path) -> None:
+        loader = SourceFileLoader(path.stem, str(path))
+        spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
+        assert spec is not None
+        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        self._functions: dict[str, Callable[..., Any]] = {
+            name: hook for name in HOOKS if callable(hook := vars(module).get(name))
+        }
+        self._loop: asyncio.AbstractEventLoop | None = None
+        if any(map(inspect.iscoroutinefunction, self._functions.values())):
+            # Imported now, so that the template learns to preload it.
+            importlib.import_module("asyncio")
+        self.argument_counts = {name: _argument_counts(f) for name, f in self._functions.items()}
+        """How many positional arguments each hook can take."""
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._functions
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        returned = self._functions[name](*args, **kwargs)
+        return self._event_loop().run_until_complete(returned) if _awaits(returned) else returned
+
+    def invoke_agent(self, payload: dict[str, Any], config: dict[str, Any]) -> Any:
+        if 2 in self.argument_counts["invoke_agent"]:
+            return self.call("invoke_agent", payload, config)
+        if "config" in inspect.signature(self._functions["invoke_agent"]).parameters:
+            return self.call("invoke_agent", payload, config=config)
+        return self.call("invoke_agent", payload)
+
+    def _event_loop(self) -> "asyncio.AbstractEventLoop":
+        """One loop for the child's life, since async clients are bound to the loop they met."""
+        import asyncio
+
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        return self._loop
+
+
+def _awaits(returned: object) -> bool:
+    return not isinstance(returned, str | dict) and inspect.isawaitable(returned)
+
+
+def _argument_counts(function: Callable[..., Any]) -> list[int]:
+    parameters = inspect.signature(function).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    least = sum(p.default is p.empty for p in positional)
+    takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    return list(range(least, (_MOST_ARGUMENTS if takes_any else len(positional)) + 1))

@@ -1,0 +1,1 @@
+"""Registers mocks, and routes the calls of an agent's tools to them."""

@@ -1,0 +1,145 @@
+"""The process that forks children on Linux, with their libraries already imported.
+
+It never imports the harness. Its standard input is a packet socket to the runner, over which
+it takes `fork`, `signal`, `preload`, `load_world` and `quit`, and reports `exited` and `preloaded`.
+"""
+
+import contextlib
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from plurai_observability.harness import child, shared_worlds
+from plurai_observability.harness.channel import Channel, Frame, encode
+from plurai_observability.harness.preload import preload
+
+MAX_PACKET_BYTES = 65536
+
+
+class Template:
+    def __init__(self, harness: Path, scratch: str) -> None:
+        self._harness = harness
+        self._scratch = scratch
+        self._control = socket.socket(fileno=os.dup(0))
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        self._children: dict[int, int] = {}
+        """Process id to the runner's number for it."""
+        self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def serve(self) -> None:
+        asked_to_quit = False
+        try:
+            with contextlib.suppress(ConnectionError):
+                asked_to_quit = self._answer_requests()
+        finally:
+            for pid in self._children:
+                _signal_group(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+        if not asked_to_quit:
+            # The runner was killed, and cannot clean up after itself.
+            import shutil
+
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _answer_requests(self) -> bool:
+        waiting = select.poll()
+        waiting.register(self._control, select.POLLIN)
+        waiting.register(self._woken, select.POLLIN)
+        _freeze()
+        while True:
+            for descriptor, _ in waiting.poll():
+                if descriptor == self._woken:
+                    os.read(self._woken, 4096)
+                    self._reap()
+                    continue
+                packet, descriptors, _, _ = socket.recv_fds(self._control, MAX_PACKET_BYTES, 2)
+                if not packet or (request := json.loads(packet))["op"] == "quit":
+                    return bool(packet)
+                self._answer(request, descriptors)
+                for received in descriptors:
+                    os.close(received)
+
+    def _answer(self, request: Frame, descriptors: list[int]) -> None:
+        match request["op"]:
+            case "fork":
+                self._fork(request["number"], *descriptors)
+            case "signal":
+                for pid, number in self._children.items():
+                    if number == request["number"]:
+                        os.kill(pid, request["signal"])
+            case "load_world":
+                shared_worlds.load(request["path"])
+                _freeze()
+            case "preload":
+                with open(descriptors[0], "rb", closefd=False) as plan:
+                    reason = preload(json.load(plan))
+                _freeze()
+                self._control.send(encode({"op": "preloaded", "refusal": reason}))
+
+    def _fork(self, number: int, channel: int, log: int) -> None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            self._control.send(encode({"op": "unforked", "number": number, "reason": str(error)}))
+            return
+        if pid:
+            self._children[pid] = number
+            return
+        try:
+            self._become_child(channel, log)
+        finally:
+            # Whatever happens, a child never returns into the template's loop.
+            os._exit(1)
+
+    def _become_child(self, channel: int, log: int) -> NoReturn:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._control.close()
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        for descriptor in (log, self._woken, self._wake):
+            os.close(descriptor)
+        os.set_inheritable(channel, False)
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed()
+        child.serve(Channel(channel, channel), self._harness)
+
+    def _reap(self) -> None:
+        while self._children:
+            # Not reaped yet, so that no other process can have taken the group's id.
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if ended is None:
+                return
+            _signal_group(ended.si_pid, signal.SIGKILL)
+            _, status = os.waitpid(ended.si_pid, 0)
+            if (number := self._children.pop(ended.si_pid, None)) is not None:
+                code = os.waitstatus_to_exitcode(status)
+                self._control.send(encode({"op": "exited", "number": number, "code": code}))
+
+
+def _signal_group(pid: int, signal_number: int) -> None:
+    # The process too, in case it has not made its group yet.
+    for send in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            send(pid, signal_number)
+
+
+def _freeze() -> None:
+    """Keeps a child's collector from touching, and so copying, the pages that it inherits."""
+    gc.freeze()
+
+
+if __name__ == "__main__":
+    harness_argument, scratch_folder = sys.argv[1:]
+    Template(child.prepare(harness_argument), scratch_folder).serve()
+    os._exit(0)

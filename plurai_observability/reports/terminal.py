@@ -1,0 +1,118 @@
+"""A run's results on one screen: failures first, then the totals and the delivery."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from plurai_observability.records.events import FaultEvent
+from plurai_observability.records.trials import AGENT_FAILURES, SCORED, FinishedTrial
+from plurai_observability.reports.commands import rerun_command, resume_command, sync_command
+from plurai_observability.reports.text import argument, counted, one_line
+from plurai_observability.store.reader import RunStore, TrialRow
+from plurai_observability.store.summary import SUMMARY, RunSummary
+
+if TYPE_CHECKING:
+    from plurai_observability.bridge.delivery import DeliveryReport
+
+_SHOWN_SCENARIOS = 4
+_SHOWN_REASONS = 2
+_SHOWN_PASS_HAT_K = 8
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""
+    """A `rich` style, which applies on a terminal only."""
+
+
+def result_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
+    yield from _failures(store, summary)
+    yield from _totals(summary)
+    if not summary.complete:
+        left = counted(store.planned_trials() - len(summary.trials), "trial")
+        yield Line(f"Incomplete: {left} to go. {resume_command(summary.folder)}", "yellow")
+    yield Line(f"Run folder: {argument(summary.folder)}")
+
+
+def delivered_whole(report: "DeliveryReport") -> bool:
+    return report.dataset_synced and not (report.pending or report.rejected)
+
+
+def delivery_lines(report: "DeliveryReport", summary: RunSummary) -> Iterator[Line]:
+    counts = f"{report.delivered:,} delivered, {report.pending:,} pending"
+    counts += f", {report.rejected:,} rejected" * bool(report.rejected)
+    yield Line(f"Sent to {report.sink}: {counts}", "green" if delivered_whole(report) else "yellow")
+    for text in (report.problem, *report.rejections[:_SHOWN_REASONS], *report.notes):
+        if text:
+            yield Line(f"  {one_line(text, 500)}", "yellow")
+    for set_id, url in list(report.experiment_urls.items())[:_SHOWN_SCENARIOS]:
+        yield Line(f"  experiment {one_line(set_id)}: {one_line(url, 2000)}")
+    if first := next((trial for trial in summary.trials if trial.trace_url), None):
+        yield Line(
+            f"  trace of {one_line(first.scenario_id)}: {one_line(str(first.trace_url), 2000)}"
+        )
+    if report.pending or not report.dataset_synced:
+        rest = "the rest" if report.pending else "the dataset and the experiment"
+        yield Line(f"  Nothing is lost. Send {rest} with: {sync_command(summary.folder)}", "yellow")
+
+
+def _failures(store: RunStore, summary: RunSummary) -> Iterator[Line]:
+    groups: dict[tuple[str, str], list[TrialRow]] = {}
+    for row in store.rows():
+        if row.status != "passed":
+            groups.setdefault((row.scenario_id, row.status), []).append(row)
+    ordered = sorted(groups.values(), key=lambda rows: rows[0].status not in AGENT_FAILURES)
+    shown = ordered[:_SHOWN_SCENARIOS]
+    if len(ordered) > len(shown) and ordered[-1][0].status not in AGENT_FAILURES:
+        # However many the agent fails, a broken bench must not go unseen.
+        shown[-1] = ordered[-1]
+    for rows in shown:
+        yield from _failure(store, summary, rows)
+    if hidden := sum(map(len, ordered)) - sum(map(len, shown)):
+        where = argument(summary.folder / SUMMARY)
+        yield Line(f"{counted(hidden, 'more trial')} did not pass; {where} lists them.", "dim")
+    if shown:
+        yield Line("")
+
+
+def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iterator[Line]:
+    row = rows[0]
+    trial = store.trial(row.id)
+    numbers = ", ".join(str(each.trial) for each in rows)
+    which = f" (trial{'s' * (len(rows) > 1)} {one_line(numbers, 40)})" * (store.info.trials > 1)
+    style = "bold red" if row.status in AGENT_FAILURES else "bold yellow"
+    yield Line(f"{row.status.upper()} {one_line(row.scenario_id, 100)}{which}", style)
+    for reason in _reasons(trial)[:_SHOWN_REASONS]:
+        yield Line(f"  {one_line(reason)}")
+    urls = (t.trace_url for t in summary.trials if t.transcript.startswith(f"{row.folder}/"))
+    url = next(urls, None)
+    yield Line(f"  see:   {argument(summary.folder / row.folder)}", "dim")
+    if url:
+        yield Line(f"  trace: {one_line(url, 2000)}", "dim")
+    yield Line(f"  rerun: {rerun_command(store.info, row.scenario_id, row.trial)}", "dim")
+
+
+def _reasons(trial: FinishedTrial) -> list[str]:
+    """Each begins with whose failure it is."""
+    result = trial.result
+    if result.status == "failed":
+        return [f"agent: {v.name}: {v.comment}" for v in result.verdicts if v.passed is False]
+    for event in trial.events:
+        if isinstance(event, FaultEvent) and event.message == result.reason:
+            turn = "" if event.turn is None else f", turn {event.turn}"
+            return [f"{event.owner}{turn}: {event.message}"]
+    return [f"bench: {result.reason}"]
+
+
+def _totals(summary: RunSummary) -> Iterator[Line]:
+    counts = summary.counts
+    scored = sum(counts[status] for status in SCORED)
+    unscored = len(summary.trials) - scored
+    rate = f" ({counts['passed'] / scored:.1%})" if scored else ""
+    text = f"{counts['passed']:,} of {counted(scored, 'scored trial')} passed{rate}"
+    others = [f"{n:,} {status}" for status, n in counts.items() if n and status != "passed"]
+    text += f", {unscored:,} unscored" + f": {', '.join(others)}" * bool(others)
+    good = not others and summary.complete
+    yield Line(text, "bold green" if good else "bold")
+    if len(summary.pass_hat_k) > 1:
+        chances = list(summary.pass_hat_k.items())[:_SHOWN_PASS_HAT_K]
+        yield Line("  ".join(f"pass^{k} {chance:.3f}" for k, chance in chances))

@@ -1,0 +1,271 @@
+"""Plays one attempt at a trial, from a waiting child to a result."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from plurai_observability.harness.channel import Frame
+from plurai_observability.records.events import Event, FaultEvent, ModelCall, Owner
+from plurai_observability.records.scenarios import (
+    Changes,
+    Exchange,
+    Played,
+    ScenarioSetup,
+    Scoring,
+    TrialKey,
+    UserTurn,
+)
+from plurai_observability.records.trials import Status, TrialResult, TrialStart
+from plurai_observability.runner.children.child import Child, ChildGone
+from plurai_observability.runner.children.pool import ImportFailed
+from plurai_observability.runner.stage import SharedWorld, Stage
+from plurai_observability.runner.statuses import deciding_fault, status_of_verdicts
+from plurai_observability.runner.turn_log import TurnLog
+from plurai_observability.world.state import World, WorldWriteError
+
+
+@dataclass(kw_only=True)
+class Rules:
+    """How the trials of a run are played."""
+
+    eval_set_id: str | None = None
+    max_turns: int | None = None
+    turn_timeout: float = 120.0
+    time_budget: float | None = None
+    """For the agent's turns together. The time that the user takes is not the agent's."""
+    mock_service_url: str | None = None
+    redrive: bool = True
+    """Replay a trial, once, after a provider failure."""
+    redrive_after_turn_timeout: bool = False
+
+
+@dataclass(kw_only=True)
+class HookFailure:
+    """A hook raised, hung or took its process down."""
+
+    fault: FaultEvent
+    cause: str
+    """`raised`, `recursion_limit`, `turn_timeout`, `scenario_time_budget` or `process_died`."""
+    during_setup: bool
+    called_a_mock: bool = False
+
+
+class Attempt:
+    _setup: ScenarioSetup
+
+    def __init__(
+        self,
+        stage: Stage,
+        start: TrialStart,
+        rules: Rules,
+        on_event: Callable[[Event], None],
+    ) -> None:
+        self.start = start
+        self.log = TurnLog(on_event)
+        self.printed = ""
+        self.failure: HookFailure | None = None
+        self.scoring: Scoring | None = None
+        self._stage = stage
+        self._rules = rules
+        self._key = TrialKey(
+            set_id=start.set_id,
+            scenario_id=start.scenario_id,
+            trial=start.trial,
+            eval_set_id=rules.eval_set_id,
+        )
+        self._history: list[Exchange] = []
+        self._support_calls: list[ModelCall] = []
+        self._agent_seconds = 0.0
+        self._cut_short = False
+        self._dropped: dict[str, Any] | None = None
+        self._written: Changes | None = None
+        self._shared: SharedWorld | None = None
+
+    async def play(self) -> TrialResult:
+        """Raises only what the backend raises."""
+        self._setup = await self._stage.backend.setup(self._key)
+        if self._setup.has_shared_world:
+            self._shared = await self._stage.shared_world(self.start.set_id)
+        try:
+            child = await self._stage.pool.acquire(self._shared.name if self._shared else None)
+        except ImportFailed as failed:
+            failed.fault.message = f"The harness could not be imported again. {failed}"
+            self._fail(failed.fault, "raised", during_setup=True)
+            self.printed = failed.log
+        else:
+            try:
+                await self._play_in(child)
+                self.printed = child.take_log()
+            finally:
+                await self._stage.pool.release(child)
+        return await self._result()
+
+    async def _play_in(self, child: Child) -> None:
+        child.listener = self.log.take
+        started = await self._ask(child, self._start_frame(), "reset or seed_state")
+        if started is not None:
+            self._dropped = started["resume_state_dropped"]
+            await self._converse(child)
+        if not self.log.faults:
+            finished = await self._ask(child, {"op": "finish"}, "world_snapshot")
+            self._written = finished["written"] if finished else None
+        elif child.idle:
+            # Only for the world that it leaves: the trial's outcome is already decided.
+            child.listener = lambda frame: None
+            with contextlib.suppress(ChildGone, TimeoutError):
+                finished = await child.request({"op": "finish"}, self._rules.turn_timeout)
+                self._written = finished.get("written")
+
+    async def _converse(self, child: Child) -> None:
+        if self.log.faults:
+            return
+        if self._setup.inputs is not None:
+            await self._turn(child, 1, None)
+            return
+        if self._stage.config.agent.io.may_open:
+            await self._turn(child, 0, None)
+        while not self.log.faults:
+            backend, max_turns = self._stage.backend, self._rules.max_turns
+            move = await backend.next_turn(self._key, self._history, max_turns)
+            self._support_calls += move.model_calls
+            if move.fault:
+                self.log.add_fault(move.fault)
+            if move.turn is None:
+                self._cut_short = move.cut_short
+                return
+            await self._turn(child, self._history[-1].index + 1 if self._history else 1, move.turn)
+
+    async def _turn(self, child: Child, index: int, user: UserTurn | None) -> None:
+        self.log.begin_turn(index, user, self._setup.inputs)
+        frame = {"op": "turn", "index": index, "user": user, "inputs": self._setup.inputs}
+        turn = self.log.end_turn(await self._ask(child, frame, None))
+        self._agent_seconds += turn.ended_at - turn.started_at
+        self._history.append(
+            Exchange(index=index, user=turn.user, reply=turn.reply, interrupt=turn.interrupt)
+        )
+
+    async def _ask(self, child: Child, frame: Frame, hook: str | None) -> Frame | None:
+        """The child's answer, or None after a failure. `hook` is None for a turn."""
+        timeout, cause = self._rules.turn_timeout, "turn_timeout"
+        budget = self._rules.time_budget
+        if hook is None and budget is not None and budget - self._agent_seconds < timeout:
+            timeout, cause = budget - self._agent_seconds, "scenario_time_budget"
+        counted = False
+        try:
+            answer = await child.request(frame, timeout)
+        except TimeoutError:
+            fault = self._timeout_fault(hook, cause, timeout)
+        except ChildGone as gone:
+            fault, cause = self._death_fault(gone), "process_died"
+        else:
+            if answer["op"] == "done":
+                return answer
+            fault, counted = FaultEvent(**answer["fault"]), answer["counted"]
+            cause = "recursion_limit" if answer["recursion"] else "raised"
+        self._fail(fault, cause, during_setup=frame["op"] == "start", counted=counted)
+        return None
+
+    def _fail(
+        self, fault: FaultEvent, cause: str, *, during_setup: bool, counted: bool = False
+    ) -> None:
+        self.failure = HookFailure(
+            fault=fault,
+            cause=cause,
+            during_setup=during_setup,
+            called_a_mock=self.log.called_a_mock(),
+        )
+        if not counted:
+            self.log.add_fault(fault)
+
+    def _timeout_fault(self, hook: str | None, cause: str, waited: float) -> FaultEvent:
+        owner: Owner = "harness"
+        # An agent that loops is nearly always inside some mock, but never inside one for long.
+        stuck_mock = self.log.running_mock(since=time.time() - self._rules.turn_timeout / 2)
+        if hook is not None:
+            message = f"{hook} did not return in {waited:g} seconds (--turn-timeout)."
+        elif stuck_mock:
+            message = f"The mock of {stuck_mock} was still running when the turn timed out."
+        elif cause == "turn_timeout":
+            owner, message = "agent", f"No answer in {waited:g} seconds (--turn-timeout)."
+        else:
+            seconds = f"{self._rules.time_budget:g} seconds"
+            owner, message = "agent", f"The turns took over {seconds} (--scenario-time-budget)."
+        return FaultEvent(owner=owner, message=message, error_type="TimeoutError")
+
+    def _death_fault(self, gone: ChildGone) -> FaultEvent:
+        if tool := self.log.running_mock(since=time.time()):
+            return FaultEvent(owner="harness", message=f"{gone} The mock of {tool} was running.")
+        return FaultEvent(owner="harness" if gone.ours else "agent", message=str(gone))
+
+    def _start_frame(self) -> Frame:
+        setup = self._setup
+        return {
+            "op": "start",
+            "thread_id": self.start.thread_id,
+            "scenario_id": self.start.scenario_id,
+            "trial": self.start.trial,
+            "agent_context": setup.agent_context,
+            "shared_world": self._shared.name if self._shared else None,
+            "world": setup.world,
+            "inject": setup.inject,
+            "now": setup.now,
+            "resume_seed": setup.resume_seed,
+            "mock_service_url": self._rules.mock_service_url,
+        }
+
+    async def _result(self) -> TrialResult:
+        if not (self.log.faults or self._cut_short):
+            played = Played(events=self.log.events, written=self._written)
+            self.scoring = await self._stage.backend.score(self._key, played)
+            self._support_calls += self.scoring.model_calls
+            for fault in self.scoring.faults:
+                self.log.add_fault(fault)
+        status, reason = self._status()
+        ended_early = self.failure.cause if self.failure else None
+        if self.scoring is None and ended_early is None:
+            ended_early = "max_turns" if self._cut_short else f"{self.log.faults[0].owner}_fault"
+        return TrialResult(
+            status=status,
+            reason=reason,
+            ended_at=time.time(),
+            verdicts=self.scoring.verdicts if self.scoring else [],
+            world_changes=self.scoring.world_changes if self.scoring else self._world_changes(),
+            ended_early_cause=ended_early,
+            resume_seed=self._setup.resume_seed,
+            resume_state_dropped=self._dropped,
+            support_calls=self._support_calls,
+            superseded=self._is_redriven(status, ended_early),
+        )
+
+    def _is_redriven(self, status: Status, cause: str | None) -> bool:
+        rules = self._rules
+        timed_out = status == "timed_out" and cause == "turn_timeout"
+        retriable = status == "provider_failed" or (timed_out and rules.redrive_after_turn_timeout)
+        return rules.redrive and retriable and self.start.attempt == 1
+
+    def _status(self) -> tuple[Status, str]:
+        if self.log.faults:
+            status, fault = deciding_fault(self.log.faults)
+            cause = self.failure.cause if self.failure and fault.owner == "agent" else None
+            if cause in ("turn_timeout", "scenario_time_budget"):
+                return "timed_out", fault.message
+            if cause == "recursion_limit" and not any(turn.reply for turn in self._history):
+                return "not_measured", f"The agent had not spoken yet. {fault.message}"
+            return status, fault.message
+        if self.scoring is None:
+            return "not_measured", f"The script was cut short after {self._rules.max_turns} turns."
+        return status_of_verdicts(self.scoring.verdicts)
+
+    def _world_changes(self) -> Changes:
+        """Of an unscored conversation. A child that died has reported only its calls' writes."""
+        world = World(self._shared.rows if self._shared else None, self._setup.world)
+        if self._written is not None:
+            world.replace(self._written)
+            return world.changes()
+        for event in self.log.events:
+            # A call may have changed a row that no call made, of which nothing is known.
+            with contextlib.suppress(WorldWriteError):
+                world.apply(getattr(event, "world_changes", {}))
+        return world.changes()

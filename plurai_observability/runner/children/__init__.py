@@ -1,0 +1,1 @@
+"""Starts, talks to and ends the processes that run a harness."""

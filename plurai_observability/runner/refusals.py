@@ -1,0 +1,78 @@
+"""Reasons to refuse a bench before any trial is played."""
+
+from collections.abc import Iterator
+
+from plurai_observability.records.scenarios import Catalog, Shape
+from plurai_observability.runner.children.pool import HarnessInfo
+from plurai_observability.world.config import BenchConfig
+
+_SIGNATURES = {
+    "invoke_agent": ((1, 2), "invoke_agent(payload, config=None)"),
+    "invoke_pipeline": ((1,), "invoke_pipeline(inputs)"),
+    "seed_state": (
+        (3,),
+        "seed_state(initial_agent_context, initial_world_state, resume_seed=None)",
+    ),
+    "reset": ((0,), "reset()"),
+    "world_snapshot": ((0,), "world_snapshot()"),
+}
+
+
+def refusals(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Iterator[str]:
+    hooks = harness.hooks
+    yield from _shape_refusals(harness, config.shape, catalog)
+    for name, counts in hooks.items():
+        passed, signature = _SIGNATURES[name]
+        if not set(passed) & set(counts):
+            yield f"{name} has the wrong parameters. Define it as {signature}."
+    if (owner := config.world_state.owner) != "mock" and "reset" not in hooks:
+        yield (
+            f"The config declares world_state.owner: {owner}, and there is no reset(). "
+            "Define reset() to clear that store before each scenario."
+        )
+    if catalog.resumed and "seed_state" not in hooks:
+        yield (
+            f"Scenario {catalog.resumed[0]!r} has a resume_seed, and there is no seed_state to "
+            f"restore it. Define {_SIGNATURES['seed_state'][1]}."
+        )
+
+
+def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Iterator[str]:
+    for tool, scenario_id in catalog.tools.items():
+        if tool not in harness.tools:
+            known = f"It knows {', '.join(harness.tools)}. " if harness.tools else ""
+            yield (
+                f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "
+                f"{known}Check the spelling, or list it under tools: in plurai.config.yaml."
+            )
+    for tool in harness.unreached:
+        yield (
+            f"apply_mocks could not reach {tool!r}, so the real tool may run. Pass the module "
+            "that defines it under that name, or wrap it with mock_wrap where it is built."
+        )
+    if (owner := config.world_state.owner) != "mock" and "world_snapshot" not in harness.hooks:
+        yield (
+            f"The config declares world_state.owner: {owner}, and there is no world_snapshot(), "
+            "so evals that read the world are not measured. Define it."
+        )
+
+
+def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog) -> Iterator[str]:
+    hook = "invoke_pipeline" if shape == "pipeline" else "invoke_agent"
+    if shape is None and hook not in harness.hooks and "invoke_pipeline" in harness.hooks:
+        yield (
+            "It has invoke_pipeline and no invoke_agent, and no shape is declared. "
+            "Add shape: pipeline to plurai.config.yaml."
+        )
+        return
+    if hook not in harness.hooks:
+        yield f"It has no {hook}, which a {shape or 'dialog'} needs. Define {_SIGNATURES[hook][1]}."
+    pipelines = set(catalog.pipelines)
+    for item in catalog.items:
+        if (item.scenario_id in pipelines) != (shape == "pipeline"):
+            has, needs = ("user", "inputs") if shape == "pipeline" else ("inputs", "user")
+            yield (
+                f"Scenario {item.scenario_id!r} has {has}, and a {shape or 'dialog'} needs "
+                f"{needs}. Change the scenario, or shape: in plurai.config.yaml."
+            )
+            return

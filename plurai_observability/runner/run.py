@@ -1,0 +1,244 @@
+"""One run, from a bench to a finished folder and a delivery."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from plurai_observability.backend.protocol import BackendError
+from plurai_observability.bridge.factory import create_observability_sink
+from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
+from plurai_observability.bridge.settings import Settings
+from plurai_observability.records.errors import UsageError
+from plurai_observability.runner.children.pool import Isolation
+from plurai_observability.runner.options import (
+    DEFAULT_BENCH,
+    RunOptions,
+    fingerprint,
+    new_run_id,
+    require_unchanged,
+)
+from plurai_observability.runner.scheduling import Scheduler, allow_descriptors
+from plurai_observability.runner.stage import Stage, find_harness, open_backend, open_stage
+from plurai_observability.runner.watching import Watcher
+from plurai_observability.store.database import holds_run
+from plurai_observability.store.locks import claim_folder
+from plurai_observability.store.reader import RunInfo, RunStore
+from plurai_observability.store.summary import RunSummary, summarize, write_summary
+from plurai_observability.store.writer import RunWriter, create_run
+
+if TYPE_CHECKING:
+    from plurai_observability.bridge.delivery import Delivery, DeliveryReport
+
+RUNS_FOLDER = Path("runs")
+
+
+@dataclass(kw_only=True)
+class RunOutcome:
+    summary: RunSummary
+    delivery: "DeliveryReport | None"
+    interrupted: bool
+    stopped_by: str | None
+    """Why the run could not go on, if it could not."""
+
+
+def run_bench(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    scenario_set_id: str | None = None,
+    scenario_ids: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    eval_set_id: str | None = None,
+    trials: int | None = None,
+    concurrency: int | None = None,
+    max_turns: int | None = None,
+    turn_timeout: float | None = None,
+    scenario_time_budget: float | None = None,
+    agent_version: str | None = None,
+    isolation: Isolation | None = None,
+    resume: bool = False,
+    delivery_timeout: float = 60.0,
+    settings: Settings | None = None,
+    sink: ObservabilitySink[Any] | None = None,
+) -> RunSummary:
+    """Does what `plurai run` does, with the same defaults, and returns the run's summary.
+
+    A mistake in the bench or the settings raises ValueError before anything runs. `sink` takes
+    the place of the one that the settings enable, and is left open.
+    """
+    options = RunOptions(
+        path=None if path is None else Path(path),
+        out=None if out is None else Path(out),
+        scenario_set_id=scenario_set_id,
+        scenario_id=_listed(scenario_ids),
+        tag=_listed(tags),
+        eval_set_id=eval_set_id,
+        trials=trials,
+        concurrency=concurrency,
+        max_turns=max_turns,
+        turn_timeout=turn_timeout,
+        scenario_time_budget=scenario_time_budget,
+        agent_version=agent_version,
+        isolation=isolation,
+        resume=resume,
+        delivery_timeout=delivery_timeout,
+    )
+    watcher = Watcher()
+    run = Run(options, settings or Settings(), watcher, sink)
+    if asyncio._get_running_loop() is None:
+        outcome = run.execute()
+    else:
+        # A notebook, or an async test, already runs a loop on this thread.
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(run.execute).result()
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    for problem in (outcome.stopped_by, outcome.delivery and outcome.delivery.problem):
+        if problem:
+            watcher.note(problem)
+    return outcome.summary
+
+
+class Run:
+    def __init__(
+        self,
+        options: RunOptions,
+        settings: Settings,
+        watcher: Watcher,
+        sink: ObservabilitySink[Any] | None = None,
+    ) -> None:
+        self._options = options
+        self._settings = settings
+        self._watcher = watcher
+        self._sink = sink
+        self._resources = ExitStack()
+        self._earlier: RunInfo | None = None
+        self._store: RunStore | None = None
+        self._delivery: Delivery | None = None
+
+    def execute(self) -> RunOutcome:
+        """Raises UsageError, or KeyboardInterrupt, only while there is no run folder to report."""
+        with self._resources:
+            self._prepare()
+            interrupted, stopped_by = False, None
+            try:
+                asyncio.run(self._play())
+            except KeyboardInterrupt:
+                if self._store is None:
+                    raise
+                interrupted = True
+            except (BackendError, UsageError, OSError, sqlite3.Error) as error:
+                if self._store is None:
+                    raise UsageError(self._explain(error)) from error
+                stopped_by = self._explain(error)
+            finally:
+                self._watcher.playing_ended()
+            return self._conclude(interrupted, stopped_by)
+
+    def _prepare(self) -> None:
+        for warning in self._settings.warnings():
+            self._watcher.note(warning)
+        if self._sink is None:
+            self._sink = create_observability_sink(self._settings)
+            # Delivery has had its deadline by then, and the store keeps what is left.
+            self._resources.callback(self._sink.close, 0)
+        out = self._options.out
+        if out is not None and holds_run(out):
+            if not self._options.resume:
+                raise UsageError(
+                    f"{out} already holds a run. Continue it with --resume, or name another --out."
+                )
+            with RunStore(out) as store:
+                self._earlier = store.info
+            self._options = self._options.continuing(store.info)
+
+    async def _play(self) -> None:
+        options, settings = self._options, self._settings
+        harness = find_harness(options.path or DEFAULT_BENCH)
+        async with (
+            open_backend(harness.parent, settings) as backend,
+            open_stage(
+                harness,
+                backend,
+                options.selection(),
+                settings,
+                on_note=self._watcher.note,
+                isolation=options.settled("isolation"),
+            ) as stage,
+        ):
+            concurrency = min(options.settled("concurrency"), len(stage.catalog.items))
+            allow_descriptors(concurrency * options.settled("trials"))
+            store = self._store = self._open_store(harness, stage)
+            writer = RunWriter(store, stage.redactor)
+            scheduler = Scheduler(stage, store.info, options.rules(), writer, self._watcher)
+            self._start_delivery(store.folder)
+            self._watcher.run_started(
+                store.folder, store.planned_trials(), scheduler.already_finished
+            )
+            await scheduler.play(concurrency)
+
+    def _open_store(self, harness: Path, stage: Stage) -> RunStore:
+        options = self._options
+        run_id = new_run_id()
+        folder = options.out or RUNS_FOLDER / run_id
+        if self._earlier:
+            require_unchanged(self._earlier, fingerprint(stage))
+        self._resources.enter_context(claim_folder(folder, new=self._earlier is None))
+        if self._earlier is None:
+            info = RunInfo(
+                run_id=run_id,
+                started_at=time.time(),
+                trials=options.settled("trials"),
+                agent_version=options.agent_version,
+                harness=str(harness.resolve()),
+                fingerprint=fingerprint(stage),
+                options=options.given(),
+            )
+            create_run(folder, info, stage.catalog.items, stage.redactor)
+        return self._resources.enter_context(RunStore(folder))
+
+    def _start_delivery(self, folder: Path) -> None:
+        if self._sink is not None and not isinstance(self._sink, NoOpSink):
+            from plurai_observability.bridge.delivery import Delivery
+
+            self._delivery = Delivery(folder, self._sink)
+            self._delivery.start()
+
+    def _conclude(self, interrupted: bool, stopped_by: str | None) -> RunOutcome:
+        assert self._store is not None
+        report = None
+        if self._delivery is not None:
+            timeout = 0.0 if interrupted else self._options.delivery_timeout
+            self._watcher.waiting_for_delivery(timeout)
+            try:
+                report = self._delivery.finish(timeout)
+            except KeyboardInterrupt:
+                interrupted, report = True, self._delivery.finish(0)
+        try:
+            summary = write_summary(self._store)
+        except OSError as error:
+            summary, stopped_by = summarize(self._store), stopped_by or self._explain(error)
+        return RunOutcome(
+            summary=summary, delivery=report, interrupted=interrupted, stopped_by=stopped_by
+        )
+
+    @staticmethod
+    def _explain(error: Exception) -> str:
+        if isinstance(error, BackendError | UsageError):
+            return str(error)
+        return (
+            f"The run cannot be written or played: {error}. "
+            "Check that --out names a folder that can be written to, and that the disk has room."
+        )
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

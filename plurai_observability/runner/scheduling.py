@@ -1,0 +1,108 @@
+"""Plays the unfinished trials of a run, several at once, into its store."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from plurai_observability.records.errors import UsageError
+from plurai_observability.records.trials import DatasetItem, TrialStart
+from plurai_observability.runner.attempt import Attempt, Rules
+from plurai_observability.runner.stage import Stage
+from plurai_observability.runner.watching import Watcher
+from plurai_observability.store.reader import RunInfo
+from plurai_observability.store.writer import RunWriter
+
+# A finished trial is on disk within a second, with room for a slow commit.
+_COMMIT_SECONDS = 0.25
+_DESCRIPTORS_PER_CHILD = 4
+_SPARE_DESCRIPTORS = 64
+
+
+class Scheduler:
+    def __init__(
+        self, stage: Stage, info: RunInfo, rules: Rules, writer: RunWriter, watcher: Watcher
+    ) -> None:
+        self._stage = stage
+        self._info = info
+        self._rules = rules
+        self._writer = writer
+        self._watcher = watcher
+        self._earlier = writer.attempts_made()
+        self.already_finished = sum(attempts is None for attempts in self._earlier.values())
+
+    async def play(self, concurrency: int) -> None:
+        """What has finished is committed, however this ends."""
+        items = self._stage.catalog.items
+        remaining = iter(items)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                committing = tasks.create_task(self._commit_regularly())
+                workers = [tasks.create_task(self._work(remaining)) for _ in items[:concurrency]]
+                await asyncio.wait(workers)
+                committing.cancel()
+        except ExceptionGroup as group:
+            error: BaseException = group
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise error from error.__cause__
+        finally:
+            self._writer.commit()
+
+    async def _commit_regularly(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_SECONDS)
+            self._writer.commit()
+
+    async def _work(self, remaining: Iterator[DatasetItem]) -> None:
+        for item in remaining:
+            attempts = {
+                trial: made + 1
+                for trial in range(1, self._info.trials + 1)
+                if (made := self._earlier.get((item.scenario_id, trial), 0)) is not None
+            }
+            if len(attempts) == 1:
+                await self._play_trial(item, *attempts.popitem())
+                continue
+            async with asyncio.TaskGroup() as tasks:
+                for trial, attempt in attempts.items():
+                    tasks.create_task(self._play_trial(item, trial, attempt))
+
+    async def _play_trial(self, item: DatasetItem, trial: int, number: int) -> None:
+        start = TrialStart(
+            run_id=self._info.run_id,
+            set_id=item.set_id,
+            scenario_id=item.scenario_id,
+            trial=trial,
+            attempt=number,
+            started_at=time.time(),
+            tags=item.tags,
+            agent_version=self._info.agent_version,
+        )
+        stored = self._writer.prepare_run(start)
+        attempt = Attempt(self._stage, start, self._rules, partial(self._writer.record, stored))
+        result = await attempt.play()
+        stored.log = attempt.printed
+        self._writer.finish_run(stored, result)
+        if result.superseded:
+            await self._play_trial(item, trial, number + 1)
+        else:
+            self._watcher.trial_finished(start, result.status)
+
+
+def allow_descriptors(children: int) -> None:
+    """Raises this process's limit on open files as far as that many children need."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    needed = children * _DESCRIPTORS_PER_CHILD + _SPARE_DESCRIPTORS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY and needed > hard:
+        raise UsageError(
+            f"{children} trials at once need {needed} open files, and the limit is {hard}. "
+            f"Lower --concurrency or --trials, or raise the limit with: ulimit -n {needed}"
+        )
+    if soft != resource.RLIM_INFINITY and needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))

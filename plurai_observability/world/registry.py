@@ -1,0 +1,40 @@
+"""What a harness has said about its tools."""
+
+from dataclasses import dataclass, field
+
+from plurai_observability.world.config import BenchConfig, ErrorChannel, ToolDescriptor, ToolMode
+from plurai_observability.world.handlers import Handler, Observer
+
+
+@dataclass
+class Registry:
+    config: BenchConfig = field(default_factory=BenchConfig)
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    observers: dict[str, Observer] = field(default_factory=dict)
+    descriptors: dict[str, ToolDescriptor] = field(default_factory=dict)
+    routed: dict[str, ToolMode] = field(default_factory=dict)
+    """The mode of each tool that was given to `mock_wrap`, `apply_mocks` or `MockToolNode`."""
+    unreached: set[str] = field(default_factory=set)
+    """Names that `apply_mocks` was given and did not find."""
+
+    def default_mode(self, tool: str) -> ToolMode:
+        """The mode of a tool for which the harness's code gives none."""
+        if tool in self.config.tools:
+            return self.config.tools[tool].mode
+        return "observe" if tool in self.observers and tool not in self.handlers else "mock"
+
+    def error_channel(self, tool: str) -> ErrorChannel:
+        return self.config.tools[tool].error_channel if tool in self.config.tools else "raises"
+
+    def known_tools(self) -> set[str]:
+        return {*self.config.tools, *self.handlers, *self.observers, *self.routed}
+
+    def is_mocked(self, tool: str) -> bool:
+        if tool in self.routed:
+            return self.routed[tool] in ("mock", "model")
+        known = tool in self.handlers or tool in self.config.tools
+        return known and self.default_mode(tool) in ("mock", "model")
+
+
+registry = Registry()
+"""This process's own, which the decorators fill."""
