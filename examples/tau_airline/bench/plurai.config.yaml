@@ -1,0 +1,5 @@
+world_state:
+  entity_types:
+    flight: {}
+    reservation: {}
+    user: {}
