@@ -1,0 +1,77 @@
+"""Records simulated conversations on one observability platform. Names load on first use."""
+
+from typing import TYPE_CHECKING
+
+from plurai_observability.records.lazy import lazy_names
+
+__all__ = [
+    "ArizeRunContext",
+    "ArizeSink",
+    "ArizeSinkConfig",
+    "BraintrustRunContext",
+    "BraintrustSink",
+    "BraintrustSinkConfig",
+    "FaultEvent",
+    "LangSmithRunContext",
+    "LangSmithSink",
+    "LangSmithSinkConfig",
+    "LangfuseRunContext",
+    "LangfuseSink",
+    "LangfuseSinkConfig",
+    "ModelCall",
+    "NoOpSink",
+    "ObservabilitySink",
+    "OtlpRunContext",
+    "OtlpSink",
+    "OtlpSinkConfig",
+    "RollupMetric",
+    "Settings",
+    "ToolEvent",
+    "TrialResult",
+    "TrialStart",
+    "TurnEvent",
+    "Verdict",
+    "create_observability_sink",
+    "run_bench",
+    "swallowable_error_types",
+]
+
+if TYPE_CHECKING:
+    from plurai_arize import ArizeRunContext, ArizeSink, ArizeSinkConfig
+    from plurai_braintrust import BraintrustRunContext, BraintrustSink, BraintrustSinkConfig
+    from plurai_langfuse import LangfuseRunContext, LangfuseSink, LangfuseSinkConfig
+    from plurai_langsmith import LangSmithRunContext, LangSmithSink, LangSmithSinkConfig
+    from plurai_observability.bridge.errors import swallowable_error_types
+    from plurai_observability.bridge.factory import create_observability_sink
+    from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
+    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.records.events import FaultEvent, ModelCall, ToolEvent, TurnEvent
+    from plurai_observability.records.metrics import RollupMetric
+    from plurai_observability.records.trials import TrialResult, TrialStart, Verdict
+    from plurai_observability.runner.run import run_bench
+    from plurai_otlp import OtlpRunContext, OtlpSink, OtlpSinkConfig
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "plurai_arize": ["ArizeRunContext", "ArizeSink", "ArizeSinkConfig"],
+            "plurai_braintrust": ["BraintrustRunContext", "BraintrustSink", "BraintrustSinkConfig"],
+            "plurai_langfuse": ["LangfuseRunContext", "LangfuseSink", "LangfuseSinkConfig"],
+            "plurai_langsmith": ["LangSmithRunContext", "LangSmithSink", "LangSmithSinkConfig"],
+            "plurai_otlp": ["OtlpRunContext", "OtlpSink", "OtlpSinkConfig"],
+            "plurai_observability.bridge.errors": ["swallowable_error_types"],
+            "plurai_observability.bridge.factory": ["create_observability_sink"],
+            "plurai_observability.bridge.protocol": ["NoOpSink", "ObservabilitySink"],
+            "plurai_observability.bridge.settings": ["Settings"],
+            "plurai_observability.records.events": [
+                "FaultEvent",
+                "ModelCall",
+                "ToolEvent",
+                "TurnEvent",
+            ],
+            "plurai_observability.records.metrics": ["RollupMetric"],
+            "plurai_observability.records.trials": ["TrialResult", "TrialStart", "Verdict"],
+            "plurai_observability.runner.run": ["run_bench"],
+        },
+    )

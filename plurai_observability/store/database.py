@@ -40,6 +40,7 @@ CREATE TABLE destinations (
     destination TEXT PRIMARY KEY,
     sink TEXT NOT NULL,
     used_at REAL NOT NULL,
+    salted INTEGER NOT NULL DEFAULT 0,
     dataset_state TEXT
 );
 -- No row, or any state but 'delivered' and 'rejected', means that the trial is pending.

@@ -1,0 +1,131 @@
+"""Posts spans as OTLP protobuf. OpenTelemetry's own exporter hides statuses and rejections."""
+
+import gzip
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from plurai_observability.bridge.errors import SendError
+from plurai_observability.bridge.http import HttpClient, unexpected_answer
+from plurai_observability.bridge.traces import Span
+from plurai_observability.records.values import to_text
+from plurai_observability.records.version import __version__
+
+if TYPE_CHECKING:
+    import httpx2
+
+Attributes = Mapping[str, Any]
+
+
+@dataclass
+class OtlpSpan:
+    """A span with a platform's attributes. Its ids, times and error come from `span`.
+
+    An attribute that is None is left out, a list of strings stays a list, and any other
+    structure becomes JSON text.
+    """
+
+    span: Span
+    attributes: Attributes
+    name: str | None = None
+    """In place of the span's own."""
+    events: Sequence[tuple[str, Attributes]] = ()
+    """Each one's name and attributes. They are dated at the span's end."""
+
+
+def send_otlp(
+    http: HttpClient,
+    url: str,
+    spans: Iterable[OtlpSpan],
+    *,
+    resource: Attributes,
+    headers: Mapping[str, str] | None = None,
+    compress: bool = False,
+) -> None:
+    """Makes one request, and raises `SendError` unless the server took every span."""
+    body = _encode(spans, resource)
+    sent_headers = {name.lower(): value for name, value in (headers or {}).items()}
+    sent_headers["content-type"] = "application/x-protobuf"
+    if compress:
+        body = gzip.compress(body, compresslevel=1)
+        sent_headers["content-encoding"] = "gzip"
+    rejected, why = _rejections(http.request("POST", url, content=body, headers=sent_headers))
+    if rejected:
+        reason = f"the server rejected {rejected} of the spans: {why or 'it gave no reason'}"
+        raise SendError(reason, "refused", maybe_stored=True)
+
+
+def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+    from opentelemetry.proto.trace.v1.trace_pb2 import Span as Encoded
+    from opentelemetry.proto.trace.v1.trace_pb2 import Status
+
+    request = ExportTraceServiceRequest()
+    group = request.resource_spans.add()
+    _set_attributes(group.resource, resource)
+    scope = group.scope_spans.add()
+    scope.scope.name, scope.scope.version = "plurai-observability", __version__
+    for mapped in spans:
+        span = mapped.span
+        encoded = scope.spans.add(
+            trace_id=bytes.fromhex(span.trace.id),
+            span_id=bytes.fromhex(span.id),
+            parent_span_id=bytes.fromhex(span.parent.id) if span.parent else b"",
+            name=mapped.name or span.name,
+            kind=Encoded.SPAN_KIND_CLIENT if span.kind == "model" else Encoded.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=span.start_us * 1000,
+            end_time_unix_nano=span.end_us * 1000,
+        )
+        _set_attributes(encoded, mapped.attributes)
+        events = list(mapped.events)
+        if span.error is None:
+            encoded.status.code = Status.STATUS_CODE_OK
+        else:
+            encoded.status.code, encoded.status.message = Status.STATUS_CODE_ERROR, span.error
+            exception = {
+                "exception.type": span.error_type,
+                "exception.message": span.error,
+                "exception.stacktrace": span.metadata.get("traceback"),
+            }
+            events.append(("exception", exception))
+        for name, attributes in events:
+            event = encoded.events.add(name=name, time_unix_nano=span.end_us * 1000)
+            _set_attributes(event, attributes)
+    return request.SerializeToString()
+
+
+def _set_attributes(message: Any, attributes: Attributes) -> None:
+    add = message.attributes.add
+    for key, value in attributes.items():
+        if value is None:
+            continue
+        slot = add(key=key).value
+        if isinstance(value, str):
+            slot.string_value = value
+        elif isinstance(value, bool):
+            slot.bool_value = value
+        elif isinstance(value, int):
+            slot.int_value = value
+        elif isinstance(value, float):
+            slot.double_value = value
+        elif isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+            for item in value:
+                slot.array_value.values.add(string_value=item)
+        else:
+            slot.string_value = to_text(value)
+
+
+def _rejections(response: "httpx2.Response") -> tuple[int, str]:
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    if not response.content:
+        return 0, ""
+    try:
+        if "json" in response.headers.get("content-type", ""):
+            found = response.json().get("partialSuccess") or {}
+            return int(found.get("rejectedSpans") or 0), found.get("errorMessage", "")
+        partial = ExportTraceServiceResponse.FromString(response.content).partial_success
+    except (DecodeError, ValueError, AttributeError):
+        raise unexpected_answer(response) from None
+    return partial.rejected_spans, partial.error_message

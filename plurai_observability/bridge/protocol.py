@@ -1,0 +1,145 @@
+"""What a sink is: six methods, and the records that they exchange."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+
+from plurai_observability.records.events import Event
+from plurai_observability.records.metrics import RollupMetric
+from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
+
+Context = TypeVar("Context")
+Outcome = Literal["delivered", "accepted", "retry", "rejected", "stopped"]
+
+
+@dataclass(kw_only=True)
+class Receipt:
+    """What became of one trial in a flush.
+
+    - `delivered`: the platform has all of it.
+    - `accepted`: under way. Hand it in again after `delay`, with `state`.
+    - `retry`: the platform failed. Send it nothing for at least `delay`.
+    - `rejected`: the platform refuses this trial.
+    - `stopped`: nothing can be sent until a setting changes.
+    """
+
+    trace_id: str
+    """The `TrialStart`'s."""
+    outcome: Outcome
+    url: str | None = None
+    reason: str = ""
+    delay: float = 0.0
+    state: dict[str, Any] | None = None
+    """JSON data that comes back as `TrialStart.state`."""
+    maybe_sent: bool = True
+    """False only when no part of the trial can have reached the platform, now or earlier."""
+    note: str = ""
+    """Something the user should know. Equal notes are shown once."""
+
+
+@dataclass(kw_only=True)
+class RunView:
+    """A run, as much as a dataset and an experiment need of it."""
+
+    run_id: str
+    started_at: float
+    items: Sequence[DatasetItem]
+    """The scenarios that were selected, which may be only some of their sets'."""
+    trials: int = 1
+    """Per scenario."""
+    agent_version: str | None = None
+    experiments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """What the last `DatasetSync` held."""
+    final: bool = False
+    """No trial of the run is left to send."""
+
+
+@dataclass(kw_only=True)
+class DatasetSync:
+    """The outcome of `sync_dataset`. It succeeded when `problem` is None."""
+
+    experiments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """JSON data for each set id. It comes back in `TrialStart.experiment` and `RunView`."""
+    urls: dict[str, str] = field(default_factory=dict)
+    """The page of each set's experiment."""
+    problem: str | None = None
+    delay: float = 0.0
+    """How long the platform asked to be left alone."""
+    stopped: bool = False
+    """Trying again is pointless until a setting changes."""
+
+
+class HoldsTrial(Protocol):
+    """A `ThreadResult`, for one."""
+
+    @property
+    def trial(self) -> FinishedTrial: ...
+
+
+@runtime_checkable
+class ObservabilitySink(Protocol[Context]):
+    """Records trials on one platform. The first three methods do no I/O."""
+
+    def prepare_run(self, trial: TrialStart) -> Context:
+        """Begins a trial. Several may be open at once."""
+
+    def record(self, context: Context, event: Event) -> None:
+        """Ignores the kinds of event that it does not know."""
+
+    def finish_run(
+        self, context: Context, result: TrialResult, metrics: Sequence[RollupMetric]
+    ) -> None:
+        """Ends a trial, which the next `flush` sends."""
+
+    def flush(self, timeout: float) -> Sequence[Receipt]:
+        """Sends the finished trials, and returns a receipt for each within `timeout` seconds."""
+
+    def sync_dataset(self, run: RunView | Sequence[HoldsTrial], timeout: float) -> DatasetSync:
+        """Makes each scenario set a dataset with an experiment. Repeating it changes nothing.
+
+        Delivery passes a `RunView`, before the first flush and after the last. A program may
+        pass its results instead, and those trials then join the experiment.
+        """
+
+    def close(self, timeout: float = 30.0) -> None:
+        """Tries once more to send what only this sink holds, and releases its connections."""
+
+
+@runtime_checkable
+class Checkable(Protocol):
+    """A sink that `plurai doctor` can test."""
+
+    def check(self, timeout: float) -> str | None:
+        """What is wrong, or None when the endpoint accepts the credentials."""
+
+
+class NoOpSink:
+    """The sink in use when none is enabled. Every method does nothing."""
+
+    name = "none"
+
+    def prepare_run(self, trial: TrialStart) -> None:
+        return None
+
+    def record(self, context: None, event: Event) -> None:
+        return None
+
+    def finish_run(
+        self, context: None, result: TrialResult, metrics: Sequence[RollupMetric] = ()
+    ) -> None:
+        return None
+
+    def flush(self, timeout: float = 30.0) -> Sequence[Receipt]:
+        return []
+
+    def sync_dataset(
+        self, run: RunView | Sequence[HoldsTrial], timeout: float = 60.0
+    ) -> DatasetSync:
+        return DatasetSync()
+
+    def close(self, timeout: float = 30.0) -> None:
+        return None
+
+
+def sink_name(sink: object) -> str:
+    return str(getattr(sink, "name", None) or type(sink).__name__)

@@ -1,0 +1,141 @@
+"""A trial and a scenario set in the neutral form that sinks map to their platforms.
+
+Every value here is strict JSON data: redacted, cut to size, free of NUL, lone surrogates and
+integers that a double cannot hold. Without RECORD_CONTENT, content is None or empty.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from plurai_observability.records.events import Message
+from plurai_observability.records.trials import Status
+
+SpanKind = Literal["trial", "turn", "model", "tool", "fault", "step"]
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(kw_only=True, eq=False, slots=True)
+class Span:
+    """A node of a trial's tree. A `step` is a span of the agent's own, or a group of calls."""
+
+    trace: "Trace" = field(repr=False)
+    kind: SpanKind
+    name: str
+    id: str = ""
+    """16 hex digits."""
+    parent: "Span | None" = field(default=None, repr=False)
+    start_us: int = 0
+    """Microseconds since the epoch. A span lies within its parent."""
+    end_us: int = 0
+    input: Any = None
+    """A model call's is a list of OpenAI-style messages, and its `output` one such message."""
+    output: Any = None
+    messages: list[Message] = field(default_factory=list)
+    """On the root: all that the user and the agent said to each other."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    error_type: str | None = None
+    call_id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    input_tokens: int | None = None
+    """Includes `cached_tokens`. Only model calls have tokens and cost."""
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost: float | None = None
+    """US dollars, when the caller reported it."""
+    size: int = 0
+    """Roughly, in bytes."""
+
+    @property
+    def started_at(self) -> datetime:
+        return _EPOCH + timedelta(microseconds=self.start_us)
+
+    @property
+    def ended_at(self) -> datetime:
+        return _EPOCH + timedelta(microseconds=self.end_us)
+
+
+@dataclass(kw_only=True)
+class Score:
+    id: str
+    """32 hex digits."""
+    name: str
+    value: float
+    label: str | None
+    """The verdict in a word, such as `pass`."""
+    comment: str
+    is_measurement: bool
+    """A count or a duration. Any other score lies between 0 and 1."""
+
+
+@dataclass(kw_only=True)
+class Item:
+    """A scenario as a row of a dataset."""
+
+    id: str
+    """32 hex digits, from the dataset's name and the scenario's id."""
+    scenario_id: str
+    input: dict[str, Any]
+    expected: dict[str, Any]
+    tags: list[str]
+    metadata: dict[str, Any]
+
+
+@dataclass(kw_only=True, eq=False)
+class Trace:
+    id: str
+    """32 hex digits."""
+    thread_id: str
+    run_id: str
+    set_id: str
+    scenario_id: str
+    trial: int
+    """From 1: the repetition within the experiment."""
+    status: Status
+    tags: list[str]
+    agent_version: str | None
+    metadata: dict[str, Any]
+    """Short values to filter by, such as the status. The root's metadata includes them."""
+    spans: list[Span] = field(default_factory=list)
+    """The root first, and every span after its parent."""
+    scores: list[Score] = field(default_factory=list)
+    """Empty for an unscored trial."""
+    item: Item | None = None
+    experiment: dict[str, Any] | None = None
+    """The `Experiment.state` of the experiment to join, or None. When set, so is `item`."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """The sink's own JSON data. Changes come back on the next try, unless the process dies."""
+    maybe_sent: bool = False
+    """Some spans may be on the platform already."""
+    maybe_scored: bool = False
+    """An earlier `send_scores` may have stored something."""
+    note: str = ""
+    """Set it to tell the user something. Equal notes are shown once."""
+
+    @property
+    def root(self) -> Span:
+        return self.spans[0]
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    """One scenario set of one run."""
+
+    name: str
+    """The same at every sync of this run, and different for any other run or set."""
+    dataset: str
+    """The dataset's name, which may be any text."""
+    items: list[Item]
+    """To add or update. The dataset's other items stay."""
+    run_id: str
+    set_id: str
+    started_at: float
+    trials: int
+    """Per item."""
+    metadata: dict[str, Any]
+    final: bool
+    """No trial is left to send."""
+    state: dict[str, Any]
+    """The sink's own JSON data, such as the platform's ids. It is kept even if the sync fails."""

@@ -1,0 +1,124 @@
+"""A span in OpenTelemetry's GenAI conventions."""
+
+import json
+from typing import Any
+
+from plurai_observability.bridge import OtlpSpan, Score, Span, to_text
+
+
+def to_otlp(span: Span) -> OtlpSpan:
+    trace = span.trace
+    attributes: dict[str, Any] = {
+        "gen_ai.conversation.id": trace.thread_id,
+        "session.id": trace.thread_id,
+        "error.type": span.error_type,
+        "plurai.kind": span.kind,
+        **{f"plurai.{key}": value for key, value in span.metadata.items()},
+    }
+    if span.kind == "model":
+        name = f"chat {span.name}" if span.model else "chat"
+        return OtlpSpan(span, attributes | _model_call(span), name)
+    if span.kind == "tool":
+        return OtlpSpan(span, attributes | _tool_call(span), f"execute_tool {span.name}")
+    if span.kind == "turn":
+        attributes |= {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.version": trace.agent_version,
+            "gen_ai.input.messages": _said("user", span.input),
+            "gen_ai.output.messages": _said("assistant", span.output),
+        }
+        return OtlpSpan(span, attributes, f"invoke_agent {span.name}")
+    if span.kind == "trial":
+        ends_in_reply = bool(span.messages) and span.messages[-1]["role"] == "assistant"
+        split = len(span.messages) - ends_in_reply
+        attributes |= {
+            "gen_ai.operation.name": "invoke_workflow",
+            "gen_ai.workflow.name": span.name,
+            "gen_ai.input.messages": _messages(span.messages[:split]),
+            "gen_ai.output.messages": _messages(span.messages[split:]),
+            "plurai.tags": trace.tags or None,
+        }
+        events = [("gen_ai.evaluation.result", _evaluation(score)) for score in trace.scores]
+        return OtlpSpan(span, attributes, f"invoke_workflow {span.name}", events)
+    return OtlpSpan(span, attributes | {"plurai.input": span.input, "plurai.output": span.output})
+
+
+def _model_call(span: Span) -> dict[str, Any]:
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": span.provider,
+        "gen_ai.request.model": span.model,
+        "gen_ai.response.model": span.model,
+        "gen_ai.usage.input_tokens": span.input_tokens,
+        "gen_ai.usage.output_tokens": span.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": span.cached_tokens,
+        "gen_ai.usage.cost": span.cost,
+        "gen_ai.input.messages": _messages(span.input),
+        "gen_ai.output.messages": _messages(span.output and [span.output]),
+    }
+
+
+def _tool_call(span: Span) -> dict[str, Any]:
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": span.name,
+        "gen_ai.tool.call.id": span.call_id,
+        "gen_ai.tool.call.arguments": None if span.input is None else to_text(span.input),
+        "gen_ai.tool.call.result": None if span.output is None else to_text(span.output),
+    }
+
+
+def _evaluation(score: Score) -> dict[str, Any]:
+    return {
+        "gen_ai.evaluation.name": score.name,
+        "gen_ai.evaluation.score.value": score.value,
+        "gen_ai.evaluation.score.label": score.label,
+        "gen_ai.evaluation.explanation": score.comment or None,
+    }
+
+
+def _said(role: str, content: Any) -> str | None:
+    return None if content is None else _messages([{"role": role, "content": to_text(content)}])
+
+
+def _messages(messages: list[dict[str, Any]] | None) -> str | None:
+    if not messages:
+        return None
+    return to_text([{"role": message["role"], "parts": _parts(message)} for message in messages])
+
+
+def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
+    content = message.get("content")
+    if message["role"] == "tool":
+        call_id = message.get("tool_call_id")
+        return [{"type": "tool_call_response", "id": call_id, "response": content}]
+    blocks = content if isinstance(content, list) else [content] if content else []
+    parts = [_part(block) for block in blocks]
+    for call in message.get("tool_calls", ()):
+        function = call["function"]
+        arguments = _arguments(function["arguments"])
+        parts.append(
+            {
+                "type": "tool_call",
+                "id": call["id"],
+                "name": function["name"],
+                "arguments": arguments,
+            }
+        )
+    return parts
+
+
+def _part(block: Any) -> dict[str, Any]:
+    if isinstance(block, dict) and "type" in block:
+        return {"type": "text", "content": block.get("text")} if block["type"] == "text" else block
+    return {"type": "text", "content": to_text(block)}
+
+
+def _arguments(text: str) -> Any:
+    """As a structure, unless parsing would bring back a value that JSON text cannot carry."""
+    try:
+        arguments = json.loads(text)
+        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return text
+    return arguments

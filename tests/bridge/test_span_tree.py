@@ -1,0 +1,138 @@
+import json
+
+import pytest
+
+from plurai_observability.bridge.cleaning import Cleaner, cut_span
+from plurai_observability.bridge.mapping import Mapper, Parcel
+from plurai_observability.bridge.tree import SUPPORT_BRANCH
+from plurai_observability.records.events import AgentSpan, ModelCall, ToolEvent, TurnEvent
+from plurai_observability.records.metrics import RollupMetric
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.testing.samples import sample_trial
+
+
+def trace_of(trial, metrics=()):
+    mapper = Mapper(Cleaner(Redactor(), record_content=True, limit=1_000_000), None)
+    return mapper.trace(Parcel(**vars(trial), metrics=metrics))
+
+
+def with_events(*events):
+    trial = sample_trial("r1", started_at=100)
+    trial.events = events
+    return trace_of(trial)
+
+
+def of_kind(trace, kind):
+    return [span for span in trace.spans if span.kind == kind]
+
+
+def own(name, parent=None, start=101, end=102, kind="LLM", tokens=None):
+    attributes = {"openinference.span.kind": kind, "llm.token_count.prompt": tokens}
+    return AgentSpan(
+        span_id=name,
+        parent_id=parent,
+        name=name,
+        started_at=start,
+        ended_at=end,
+        attributes=attributes,
+    )
+
+
+def test_the_root_holds_the_conversation():
+    root = with_events(
+        TurnEvent(index=0, reply="Hello"),
+        TurnEvent(index=1, user="Refund", interrupt={"prompt": "Sure?"}),
+        TurnEvent(index=2, interrupt_choice=False, reply="Kept"),
+    ).root
+    assert [m["content"] for m in root.messages] == ["Hello", "Refund", "Sure?", "false", "Kept"]
+    assert (root.input, root.output) == ("Refund", "Kept")
+
+
+def test_a_pipeline_shows_its_inputs_and_output():
+    root, turn = with_events(TurnEvent(index=1, inputs={"a": 1}, output={})).spans
+    assert (root.input, root.output) == (turn.input, turn.output) == ({"a": 1}, {})
+
+
+def test_our_own_model_calls_sit_apart_from_the_agents():
+    trial = sample_trial("r1")
+    trial.result.support_calls = [ModelCall(role="judge", model="m", input_tokens=5)]
+    parents = {span.name: span.parent.name for span in of_kind(trace_of(trial), "model")}
+    assert parents == {"gpt-4o": "turn 1", "judge: m": SUPPORT_BRANCH}
+
+
+def test_events_without_times_or_a_turn_fall_inside_the_trial():
+    trace = with_events(ToolEvent(turn=9, tool="t", status="interrupted"), TurnEvent(index=1))
+    assert [span.start_us for span in trace.spans] == [100_000_000] * 3
+    assert not any(span.error for span in trace.spans)
+
+
+def test_cutting_again_keeps_the_full_size_and_the_shape_of_messages():
+    asked = {"function": {"name": "f", "arguments": "a" * 9000}}
+    call = ModelCall(input=[{"content": "q" * 5000}], output={"tool_calls": [asked]})
+    (span,) = of_kind(with_events(TurnEvent(index=1, model_calls=[call])), "model")
+    for limit in (2000, 300):
+        cut_span(span, limit)
+    assert span.input == [
+        {"role": "user", "content": "q" * 300 + "… [cut: 5000 characters in full]"}
+    ]
+    assert span.output["tool_calls"][0]["function"]["arguments"].endswith(
+        "9000 characters in full]"
+    )
+
+
+def test_numbers_that_no_platform_stores_are_left_out():
+    trial = sample_trial("r1")
+    trial.events[1].model_calls[0].input_tokens = 1e30
+    trace = trace_of(trial, [RollupMetric("a", float("nan")), RollupMetric("b", 7)])
+    assert of_kind(trace, "model")[0].input_tokens is None
+    assert [(score.name, score.is_measurement) for score in trace.scores] == [("b", True)]
+
+
+@pytest.mark.parametrize("parent", ["framework", None], ids=["nested", "side by side"])
+def test_a_call_that_two_instrumentors_saw_counts_once(parent):
+    spans = [own("framework", tokens=10), own("provider", parent, 101.1, 101.9, tokens=10)]
+    trace = with_events(TurnEvent(index=1, spans=spans, model_calls=[ModelCall(model="m")]))
+    assert [(s.model, s.input_tokens) for s in of_kind(trace, "model")] == [("m", 10)]
+
+
+def test_calls_that_only_the_instrumentor_saw_are_kept():
+    spans = [own("guard", tokens=3), own("reply", None, 103, 104, tokens=10), own("t", kind="TOOL")]
+    trace = with_events(TurnEvent(index=1, spans=spans, model_calls=[ModelCall(input_tokens=10)]))
+    assert [span.input_tokens for span in of_kind(trace, "model")] == [3, 10]
+    assert [span.name for span in of_kind(trace, "tool")] == ["t"]
+
+
+def test_spans_whose_parents_loop_or_are_missing_still_appear():
+    spans = [own(name, parent, kind="CHAIN") for name, parent in ("ab", "ba", "cc", "dz")]
+    trace = with_events(TurnEvent(index=1, spans=spans))
+    assert sorted(span.name for span in of_kind(trace, "step")) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("path", "usage"),
+    [
+        ("openinference/openai-agents-openinference.spans.json", "llm.token_count.prompt"),
+        ("otel-genai/pydantic-ai.spans.json", "gen_ai.usage.input_tokens"),
+    ],
+)
+def test_real_instrumented_traces_keep_their_shape_and_tokens(shared, path, usage):
+    rows = json.loads((shared / "data/traces" / path).read_text(encoding="utf-8"))
+    spans = [
+        AgentSpan(
+            span_id=row["span_id"],
+            parent_id=row["parent_span_id"],
+            name=row["name"],
+            started_at=int(row["start_time"]) / 1e9,
+            ended_at=int(row["end_time"]) / 1e9,
+            attributes=row["attributes"],
+        )
+        for row in rows
+    ]
+    counts = [row["attributes"][usage] for row in rows if usage in row["attributes"]]
+    trace = with_events(TurnEvent(index=1, spans=spans))
+    models = of_kind(trace, "model")
+    assert len(trace.spans) == len(rows) + 2
+    assert sorted(span.input_tokens for span in models) == sorted(counts)
+    assert all(span.model and span.input[0]["role"] == "system" for span in models)
+    assert any(span.output.get("tool_calls") for span in models)
+    assert of_kind(trace, "tool")

@@ -1,0 +1,131 @@
+"""Builds sinks for a platform, delivers to it, and checks what it holds."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from plurai_observability.bridge import deadlines, delivery
+from plurai_observability.bridge.delivery import Delivery
+from plurai_observability.bridge.factory import create_observability_sink
+from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
+
+PATIENCE = 240
+SAMPLE_SPANS = 4
+SAMPLE_SCORES = {
+    "answered": 1,
+    "passed": 1,
+    "turns": 1,
+    "tool_errors": 0,
+    "latency_seconds": 0.875,
+    "tokens": 1050,
+}
+_DELIVER = """
+import pathlib
+from plurai_observability import create_observability_sink
+from plurai_observability.bridge.delivery import Delivery
+sink = create_observability_sink()
+vars(sink).update({tuning!r})
+Delivery(pathlib.Path({folder!r}), sink).finish({patience})
+"""
+
+
+class Rig:
+    def __init__(self, platform, monkeypatch):
+        self.platform = platform
+        self.server = platform.server
+        self.run_id = new_run_id()
+        self.set_id = platform.dataset_name("refunds")
+        self._monkeypatch = monkeypatch
+        self._sinks = []
+        monkeypatch.setattr(deadlines, "FIRST_BACKOFF", 0.002)
+        monkeypatch.setattr(delivery, "POLL_SECONDS", 0.02)
+        for name, value in platform.environment().items():
+            monkeypatch.setenv(name, value)
+
+    def close(self):
+        for sink in self._sinks:
+            sink.close(0)
+
+    def sink(self, **settings):
+        """Built as a user's is. `settings`, such as `project="x"`, hold for the whole test."""
+        for field, value in settings.items():
+            self._monkeypatch.setenv(f"{self.platform.prefix}__{field.upper()}", value)
+        sink = create_observability_sink()
+        vars(sink).update(self.platform.tuning)
+        self._sinks.append(sink)
+        return sink
+
+    def trial(self, scenario_id="late-order", **options):
+        run_id = options.pop("run_id", self.run_id)
+        return sample_trial(run_id, scenario_id, **{"set_id": self.set_id} | options)
+
+    def trials(self, scenarios, each=1):
+        return [self.trial(f"s{s}", trial=n + 1) for s in range(scenarios) for n in range(each)]
+
+    def write(self, trials):
+        return write_run(Path(f"run-{new_run_id()}"), trials)
+
+    def sync(self, folder, timeout=PATIENCE, **settings):
+        """What `plurai sync` does, with a new sink."""
+        return Delivery(folder, self.sink(**settings)).finish(timeout)
+
+    def deliver(self, trials, **settings):
+        """Writes a run, and delivers all of it. Returns its folder."""
+        folder = self.write(trials)
+        assert_complete(self.sync(folder, **settings), len(trials))
+        return folder
+
+    def sync_in_a_process(self, folder):
+        tuning = dict(self.platform.tuning)
+        code = _DELIVER.format(tuning=tuning, folder=str(folder), patience=PATIENCE)
+        return subprocess.Popen([sys.executable, "-c", code], env=os.environ)
+
+    def fail_spans(self, fault, *, times=None, after=0, when=lambda request: True):
+        """Answers requests that carry spans with `fault`. Returns the list of those it met."""
+        met, passed = [], []
+
+        def decide(request):
+            if not (self.platform.carries_spans(request) and when(request)):
+                return None
+            failing = len(passed) >= after and (times is None or len(met) < times)
+            (met if failing else passed).append(request)
+            return fault if failing else None
+
+        self.server.fault = decide
+        return met
+
+    def heal(self):
+        self.server.fault = lambda request: None
+
+    def everything_stored(self):
+        platform = self.platform
+        texts = [record.text for record in (*platform.spans(), *platform.items())]
+        return "\n".join(texts + [f"{s.name} {s.comment}" for s in platform.scores()])
+
+    def assert_holds_samples(self, count):
+        """Every span, score and experiment row of `count` sample trials is there once."""
+        platform = self.platform
+        spans = [(span.trace_id, span.id) for span in platform.spans()]
+        scores = [(score.trace_id, score.name) for score in platform.scores()]
+        if platform.exactly_once:
+            assert (len(spans), len(scores)) == (len(set(spans)), len(set(scores)))
+        traces = Counter(trace for trace, _ in set(spans))
+        assert list(traces.values()) == [SAMPLE_SPANS] * count
+        assert set(scores) == {(trace, name) for trace in traces for name in SAMPLE_SCORES}
+        if platform.has_datasets:
+            rows = platform.rows()
+            assert sorted(row.trace_id for row in rows) == sorted(traces)
+            assert {row.item_id for row in rows} <= {item.id for item in platform.items()}
+            assert all(row.scores["passed"] == row.scores["answered"] == 1 for row in rows)
+
+
+def assert_complete(report, count):
+    outcome = (report.delivered, report.pending, report.rejected, report.dataset_synced)
+    assert outcome == (count, 0, 0, True), report
+
+
+def only(records, **fields):
+    (found,) = (r for r in records if all(getattr(r, k) == v for k, v in fields.items()))
+    return found
