@@ -34,7 +34,7 @@ def run(
     out: Annotated[Path | None, _option("The run folder.", "DIR", "a new one under runs/")] = None,
     scenario_set_id: Annotated[str | None, _option("Play this set only.", "ID")] = None,
     scenario_id: Annotated[list[str] | None, _option("Play this one. Repeatable.", "ID")] = None,
-    tag: Annotated[list[str] | None, _option("Play those with this tag. Repeatable.")] = None,
+    tag: Annotated[list[str] | None, _option("Play those tagged so. Repeatable.", "TAG")] = None,
     eval_set_id: Annotated[str | None, _option("Also apply evals/ID.yaml.", "ID")] = None,
     trials: Annotated[int | None, _option("Plays of each scenario.", "N", 1)] = None,
     concurrency: Annotated[
@@ -45,7 +45,7 @@ def run(
     scenario_time_budget: Annotated[
         float | None, _option("For all of a trial's turns.", "SECONDS")
     ] = None,
-    agent_version: Annotated[str | None, _option("A label to filter and compare by.")] = None,
+    agent_version: Annotated[str | None, _option("To filter and compare by.", "LABEL")] = None,
     isolation: Annotated[
         Isolation | None, _option("A process for each trial, or for many.", None, "fresh")
     ] = None,

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,3 +75,26 @@ class Run:
 def run_bench(bench, *args, out="out", env=None):
     done = plurai("run", bench, "--out", out, *args, env=env)
     return Run(Path(out).resolve(), done.returncode, done.stdout + done.stderr)
+
+
+# The command as it runs where children cannot be forked.
+SPAWNING_PLURAI = [
+    sys.executable,
+    "-c",
+    "from plurai_observability.runner.children import pool; pool.CAN_FORK = False;"
+    "from plurai_observability.cli import main; main()",
+]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.02)
+    return found
+
+
+def is_running(pid):
+    """A zombie has ended, whether or not anything has reaped it."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
