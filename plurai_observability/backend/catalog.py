@@ -15,7 +15,10 @@ from plurai_observability.records.trials import DatasetItem
 from plurai_observability.records.values import to_json
 
 T = TypeVar("T")
-_INPUT_KEYS = ("user", "inputs", "resume_seed", "agent_context", "world", "inject", "now")
+_INPUT_KEYS = (
+    *("user", "inputs", "resume_seed", "agent_context"),
+    *("world", "inject", "mock_answers", "now"),
+)
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
@@ -71,6 +74,9 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
                 catalog.pipelines.append(scenario["id"])
             for tool in _named_tools(scenario, evals):
                 catalog.tools.setdefault(tool, scenario["id"])
+            for answer in scenario.get("mock_answers", ()):
+                if answer["tool"] not in catalog.answered:
+                    catalog.answered.append(answer["tool"])
             runs_code = runs_code or any("python" in spec for spec in evals)
             if owner.attachments:
                 files |= {typed: owner.attachments[typed].sha256 for typed in _files(scenario)}

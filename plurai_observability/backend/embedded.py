@@ -46,6 +46,7 @@ class EmbeddedBackend:
             world=scenario.get("world", {}),
             has_shared_world=bool(owner.world),
             inject=[_injection(fault) for fault in scenario.get("inject", ())],
+            mock_answers=[dict(answer) for answer in scenario.get("mock_answers", ())],
             now=with_offset(scenario["now"]) if "now" in scenario else None,
             resume_seed=[dict(message) for message in scenario.get("resume_seed", ())] or None,
             inputs=scenario.get("inputs"),

@@ -2,27 +2,14 @@
 
 import base64
 import hashlib
-import mimetypes
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from plurai_observability.bench import limits
 from plurai_observability.bench.files import read_bytes
 from plurai_observability.bench.mistakes import FileMistake
+from plurai_observability.records.content_types import content_type
 from plurai_observability.records.scenarios import UserFile
-
-_OFFICE = "application/vnd.openxmlformats-officedocument"
-# Missing from the table of some Python that we support.
-_MORE_TYPES = {
-    ".docx": f"{_OFFICE}.wordprocessingml.document",
-    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
-    ".pptx": f"{_OFFICE}.presentationml.presentation",
-    ".md": "text/markdown",
-    ".webp": "image/webp",
-    ".yaml": "application/yaml",
-    ".yml": "application/yaml",
-}
 
 
 @dataclass(frozen=True)
@@ -42,16 +29,10 @@ class Attachment:
             raise FileMistake("it changed after the bench was loaded. Start again.")
         return UserFile(
             name=self.path.name,
-            content_type=_types().get(self.path.suffix.lower(), "application/octet-stream"),
+            content_type=content_type(self.path),
             data=base64.b64encode(data).decode(),
         )
 
 
 def _read(path: Path) -> bytes:
     return read_bytes(path, limits.ATTACHMENT_BYTES, "Hand over a smaller one.")
-
-
-@cache
-def _types() -> dict[str, str]:
-    """Python's own table rather than the system's, so that every machine sends the same."""
-    return mimetypes.MimeTypes().types_map[True] | _MORE_TYPES

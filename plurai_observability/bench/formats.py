@@ -94,6 +94,16 @@ class Inject(TypedDict, total=False):
     when: Literal["before", "after"]
 
 
+@_closed
+class MockAnswer(TypedDict, total=False):
+    """A recorded result, or error, for a mocked tool that has no handler."""
+
+    tool: Required[Name]
+    args: dict[str, Any]
+    result: Any
+    error: str
+
+
 @with_config(ConfigDict(extra="allow", strict=True))
 class SeedMessage(TypedDict, total=False):
     """An OpenAI chat message. Providers add keys of their own, which are kept."""
@@ -115,6 +125,7 @@ class Scenario(TypedDict, total=False):
     agent_context: dict[str, Any]
     world: dict[str, Row | None]
     inject: list[Inject]
+    mock_answers: list[MockAnswer]
     now: str
     resume_seed: list[SeedMessage]
     evals: list[Eval]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Self
+from typing import Any, Self
 
 from plurai_observability.bridge.cleaning import SMALLEST_CUT, Cleaner
 from plurai_observability.bridge.deadlines import backoff, call_by, seconds_until
@@ -23,7 +23,7 @@ from plurai_observability.bridge.replay import StoredStart
 from plurai_observability.bridge.results import numbered, view_of
 from plurai_observability.bridge.shipment import Shipment
 from plurai_observability.bridge.traces import Experiment, Trace
-from plurai_observability.records.errors import missing_extra
+from plurai_observability.records.errors import UsageError, missing_extra
 from plurai_observability.records.events import Event, event_from_json
 from plurai_observability.records.metrics import RollupMetric, rollup
 from plurai_observability.records.redaction import Redactor
@@ -146,6 +146,14 @@ class BaseSink(SinkHooks[Config]):
         except SendError as error:
             return self._explain(error)
         return None
+
+    def read_trace(self, trace_id: str, timeout: float = 60.0) -> list[dict[str, Any]]:
+        """The platform's own records of a trace. Raises ValueError when it cannot be read."""
+        try:
+            return call_by(time.monotonic() + timeout, partial(self.fetch_trace, trace_id))
+        except SendError as error:
+            reason = self._explain(error)
+            raise UsageError(f"{self.name}: trace {trace_id!r} cannot be read: {reason}") from None
 
     def close(self, timeout: float = 30.0) -> None:
         deadline = time.monotonic() + timeout

@@ -18,7 +18,8 @@ from plurai_observability.records.errors import UsageError
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import stable_id
 from plurai_observability.records.values import describe
-from plurai_observability.store.ledger import Ledger, take_lock
+from plurai_observability.store.ledger import LOCK_FILE, Ledger
+from plurai_observability.store.locks import take_lock
 from plurai_observability.store.reader import RunStore
 
 POLL_SECONDS = 0.5
@@ -112,7 +113,7 @@ class Delivery:
         failures = 0
         while self._time_left():
             try:
-                lock = take_lock(self._folder)
+                lock = take_lock(self._folder / LOCK_FILE)
                 if lock is None:
                     self._problem = "another process is delivering this run"
                     self._sleep(min(POLL_SECONDS, 0.1))

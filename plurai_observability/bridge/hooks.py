@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from plurai_observability.bridge.config import SinkConfig
+from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.http import HttpClient
 from plurai_observability.bridge.mapping import RunContext
 from plurai_observability.bridge.traces import Experiment, Span, Trace
@@ -77,6 +78,10 @@ class SinkHooks(ABC, Generic[Config]):
         Put the ids that traces need in `experiment.state`. Returns the experiment's URL.
         """
         return None
+
+    def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
+        """Every span of any trace, as the platform's API gives it. Empty for an unknown id."""
+        raise SendError("this sink cannot read traces; export them to a file", kind="refused")
 
     def probe(self) -> None:
         """Makes a request that needs the credentials and stores nothing."""

@@ -113,6 +113,14 @@ class Checkable(Protocol):
         """What is wrong, or None when the endpoint accepts the credentials."""
 
 
+@runtime_checkable
+class TraceReader(Protocol):
+    """A sink that `plurai scenarios from-traces --trace-id` can read through."""
+
+    def read_trace(self, trace_id: str, timeout: float) -> list[dict[str, Any]]:
+        """The platform's own record of each span. Empty when it has no such trace."""
+
+
 class NoOpSink:
     """The sink in use when none is enabled. Every method does nothing."""
 

@@ -102,6 +102,8 @@ class _Child:
         tracing = registry.config.agent.tracing
         connection.host()
         survey = Survey(self._harness) if frame.get("survey") else None
+        self._spans = SpanCapture(export=tracing)
+        self._spans.install()
         try:
             self._hooks = Hooks(self._harness)
         finally:
@@ -111,8 +113,6 @@ class _Child:
         if not tracing:
             # Again, in case the harness loaded a .env over them.
             os.environ.update({k: v for k, v in SWITCHED_OFF.items() if os.getenv(k) != v})
-        self._spans = SpanCapture(export=tracing)
-        self._spans.install()
         self.loaded = True
         if survey is None:
             return {"pid": os.getpid()}

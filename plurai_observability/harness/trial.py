@@ -16,6 +16,7 @@ from plurai_observability.records.scenarios import Injection
 from plurai_observability.records.values import clean, describe
 from plurai_observability.world import active
 from plurai_observability.world.faults import HarnessFault
+from plurai_observability.world.recorded import RecordedAnswers
 from plurai_observability.world.registry import registry
 from plurai_observability.world.session import Session
 from plurai_observability.world.state import SeededEntities, World
@@ -42,6 +43,7 @@ class Trial:
         dropped = self._seed() if "seed_state" in self._hooks else None
         self._spans.drain()
         session.injections = [Injection(**injection) for injection in self._start["inject"]]
+        session.recorded = RecordedAnswers(self._start["mock_answers"])
         self._reporter.listening = True
         return {"resume_state_dropped": dropped}
 
@@ -55,7 +57,8 @@ class Trial:
             output = None
         else:
             returned = self._hooks.call("invoke_pipeline", frame["inputs"])
-            output, returned = _pipeline_output(returned), {"messages": [], **returned}
+            output = _pipeline_output(returned)
+            returned = {**returned, "messages": _pipeline_messages(returned)}
         ended_at = time.time()
         answer = self._answers.read(
             returned,
@@ -172,3 +175,17 @@ def _pipeline_output(returned: object) -> Any:
             f"invoke_pipeline() returned {describe(returned):.200}. Return a dict of its outputs."
         )
     return clean(returned)
+
+
+def _pipeline_messages(returned: Mapping[str, Any]) -> list[Any]:
+    """An output may be called `messages` without holding a model's."""
+    messages = returned.get("messages")
+    if isinstance(messages, list) and all(map(_has_role, messages)):
+        return messages
+    return []
+
+
+def _has_role(message: object) -> bool:
+    if isinstance(message, Mapping):
+        return "role" in message
+    return hasattr(message, "role") or hasattr(message, "response_metadata")

@@ -57,6 +57,7 @@ class ScenarioSetup:
     """Applied over the set's shared world."""
     has_shared_world: bool = False
     inject: list[Injection] = field(default_factory=list)
+    mock_answers: list[dict[str, Any]] = field(default_factory=list)
     now: str | None = None
     """ISO 8601, with an offset."""
     resume_seed: list[Message] | None = None
@@ -87,6 +88,8 @@ class Catalog:
     """The ids of those with `inputs`."""
     tools: dict[str, str] = field(default_factory=dict)
     """Each tool that an eval or an `inject` names, with a scenario that does."""
+    answered: list[str] = field(default_factory=list)
+    """The tools that some scenario has `mock_answers` for."""
 
 
 @dataclass(kw_only=True)

@@ -210,6 +210,7 @@ class Attempt:
             "shared_world": self._shared.name if self._shared else None,
             "world": setup.world,
             "inject": setup.inject,
+            "mock_answers": setup.mock_answers,
             "now": setup.now,
             "resume_seed": setup.resume_seed,
             "mock_service_url": self._rules.mock_service_url,

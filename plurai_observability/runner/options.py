@@ -1,6 +1,5 @@
 """What a run is asked to do, and what `--resume` may change of it."""
 
-import hashlib
 import math
 import os
 import time
@@ -10,10 +9,8 @@ from typing import Any
 
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.scenarios import Selection
-from plurai_observability.records.trials import stable_id
 from plurai_observability.runner.attempt import Rules
 from plurai_observability.runner.children.pool import Isolation
-from plurai_observability.runner.stage import Stage
 from plurai_observability.store.reader import RunInfo
 
 DEFAULT_BENCH = Path("plurai_sim")
@@ -101,18 +98,6 @@ def new_run_id() -> str:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def fingerprint(stage: Stage) -> dict[str, str]:
-    """Covers the user's modules that the harness imports, the agent's among them."""
-    return {
-        "the scenarios, their worlds or their evals": stage.catalog.fingerprint,
-        "plurai.config.yaml": stable_id(stage.config),
-    } | {
-        f"the module {name}": hashlib.sha256(Path(file).read_bytes()).hexdigest()
-        for name, file in stage.harness.own_files.items()
-        if Path(file).is_file()
-    }
 
 
 def require_unchanged(earlier: RunInfo, now: dict[str, str]) -> None:

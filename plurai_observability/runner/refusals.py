@@ -39,7 +39,7 @@ def refusals(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
 
 def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Iterator[str]:
     for tool, scenario_id in catalog.tools.items():
-        if tool not in harness.tools:
+        if tool not in harness.tools and tool not in catalog.answered:
             known = f"It knows {', '.join(harness.tools)}. " if harness.tools else ""
             yield (
                 f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "

@@ -16,15 +16,9 @@ from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
 from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.errors import UsageError
 from plurai_observability.runner.children.pool import Isolation
-from plurai_observability.runner.options import (
-    DEFAULT_BENCH,
-    RunOptions,
-    fingerprint,
-    new_run_id,
-    require_unchanged,
-)
+from plurai_observability.runner.options import RunOptions, new_run_id, require_unchanged
+from plurai_observability.runner.players import Player, open_player
 from plurai_observability.runner.scheduling import Scheduler, allow_descriptors
-from plurai_observability.runner.stage import Stage, find_harness, open_backend, open_stage
 from plurai_observability.runner.watching import Watcher
 from plurai_observability.store.database import holds_run
 from plurai_observability.store.locks import claim_folder
@@ -161,36 +155,25 @@ class Run:
             self._options = self._options.continuing(store.info)
 
     async def _play(self) -> None:
-        options, settings = self._options, self._settings
-        harness = find_harness(options.path or DEFAULT_BENCH)
-        async with (
-            open_backend(harness.parent, settings) as backend,
-            open_stage(
-                harness,
-                backend,
-                options.selection(),
-                settings,
-                on_note=self._watcher.note,
-                isolation=options.settled("isolation"),
-            ) as stage,
-        ):
-            concurrency = min(options.settled("concurrency"), len(stage.catalog.items))
+        options = self._options
+        async with open_player(options, self._settings, self._watcher.note) as player:
+            concurrency = min(options.settled("concurrency"), len(player.items))
             allow_descriptors(concurrency * options.settled("trials"))
-            store = self._store = self._open_store(harness, stage)
-            writer = RunWriter(store, stage.redactor)
-            scheduler = Scheduler(stage, store.info, options.rules(), writer, self._watcher)
+            store = self._store = self._open_store(player)
+            writer = RunWriter(store, player.redactor)
+            scheduler = Scheduler(player, store.info, writer, self._watcher)
             self._start_delivery(store.folder)
             self._watcher.run_started(
                 store.folder, store.planned_trials(), scheduler.already_finished
             )
             await scheduler.play(concurrency)
 
-    def _open_store(self, harness: Path, stage: Stage) -> RunStore:
+    def _open_store(self, player: Player) -> RunStore:
         options = self._options
         run_id = new_run_id()
         folder = options.out or RUNS_FOLDER / run_id
         if self._earlier:
-            require_unchanged(self._earlier, fingerprint(stage))
+            require_unchanged(self._earlier, player.fingerprint())
         self._resources.enter_context(claim_folder(folder, new=self._earlier is None))
         if self._earlier is None:
             info = RunInfo(
@@ -198,11 +181,11 @@ class Run:
                 started_at=time.time(),
                 trials=options.settled("trials"),
                 agent_version=options.agent_version,
-                harness=str(harness.resolve()),
-                fingerprint=fingerprint(stage),
+                harness=str(player.source),
+                fingerprint=player.fingerprint(),
                 options=options.given(),
             )
-            create_run(folder, info, stage.catalog.items, stage.redactor)
+            create_run(folder, info, player.items, player.redactor)
         return self._resources.enter_context(RunStore(folder))
 
     def _start_delivery(self, folder: Path) -> None:

@@ -8,8 +8,7 @@ from functools import partial
 
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import DatasetItem, TrialStart
-from plurai_observability.runner.attempt import Attempt, Rules
-from plurai_observability.runner.stage import Stage
+from plurai_observability.runner.players import Player
 from plurai_observability.runner.watching import Watcher
 from plurai_observability.store.reader import RunInfo
 from plurai_observability.store.writer import RunWriter
@@ -21,12 +20,9 @@ _SPARE_DESCRIPTORS = 64
 
 
 class Scheduler:
-    def __init__(
-        self, stage: Stage, info: RunInfo, rules: Rules, writer: RunWriter, watcher: Watcher
-    ) -> None:
-        self._stage = stage
+    def __init__(self, player: Player, info: RunInfo, writer: RunWriter, watcher: Watcher) -> None:
+        self._player = player
         self._info = info
-        self._rules = rules
         self._writer = writer
         self._watcher = watcher
         self._earlier = writer.attempts_made()
@@ -34,7 +30,7 @@ class Scheduler:
 
     async def play(self, concurrency: int) -> None:
         """What has finished is committed, however this ends."""
-        items = self._stage.catalog.items
+        items = self._player.items
         remaining = iter(items)
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -81,9 +77,8 @@ class Scheduler:
             agent_version=self._info.agent_version,
         )
         stored = self._writer.prepare_run(start)
-        attempt = Attempt(self._stage, start, self._rules, partial(self._writer.record, stored))
-        result = await attempt.play()
-        stored.log = attempt.printed
+        outcome = await self._player.play(start, partial(self._writer.record, stored))
+        result, stored.log = outcome.result, outcome.printed
         self._writer.finish_run(stored, result)
         if result.superseded:
             await self._play_trial(item, trial, number + 1)

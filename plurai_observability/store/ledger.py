@@ -5,7 +5,6 @@ import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from plurai_observability.records.values import to_json
@@ -30,23 +29,6 @@ class DatasetState:
     urls: dict[str, str] = field(default_factory=dict)
     complete_for: int | None = None
     """How many trials had been delivered at the last final sync."""
-
-
-def take_lock(folder: Path) -> sqlite3.Connection | None:
-    """None while another holds it. Closing the connection frees it, as does any death.
-
-    SQLite's file locks work on every system, and between threads as well as processes.
-    """
-    connection = sqlite3.connect(folder / LOCK_FILE, timeout=0, isolation_level=None)
-    try:
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        connection.close()
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            return None
-        raise
-    return connection
 
 
 class Ledger:

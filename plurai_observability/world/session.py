@@ -18,6 +18,7 @@ from plurai_observability.world.faults import (
     fault_from,
 )
 from plurai_observability.world.handlers import ToolCall, WrongArguments
+from plurai_observability.world.recorded import RecordedAnswers
 from plurai_observability.world.registry import Registry
 from plurai_observability.world.responses import MockToolError, Response, failure, success
 from plurai_observability.world.state import Row, WorldWriteError
@@ -55,6 +56,7 @@ class Session:
     agent_context: dict[str, Any] = field(default_factory=dict)
     now: str | None = None
     injections: Sequence[Injection] = ()
+    recorded: RecordedAnswers = field(default_factory=RecordedAnswers)
     listener: Listener = field(default_factory=Listener)
     turn: int = 1
     events: list[ToolEvent] = field(default_factory=list)
@@ -160,7 +162,7 @@ class Session:
             return failure(call.mistake)
         handler = self.registry.handlers.get(call.tool)
         if handler is None:
-            return self._without_handler(call)
+            return self.recorded.answer(call) or self._without_handler(call)
         try:
             value = await wait.value(handler.function(**handler.bind(call)))
             return success(handler.checked(value))

@@ -11,7 +11,7 @@ from plurai.testing import MemorySink, SinkConformance
 from plurai_observability.bridge import DatasetSync, Receipt, SendError
 from plurai_observability.bridge.delivery import Delivery
 from plurai_observability.bridge.direct import send_trial
-from plurai_observability.store.ledger import take_lock
+from plurai_observability.store.locks import take_lock
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 from plurai_observability.testing.samples import add_trials, sample_trial, write_run
@@ -122,8 +122,8 @@ def test_each_destination_has_its_own_ledger(folder, sink):
 
 
 def test_nothing_is_sent_while_another_holds_the_lock(folder, sink):
-    with closing(take_lock(folder)):
-        assert take_lock(folder) is None
+    with closing(take_lock(folder / "delivery.lock")):
+        assert take_lock(folder / "delivery.lock") is None
         assert Delivery(folder, sink).finish(0.1).pending == 1
     assert not sink.trials
 

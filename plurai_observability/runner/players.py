@@ -1,0 +1,44 @@
+"""What the scheduler plays trials with, whatever describes them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from plurai_observability.records.events import Event
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.trials import DatasetItem, TrialResult, TrialStart
+
+if TYPE_CHECKING:
+    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.runner.options import RunOptions
+
+
+@dataclass
+class Outcome:
+    result: TrialResult
+    """When it is `superseded`, the scheduler plays the next attempt."""
+    printed: str = ""
+
+
+class Player(Protocol):
+    source: Path
+    """The file that `--resume` opens again."""
+    items: Sequence[DatasetItem]
+    redactor: Redactor
+
+    def fingerprint(self) -> dict[str, str]:
+        """A digest of each part that must not change before `--resume`, by its description."""
+
+    async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> Outcome:
+        """Calls may overlap. What it raises stops the run, and leaves the trial unplayed."""
+
+
+def open_player(
+    options: "RunOptions", settings: "Settings", on_note: Callable[[str], None]
+) -> AbstractAsyncContextManager[Player]:
+    """Entering it raises UsageError for what cannot be played as selected."""
+    from plurai_observability.runner.bench_player import open_bench_player
+
+    return open_bench_player(options, settings, on_note)
