@@ -1,16 +1,20 @@
 """All settings, from the environment and then `./.env`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
 from plurai_observability.bridge.config import SettingsGroup, SinkConfig, Source
 from plurai_observability.bridge.registry import config_class_of, installed_sinks
 from plurai_observability.bridge.variables import Variables
 from plurai_observability.records.errors import UsageError
+
+if TYPE_CHECKING:
+    from plurai_observability.models.endpoint import Endpoint
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
 _FALSE = ("0", "false", "f", "no", "n", "off")
@@ -23,6 +27,39 @@ class ModelSettings(SettingsGroup):
     """`provider/model`."""
     base_url: str | None = None
     api_key: SecretStr | None = None
+    timeout: float = Field(120.0, gt=0, allow_inf_nan=False)
+    concurrency: int = Field(8, gt=0)
+    price: tuple[float, float] | None = None
+    """US dollars per million input and output tokens."""
+
+    def endpoint(self) -> "Endpoint":
+        """Raises `UsageError` when no model is set."""
+        from plurai_observability.models.endpoint import Endpoint
+
+        if self.model is None:
+            raise UsageError(
+                f"{self.variable('model')} is not set. Set it in the environment or in .env, "
+                "as provider/model, such as openai/gpt-4o-mini."
+            )
+        ours = [source.variable.partition("__") for source in self.sources().values()]
+        prefixes = {prefix for prefix, separator, _ in ours if separator}
+        return Endpoint(
+            model=self.model,
+            base_url=self.base_url,
+            api_key=self.api_key.get_secret_value() if self.api_key else None,
+            timeout=self.timeout,
+            concurrency=self.concurrency,
+            price=self.price,
+            prefix=prefixes.pop() if len(prefixes) == 1 else self.prefix,
+        )
+
+    @classmethod
+    def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:
+        """A vendor's key is never sent to a server that only our own setting names."""
+        provider = _provider(variables.get(cls.variable("model")))
+        if not provider or cls.variable("base_url") in variables:
+            return {}
+        return {name: [f"{provider}_{name}".upper()] for name in ("base_url", "api_key")}
 
     @field_validator("model")
     @classmethod
@@ -31,9 +68,22 @@ class ModelSettings(SettingsGroup):
             raise ValueError("must be provider/model, such as openai/gpt-4o-mini")
         return model
 
+    @field_validator("price", mode="before")
+    @classmethod
+    def _read_two_prices(cls, price: object) -> object:
+        if not isinstance(price, str):
+            return price
+        if not (found := re.fullmatch(r"\$?(\d*\.?\d+)\s*,\s*\$?(\d*\.?\d+)", price)):
+            raise ValueError(
+                "must be US dollars per million input and output tokens, such as 0.15,0.60"
+            )
+        return found.groups()
+
 
 class SimulatorSettings(ModelSettings):
     prefix: ClassVar[str] = "SIMULATOR"
+    audit: bool = False
+    """Have the judge's model check the simulated user's part in each failed trial."""
 
 
 class JudgeSettings(ModelSettings):
@@ -41,11 +91,24 @@ class JudgeSettings(ModelSettings):
 
     @classmethod
     def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:
-        """The simulator's settings, unless that would hand its key to another provider."""
-        models = [variables.get(group.variable("model")) for group in (cls, SimulatorSettings)]
-        if len({model.partition("/")[0] for model in models if model}) > 1:
-            return {}
-        return {name: [SimulatorSettings.variable(name)] for name in cls.model_fields}
+        """The simulator's settings, unless that would hand its key to another provider or host."""
+        model, base_url = (variables.get(cls.variable(name)) for name in ("model", "base_url"))
+        its_model, its_url = (
+            variables.get(SimulatorSettings.variable(name)) for name in ("model", "base_url")
+        )
+        if model and _provider(model) != _provider(its_model):
+            return super().vendor_variables(variables)
+        shared = set(cls.model_fields)
+        if base_url and base_url.rstrip("/") != (its_url or "").rstrip("/"):
+            shared = {"model"}
+        if model and model != its_model:
+            shared.discard("price")
+        vendors = SimulatorSettings.vendor_variables(variables)
+        return {name: [SimulatorSettings.variable(name), *vendors.get(name, ())] for name in shared}
+
+
+def _provider(model: str | None) -> str:
+    return (model or "").partition("/")[0].lower()
 
 
 class BackendSettings(SettingsGroup):

@@ -1,0 +1,68 @@
+"""Finds and checks the JSON in a model's text."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from plurai_observability.records.values import clean
+
+T = TypeVar("T")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+_decoder = json.JSONDecoder(strict=False)
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_SHOWN_PROBLEMS = 5
+
+
+def schema_of(shape: type) -> dict[str, Any]:
+    return _adapter(shape).json_schema()
+
+
+def is_closed(schema: Any) -> bool:
+    """Whether a provider can enforce it: some would force a free-form value to be empty."""
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf", "$ref", "enum"}:
+        return False
+    if schema.get("type") == "object" and "properties" not in schema:
+        return False
+    parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    parts += [*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else [])]
+    return all(map(is_closed, parts))
+
+
+def read_answer(text: str, shape: type[T]) -> T:
+    """Raises ValueError, worded for the model, unless the text holds one answer of that shape."""
+    answers: list[T] = []
+    problem = "it holds no complete JSON object"
+    for found in _objects(text.rpartition("</think>")[2]):
+        try:
+            answer = _adapter(shape).validate_python(clean(found))
+        except ValidationError as error:
+            problem = "; ".join(
+                f"{'.'.join(map(str, each['loc'])) or 'the object'}: {each['msg']}"
+                for each in error.errors()[:_SHOWN_PROBLEMS]
+            )
+            continue
+        if answer not in answers:
+            answers.append(answer)
+    if len(answers) > 1:
+        # One of them may be quoted from the conversation, so picking is not safe.
+        raise ValueError("it holds several different answers")
+    if not answers:
+        raise ValueError(problem)
+    return answers[0]
+
+
+def _objects(text: str) -> Iterator[Any]:
+    """The outermost objects, among prose and code fences. A broken one ends the search, so that
+    a part of it is never taken for the whole.
+    """
+    position = 0
+    while start := _OBJECT_START.search(text, position):
+        try:
+            found, position = _decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            return
+        yield found
