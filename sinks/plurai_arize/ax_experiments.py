@@ -1,0 +1,165 @@
+"""Datasets and experiments on Arize AX, which takes no ids of ours and drops no repeats."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from plurai_arize.ax_api import AxApi
+from plurai_arize.openinference import outcome
+from plurai_arize.uploads import Row, upload
+from plurai_observability.bridge import (
+    Experiment,
+    Item,
+    SendError,
+    Trace,
+    stable_id,
+    to_text,
+)
+
+_ITEM_KEY = "plurai_id"
+_TRACE_COLUMN = "result.trace.id"
+_LONGEST_NAME = 255
+
+
+class AxExperiments:
+    def __init__(self, api: AxApi, space_id: str, project: str) -> None:
+        self._api, self._space_id, self._project = api, space_id, project
+
+    def sync(self, experiment: Experiment) -> str:
+        """Returns the dataset's id. An experiment cannot be empty, so its first runs make it."""
+        examples = [_example(item) for item in experiment.items]
+        fingerprint = stable_id(examples)
+        dataset_id = self._dataset_id(experiment.dataset)
+        state = experiment.state
+        # Once is enough: a later run may have edited these scenarios since.
+        if dataset_id and (state.get("dataset"), state.get("synced")) == (dataset_id, fingerprint):
+            return dataset_id
+        stored = self._examples(dataset_id) if dataset_id else {}
+        edited = [
+            example | {"id": old["id"]}
+            for example in examples
+            if (old := stored.get(example[_ITEM_KEY]))
+            and any(old.get(column) != value for column, value in example.items())
+        ]
+        upload(edited, partial(self._edit, dataset_id, experiment.run_id))
+        new = [example for example in examples if example[_ITEM_KEY] not in stored]
+        upload(new, partial(self._add_examples, experiment.dataset))
+
+        dataset_id = dataset_id or self._dataset_id(experiment.dataset)
+        stored = self._examples(dataset_id) if dataset_id else {}
+        if not dataset_id or any(item.id not in stored for item in experiment.items):
+            raise SendError("AX does not show the new examples yet", retry_after=2)
+        state.update(
+            dataset=dataset_id,
+            synced=fingerprint,
+            name=_allowed_name(f"{experiment.name} in {self._project}"),
+            examples={item.id: stored[item.id]["id"] for item in experiment.items},
+        )
+        return dataset_id
+
+    def add_runs(self, traces: Sequence[Trace]) -> None:
+        runs: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for trace in traces:
+            if (state := trace.experiment) and trace.item:
+                run = _run(trace, state["examples"][trace.item.id])
+                runs[state["dataset"], state["name"]].append(run)
+        for (dataset_id, name), rows in runs.items():
+            experiment_id = self._api.id_of("experiments", name, dataset_id=dataset_id)
+            if not experiment_id:
+                body = {"name": name, "dataset_id": dataset_id, "experiment_runs": rows}
+                self._create("experiments", body)
+                continue
+            path = f"experiments/{experiment_id}/runs"
+            if any(trace.maybe_scored for trace in traces):
+                stored = self._api.rows(path, "experiment_runs", limit=500)
+                linked = {run.get(_TRACE_COLUMN) for run in stored}
+                rows = [row for row in rows if row[_TRACE_COLUMN] not in linked]
+            if rows:
+                self._api.call("POST", path, {"experiment_runs": rows})
+
+    def _dataset_id(self, name: str) -> str | None:
+        return self._api.id_of("datasets", name, space_id=self._space_id)
+
+    def _examples(self, dataset_id: str) -> dict[str, Row]:
+        stored = self._api.rows(f"datasets/{dataset_id}/examples", "examples", limit=500)
+        return {example[_ITEM_KEY]: example for example in stored if example.get(_ITEM_KEY)}
+
+    def _edit(self, dataset_id: str | None, run_id: str, examples: Sequence[Row]) -> None:
+        # In a new version, so that earlier experiments keep the scenarios that they played.
+        version = f"run {run_id} {stable_id(examples)[:8]}"
+        body = {"examples": examples, "new_version": version}
+        self._api.call("PATCH", f"datasets/{dataset_id}/examples", body)
+
+    def _add_examples(self, dataset: str, examples: Sequence[Row]) -> None:
+        if dataset_id := self._dataset_id(dataset):
+            self._api.call("POST", f"datasets/{dataset_id}/examples", {"examples": examples})
+        else:
+            body = {"name": dataset, "space_id": self._space_id, "examples": examples}
+            self._create("datasets", body)
+
+    def _create(self, collection: str, body: Row) -> None:
+        try:
+            self._api.call("POST", collection, body)
+        except SendError as error:
+            if error.kind != "duplicate":
+                raise
+            # It was made after the look-up, so the next try finds it.
+            raise SendError(str(error), retry_after=1) from error
+
+
+def eval_names(trace: Trace) -> dict[str, str]:
+    """Each score's name in the letters, digits, spaces and underscores that AX allows."""
+    names = {score.name: re.sub(r"[^A-Za-z0-9_ ]", "_", score.name) for score in trace.scores}
+    # The suffix keeps `a-b` apart from `a.b`, and is the same in every trial.
+    return {
+        name: name if name == allowed else f"{allowed}_{stable_id(name)[:4]}"
+        for name, allowed in names.items()
+    }
+
+
+def eval_columns(trace: Trace) -> Row:
+    names = eval_names(trace)
+    return {
+        f"eval.{names[score.name]}.{part}": value
+        for score in trace.scores
+        for part, value in (
+            ("score", score.value),
+            ("label", score.label),
+            ("explanation", score.comment or None),
+        )
+        if value is not None
+    }
+
+
+def _example(item: Item) -> Row:
+    """Every column is text, which comes back as it went."""
+    return {
+        _ITEM_KEY: item.id,
+        "scenario_id": item.scenario_id,
+        "input": to_text(item.input),
+        "expected": to_text(item.expected),
+        "tags": to_text(item.tags),
+    }
+
+
+def _run(trace: Trace, example_id: str) -> Row:
+    output = outcome(trace.root)
+    run = {
+        "example_id": example_id,
+        "output": trace.status if output is None else to_text(output),
+        _TRACE_COLUMN: trace.id,
+        "result.trace.timestamp": trace.root.start_us // 1000,
+        "latency": (trace.root.end_us - trace.root.start_us) / 1000,
+        "trial": trace.trial,
+        "status": trace.status,
+        "agent_version": trace.agent_version,
+    }
+    return {column: v for column, v in run.items() if v is not None} | eval_columns(trace)
+
+
+def _allowed_name(name: str) -> str:
+    allowed = re.sub(r'["\\]', "_", name)
+    if allowed == name and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{allowed[: _LONGEST_NAME - 9]} {stable_id(name)[:8]}"

@@ -1,0 +1,213 @@
+"""Phoenix: spans over OTLP, and everything else through its own client."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import httpx
+from phoenix.client import Client
+from phoenix.client.exceptions import PhoenixException
+
+from plurai_arize.config import ArizeSinkConfig
+from plurai_arize.openinference import attributes, outcome
+from plurai_arize.uploads import upload
+from plurai_observability.bridge import (
+    Experiment,
+    Item,
+    OtlpSpan,
+    Score,
+    SendError,
+    Span,
+    Trace,
+    request_timeout,
+    send_otlp,
+    stable_id,
+)
+
+if TYPE_CHECKING:
+    from plurai_observability.bridge import HttpClient
+
+_EXPERIMENT_KEY = "plurai_id"
+
+
+class Phoenix:
+    def __init__(self, config: ArizeSinkConfig, http: "HttpClient") -> None:
+        self._url, self._project, self._otlp = config.endpoint, config.project, http
+        key = config.api_key and config.api_key.get_secret_value()
+        self._headers = {"authorization": f"Bearer {key}"} if key else {}
+        # With a connection of ours, the client reads neither the environment nor .env.phoenix.
+        self._http = httpx.Client(
+            base_url=self._url,
+            headers=self._headers,
+            event_hooks={"request": [_set_timeout], "response": [_require_an_answer]},
+        )
+        self._client = Client(http_client=self._http)
+
+    def send_spans(self, spans: Sequence[Span]) -> None:
+        send_otlp(
+            self._otlp,
+            f"{self._url}/v1/traces",
+            (OtlpSpan(span, attributes(span)) for span in spans),
+            resource={"openinference.project.name": self._project},
+            headers=self._headers,
+        )
+
+    def stored_span_ids(self, traces: Sequence[Trace]) -> list[str]:
+        return [span["context"]["span_id"] for span in self._spans([each.id for each in traces])]
+
+    def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
+        return self._spans([trace_id])
+
+    def send_scores(self, traces: Sequence[Trace]) -> None:
+        for trace in traces:
+            if trace.scores:
+                self._annotate(trace)
+            if trace.experiment and trace.item:
+                example_id = trace.experiment["examples"][trace.item.id]
+                self._evaluate(trace, self._log_run(trace, trace.experiment["id"], example_id))
+
+    def trace_url(self, trace: Trace) -> str:
+        return f"{self._url}/redirects/traces/{trace.id}"
+
+    def sync_experiment(self, experiment: Experiment) -> str:
+        """Never trusts `state`: Phoenix's ids are row numbers, which a new database uses again."""
+        item_ids = sorted(item.id for item in experiment.items)
+        # An experiment's examples and repetitions are fixed, and so is the trace of each run.
+        key = stable_id(experiment.name, self._project, item_ids, experiment.trials)
+        with _refusing_old_servers():
+            others = self._experiments(experiment.dataset)
+            found = next((e for e in others if e["metadata"].get(_EXPERIMENT_KEY) == key), None)
+            found = found or self._create(experiment, key, {other["name"] for other in others})
+            dataset = self._client.datasets.get_dataset(
+                dataset={"id": found["dataset_id"]}, version_id=found["dataset_version_id"]
+            )
+        rows = {example["id"]: example["node_id"] for example in dataset.examples}
+        experiment.state.update(id=found["id"], examples={each: rows[each] for each in item_ids})
+        return f"{self._url}/datasets/{found['dataset_id']}/compare?experimentId={found['id']}"
+
+    def probe(self) -> None:
+        self._project_id()
+        self.send_spans([])
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _spans(self, trace_ids: list[str]) -> list[dict[str, Any]]:
+        # By id, because a project's name may hold characters that Phoenix's routes cannot.
+        if not (project_id := self._project_id()):
+            return []
+        with _refusing_old_servers():
+            spans = self._client.spans.get_spans(
+                project_identifier=project_id, trace_ids=trace_ids, limit=sys.maxsize
+            )
+        return [dict(span) for span in spans]
+
+    def _project_id(self) -> str | None:
+        projects = self._client.projects.list(name_contains=self._project)
+        return next((each["id"] for each in projects if each["name"] == self._project), None)
+
+    def _annotate(self, trace: Trace) -> None:
+        annotations: list[Any] = [
+            {
+                "span_id": trace.root.id,
+                # Phoenix keeps that name for people's notes.
+                "name": "note (eval)" if score.name == "note" else score.name,
+                "annotator_kind": "CODE",
+                "result": _result(score),
+            }
+            for score in trace.scores
+        ]
+        try:
+            self._client.spans.log_span_annotations(span_annotations=annotations, sync=True)
+        except SendError as error:
+            if error.status != 404:
+                raise
+            # It was read back, so it has been deleted since, or the database is a new one.
+            self.send_spans(trace.spans)
+            reason = "Phoenix no longer has the trace, so it was sent again"
+            raise SendError(reason, "not_ready", retry_after=2) from error
+
+    def _log_run(self, trace: Trace, experiment_id: str, example_id: str) -> str:
+        root = trace.root
+        try:
+            return self._client.experiments.log_run(
+                experiment_id=experiment_id,
+                dataset_example_id=example_id,
+                repetition_number=trace.trial,
+                trace_id=trace.id,
+                output=outcome(root),
+                error=root.error and f"{trace.status}: {root.error}",
+                start_time=root.started_at,
+                end_time=root.ended_at,
+            )["id"]
+        except SendError as error:
+            if error.kind != "duplicate":
+                raise
+        # The client has no call for this alone. Without a limit, one page holds every run.
+        runs = self._http.get(f"v1/experiments/{experiment_id}/runs").json()["data"]
+        ids = {(run["dataset_example_id"], run["repetition_number"]): run["id"] for run in runs}
+        return str(ids[example_id, trace.trial])
+
+    def _evaluate(self, trace: Trace, run_id: str) -> None:
+        for score in trace.scores:
+            self._client.experiments.log_evaluation(
+                experiment_run_id=run_id,
+                name=score.name,
+                start_time=trace.root.ended_at,
+                **_result(score),
+            )
+
+    def _experiments(self, dataset: str) -> list[Any]:
+        named = self._http.get("v1/datasets", params={"name": dataset}).json()["data"]
+        return self._client.experiments.list(dataset_id=named[0]["id"]) if named else []
+
+    def _create(self, experiment: Experiment, key: str, taken: set[str]) -> Any:
+        dataset_ids = []
+
+        def add(examples: Sequence[dict[str, Any]]) -> None:
+            # A bare name could be mistaken for an id.
+            named = {"name": experiment.dataset}
+            added = self._client.datasets.add_examples_to_dataset(dataset=named, examples=examples)
+            dataset_ids.append(added.id)
+
+        upload([_example(item) for item in experiment.items], add)
+        names = (experiment.name, *(f"{experiment.name} ({n + 2})" for n in range(len(taken))))
+        return self._client.experiments.create(
+            dataset_id=dataset_ids[0],
+            experiment_name=next(name for name in names if name not in taken),
+            experiment_description=experiment.metadata.get("agent_version"),
+            experiment_metadata=experiment.metadata
+            | {"project": self._project, _EXPERIMENT_KEY: key},
+            repetitions=experiment.trials,
+        )
+
+
+def _example(item: Item) -> dict[str, Any]:
+    return {"id": item.id, "input": item.input, "output": item.expected, "metadata": item.metadata}
+
+
+def _result(score: Score) -> dict[str, Any]:
+    result = {"score": score.value, "label": score.label, "explanation": score.comment or None}
+    return {name: value for name, value in result.items() if value is not None}
+
+
+@contextmanager
+def _refusing_old_servers() -> Iterator[None]:
+    try:
+        yield
+    except PhoenixException as error:
+        raise SendError(f"{error} This sink needs Phoenix 15 or later", "refused") from error
+
+
+def _set_timeout(request: httpx.Request) -> None:
+    """Several of the client's methods take no timeout, and others make many requests with one."""
+    request.extensions["timeout"] = httpx.Timeout(request_timeout()).as_dict()
+
+
+def _require_an_answer(response: httpx.Response) -> None:
+    response.read()
+    if not response.is_success:
+        raise SendError.from_status(response.status_code, response.text, response.headers)
+    if "html" in response.headers.get("content-type", ""):
+        raise SendError.from_status(response.status_code, "a web page, not Phoenix's API")

@@ -1,0 +1,69 @@
+"""One sink for two products, which share span attributes and nothing else."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from plurai_arize.config import ArizeSinkConfig
+from plurai_observability.bridge import BaseSink, Experiment, RunContext, Span, Trace
+
+if TYPE_CHECKING:
+    from plurai_arize.ax import Ax
+    from plurai_arize.phoenix import Phoenix
+
+
+class ArizeRunContext(RunContext):
+    """A trial that `ArizeSink` is recording."""
+
+
+class ArizeSink(BaseSink[ArizeSinkConfig]):
+    """Sends to Arize AX when the config has a `space_id`, and to Phoenix otherwise."""
+
+    config_class = ArizeSinkConfig
+    context_class = ArizeRunContext
+    requires = ("opentelemetry.proto", "phoenix.client")
+
+    def __init__(self, config: ArizeSinkConfig | None = None) -> None:
+        super().__init__(config)
+        if self.config.space_id:
+            # AX does not say that it drops repeats, so a resend waits until it has had ample time.
+            self.read_back, self.settle_seconds = "in_doubt", 120.0
+        else:
+            # Phoenix acknowledges spans while they are only in its memory.
+            self.read_back, self.traces_per_score_call = "always", 1
+
+    def send_spans(self, spans: Sequence[Span]) -> None:
+        self._platform.send_spans(spans)
+
+    def stored_span_ids(self, traces: Sequence[Trace]) -> list[str]:
+        return self._platform.stored_span_ids(traces)
+
+    def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
+        return self._platform.fetch_trace(trace_id)
+
+    def send_scores(self, traces: Sequence[Trace]) -> None:
+        self._platform.send_scores(traces)
+
+    def trace_url(self, trace: Trace) -> str | None:
+        return self._platform.trace_url(trace)
+
+    def sync_experiment(self, experiment: Experiment) -> str | None:
+        return self._platform.sync_experiment(experiment)
+
+    def probe(self) -> None:
+        self._platform.probe()
+
+    def release(self) -> None:
+        if platform := vars(self).pop("_platform", None):
+            platform.close()
+
+    @cached_property
+    def _platform(self) -> "Ax | Phoenix":
+        """Made at the first request, since Phoenix's client takes half a second to import."""
+        if self.config.space_id:
+            from plurai_arize.ax import Ax
+
+            return Ax(self.config, self.http)
+        from plurai_arize.phoenix import Phoenix
+
+        return Phoenix(self.config, self.http)
