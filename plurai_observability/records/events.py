@@ -64,6 +64,13 @@ class ToolEvent:
     """The scenario's `inject` changed this call."""
     refusal: dict[str, Any] | None = None
     world_changes: dict[str, Any] = field(default_factory=dict)
+    app: str | None = None
+    """Set for a step of an episode, and only then. `action` is the App's own name for `tool`."""
+    action: str | None = None
+    reward: float | None = None
+    """The sum of a step's `rewards`. None when one of them could not be computed."""
+    rewards: dict[str, float | None] = field(default_factory=dict)
+    """By Verifier."""
     started_at: float = 0.0
     ended_at: float = 0.0
 

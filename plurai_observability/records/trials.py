@@ -92,6 +92,10 @@ class TrialResult:
     """Our own model calls (simulator, judge, tools), which never count as the agent's."""
     superseded: bool = False
     """A redrive replaced this attempt: it is kept and traced, and counts in no score."""
+    stop_reason: str | None = None
+    """Why an episode ended. A bench's trial has neither this nor a receipt."""
+    receipt: dict[str, Any] | None = None
+    """The Harness, its Runtime, and the capabilities that were declared, granted and denied."""
 
     @property
     def scored(self) -> bool:

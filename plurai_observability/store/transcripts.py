@@ -15,6 +15,7 @@ TRACEBACK = "traceback.txt"
 
 _TURN_ALWAYS = frozenset({"index", "user", "reply", "agent_state", "model_calls"})
 _TOOL_ALWAYS = frozenset({"tool", "args", "call_id", "result", "status"})
+_STEP_ALWAYS = _TOOL_ALWAYS | {"reward"}
 _RESULT_ALWAYS = frozenset({"status", "verdicts", "world_changes"})
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars)
 
@@ -25,7 +26,8 @@ def transcript(trial: FinishedTrial) -> dict[str, Any]:
     turns, faults = [], []
     for event in trial.events:
         if isinstance(event, ToolEvent):
-            calls[event.turn].append(_fields(event, _TOOL_ALWAYS))
+            always = _TOOL_ALWAYS if event.app is None else _STEP_ALWAYS
+            calls[event.turn].append(_fields(event, always))
         elif isinstance(event, TurnEvent):
             turns.append(_fields(event, _TURN_ALWAYS) | {"tool_calls": calls[event.index]})
         else:
