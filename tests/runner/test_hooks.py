@@ -96,8 +96,9 @@ def test_interrupts_silence_and_the_defined_keys_reach_the_transcript():
         def invoke_agent(payload):
             if "interrupt_choice" not in payload:
                 return {"messages": [], "interrupt": {"prompt": "Sure?", "choices": ["Yes", "No"]}}
+            choice = payload["interrupt_choice"]
             return {
-                "messages": [{"role": "assistant", "content": payload["interrupt_choice"] + " (c)"}],
+                "messages": [{"role": "assistant", "content": f"{choice} (c)"}],
                 "tool_trail": [
                     {"tool": "t", "args": {}, "call_id": status, "result": 1, "status": status}
                     | ({"refusal": {"by": "harness", "reason": "no"}} if status == "denied" else {})

@@ -88,7 +88,7 @@ class Child(asyncio.Protocol):
     async def close(self) -> None:
         """An idle child gets a moment for its clean-ups. Then its whole process group is killed."""
         patience = _EXIT_SECONDS if self.idle else 0
-        if self._transport:
+        if self._transport and not self._transport.is_closing():
             self._transport.abort()
         timer = self._loop.call_later(patience, self._kill)
         try:
