@@ -10,6 +10,7 @@ __all__ = [
     "Event",
     "Experiment",
     "FaultEvent",
+    "HttpClient",
     "Item",
     "ModelCall",
     "ObservabilitySink",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.config import SinkConfig
     from plurai_observability.bridge.deadlines import request_timeout
     from plurai_observability.bridge.errors import SendError, swallowable_error_types
+    from plurai_observability.bridge.http import HttpClient
     from plurai_observability.bridge.mapping import RunContext
     from plurai_observability.bridge.otlp import OtlpSpan, send_otlp
     from plurai_observability.bridge.protocol import (
@@ -67,6 +69,7 @@ if not TYPE_CHECKING:
             "plurai_observability.bridge.config": ["SinkConfig"],
             "plurai_observability.bridge.deadlines": ["request_timeout"],
             "plurai_observability.bridge.errors": ["SendError", "swallowable_error_types"],
+            "plurai_observability.bridge.http": ["HttpClient"],
             "plurai_observability.bridge.mapping": ["RunContext"],
             "plurai_observability.bridge.otlp": ["OtlpSpan", "send_otlp"],
             "plurai_observability.bridge.protocol": [

@@ -11,6 +11,7 @@ from plurai_observability.bridge.protocol import Outcome, Receipt
 from plurai_observability.bridge.replay import StoredStart
 from plurai_observability.records.metrics import rollup
 from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.records.values import to_json
 
 _Key = tuple[str, str]
 """A trace id and its salt."""
@@ -22,7 +23,7 @@ class Outbox:
         self._parcels: dict[_Key, Parcel] = {}
         self._delivered: dict[_Key, dict[str, Any] | None] = {}
         """The last state of each trial that no run folder keeps."""
-        self._linked: set[tuple[str, str]] = set()
+        self._linked: set[tuple[str, str, str]] = set()
         self._quiet_until = 0.0
 
     def add(self, parcel: Parcel) -> None:
@@ -94,12 +95,15 @@ class Outbox:
         """Queues what it takes for a trial, sent or not, to join the experiment of `run_id`."""
         start = trial.start
         key = (start.trace_id, run_id if linking == "by_copy" else "")
+        # A sync with more trials may have made a new experiment, which this one must join too.
+        experiment = "" if linking == "by_copy" else to_json(experiments.get(start.set_id))
+        joined = (start.trace_id, run_id, experiment)
         with self._lock:
             waiting, delivered = self._parcels.get(key), key in self._delivered
-            done = (start.trace_id, run_id) in self._linked or linking == "with_spans"
+            done = joined in self._linked or linking == "with_spans"
             if trial.result.superseded or (done and (waiting or delivered)):
                 return
-            self._linked.add((start.trace_id, run_id))
+            self._linked.add(joined)
             start = replace(
                 start,
                 experiment=experiments.get(start.set_id),

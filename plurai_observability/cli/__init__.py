@@ -16,11 +16,7 @@ from plurai_observability.records.version import __version__
 from plurai_observability.reports.text import printable
 
 # Each is the function of that name in the module of that name.
-_COMMANDS = (
-    "run",
-    "sync",
-    "serve",
-)
+_COMMANDS = ("init", "check", "run", "report", "compare", "sync", "doctor", "serve")
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from plurai_observability.harness import connection
 from plurai_observability.harness.channel import Channel, Frame
 from plurai_observability.harness.failures import raised
 from plurai_observability.harness.hooks import Hooks, search_roots
+from plurai_observability.harness.mocking.stale import stale_references
 from plurai_observability.harness.preload import Survey
 from plurai_observability.harness.spans import SpanCapture
 from plurai_observability.harness.trial import Trial
@@ -116,6 +117,7 @@ class _Child:
         self.loaded = True
         if survey is None:
             return {"pid": os.getpid()}
+        own_files = survey.own_files()
         return {
             "pid": os.getpid(),
             "hooks": self._hooks.argument_counts,
@@ -123,7 +125,8 @@ class _Child:
             "mocks": sorted(registry.handlers),
             "routed": registry.routed,
             "unreached": sorted(registry.unreached),
-            "own_files": survey.own_files(),
+            "stale": stale_references(own_files, self._harness.stem),
+            "own_files": own_files,
             "preload": survey.plan(registry.config.preload),
         }
 

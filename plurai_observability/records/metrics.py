@@ -52,7 +52,14 @@ def rollup(events: Sequence[Event], result: TrialResult) -> list[RollupMetric]:
 
 
 def agent_seconds(events: Sequence[Event]) -> float:
-    return round(sum(e.ended_at - e.started_at for e in events if isinstance(e, TurnEvent)), 6)
+    """The turns' time, less the time in which a model of ours was playing a tool."""
+    seconds = sum(e.ended_at - e.started_at for e in events if isinstance(e, TurnEvent))
+    counted_until = 0.0
+    for call in events:
+        if isinstance(call, ToolEvent) and call.mode == "model" and call.ended_at > counted_until:
+            seconds -= call.ended_at - max(call.started_at, counted_until)
+            counted_until = call.ended_at
+    return round(max(seconds, 0.0), 6)
 
 
 def agent_tokens(events: Sequence[Event]) -> int | None:

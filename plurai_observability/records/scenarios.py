@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from plurai_observability.records.events import Event, FaultEvent, Message, ModelCall
-from plurai_observability.records.trials import DatasetItem, Verdict
+from plurai_observability.records.trials import DatasetItem, TrialResult, Verdict
 
 Rows = dict[str, dict[str, Any]]
 """Entity id to its fields."""
 Changes = dict[str, dict[str, Any] | None]
 """Entity id to some or all of its fields; None deletes it."""
 Shape = Literal["dialog", "pipeline"]
+CacheMode = Literal["record", "replay", "off"]
 
 
 @dataclass(kw_only=True)
@@ -66,6 +67,18 @@ class ScenarioSetup:
 
 
 @dataclass(kw_only=True)
+class ModelUse:
+    """What a run will ask of the backend's models, so that it can be refused at the start."""
+
+    cache: CacheMode = "off"
+    priced: bool = False
+    """The run has a limit on its cost."""
+    tools: list[str] = field(default_factory=list)
+    """Those that a model plays."""
+    scoring_only: bool = False
+
+
+@dataclass(kw_only=True)
 class Selection:
     """Which scenarios to play. An empty field narrows nothing."""
 
@@ -73,6 +86,7 @@ class Selection:
     scenario_ids: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     eval_set_id: str | None = None
+    models: ModelUse = field(default_factory=ModelUse)
 
 
 @dataclass(kw_only=True)
@@ -98,6 +112,7 @@ class TrialKey:
     scenario_id: str
     trial: int = 1
     eval_set_id: str | None = None
+    cache: CacheMode = "off"
 
 
 @dataclass(kw_only=True)
@@ -108,6 +123,10 @@ class Exchange:
     user: str
     reply: str
     interrupt: dict[str, Any] | None = None
+    files: list[str] = field(default_factory=list)
+    """The names of those that the user handed over."""
+    choice: Any = None
+    """The user's answer to the interrupt before."""
 
 
 @dataclass(kw_only=True)
@@ -123,17 +142,44 @@ class UserMove:
 
 
 @dataclass(kw_only=True)
+class ToolRequest:
+    """A call for a model to answer, with as much of the world as it is shown."""
+
+    tool: str
+    args: dict[str, Any]
+    descriptor: dict[str, Any]
+    rows: Rows
+    rows_left_out: int = 0
+    repeat: int = 1
+    """Counts identical requests within a trial, which the cache keeps apart."""
+
+
+@dataclass(kw_only=True)
+class ToolPlay:
+    """A model's answer to a call: a result or the tool's own error, unless there is a `fault`."""
+
+    result: Any = None
+    error: str | None = None
+    writes: Changes = field(default_factory=dict)
+    fault: FaultEvent | None = None
+    model_calls: list[ModelCall] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
 class Played:
     """A conversation that ran to its end."""
 
     events: list[Event]
     written: Changes | None
     """The whole final row of each entity that was written; None when the world is unknown."""
+    earlier: TrialResult | None = None
+    """Set, in place of `written`, for a stored trial. Its values may have been redacted."""
 
 
 @dataclass(kw_only=True)
 class Scoring:
     verdicts: list[Verdict]
+    world_digest: str | None = None
     world_changes: dict[str, Any] = field(default_factory=dict)
     faults: list[FaultEvent] = field(default_factory=list)
     """Failures found while scoring, none of them the agent's."""

@@ -83,6 +83,8 @@ class TrialResult:
     ended_at: float
     verdicts: list[Verdict] = field(default_factory=list)
     world_changes: dict[str, Any] = field(default_factory=dict)
+    world_digest: str | None = None
+    """Of the world that `world_changes` start from. None when the final world is unknown."""
     reason: str = ""
     """Why the trial did not pass: its deciding fault or check, in a line."""
     ended_early_cause: str | None = None

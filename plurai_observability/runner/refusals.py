@@ -50,6 +50,12 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
             f"apply_mocks could not reach {tool!r}, so the real tool may run. Pass the module "
             "that defines it under that name, or wrap it with mock_wrap where it is built."
         )
+    for tool, holder in harness.stale.items():
+        yield (
+            f"apply_mocks could not reach {tool!r} in {holder}, which still holds the real "
+            "function, so the real tool may run. Call apply_mocks before importing the agent, "
+            "or wrap that reference with mock_wrap."
+        )
     if (owner := config.world_state.owner) != "mock" and "world_snapshot" not in harness.hooks:
         yield (
             f"The config declares world_state.owner: {owner}, and there is no world_snapshot(), "

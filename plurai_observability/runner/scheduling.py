@@ -4,9 +4,9 @@ import asyncio
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 
 from plurai_observability.records.errors import UsageError
+from plurai_observability.records.events import Event
 from plurai_observability.records.trials import DatasetItem, TrialStart
 from plurai_observability.runner.players import Player
 from plurai_observability.runner.watching import Watcher
@@ -52,7 +52,7 @@ class Scheduler:
             self._writer.commit()
 
     async def _work(self, remaining: Iterator[DatasetItem]) -> None:
-        for item in remaining:
+        while item := await self._watcher.next_scenario(remaining):
             attempts = {
                 trial: made + 1
                 for trial in range(1, self._info.trials + 1)
@@ -77,9 +77,14 @@ class Scheduler:
             agent_version=self._info.agent_version,
         )
         stored = self._writer.prepare_run(start)
-        outcome = await self._player.play(start, partial(self._writer.record, stored))
+
+        def record(event: Event) -> None:
+            self._writer.record(stored, event)
+            self._watcher.event_recorded(start, stored.events[-1])
+
+        outcome = await self._player.play(start, record)
         result, stored.log = outcome.result, outcome.printed
-        self._writer.finish_run(stored, result)
+        self._watcher.attempt_ended(self._writer.finish_run(stored, result))
         if result.superseded:
             await self._play_trial(item, trial, number + 1)
         else:

@@ -30,9 +30,10 @@ _SHOWN_LOG_CHARACTERS = 2000
 
 
 class HarnessRefused(UsageError):
-    """`fault` is set when the harness could not even be imported."""
+    """`fault` is set when the harness could not even be imported, and `harness` otherwise."""
 
     fault: FaultEvent | None = None
+    harness: HarnessInfo | None = None
 
 
 @dataclass
@@ -121,7 +122,9 @@ async def open_stage(
         catalog = await backend.catalog(selection)
         info = await _survey(pool, harness, redactor)
         if reasons := list(refusals.refusals(info, config, catalog)):
-            raise HarnessRefused("\n".join(f"{harness}: {reason}" for reason in reasons))
+            refusal = HarnessRefused("\n".join(f"{harness}: {reason}" for reason in reasons))
+            refusal.harness = info
+            raise refusal
         for warning in refusals.warnings(info, config, catalog):
             on_note(warning)
         yield Stage(

@@ -95,3 +95,16 @@ class RunStore:
             [event_from_json(json.loads(event)) for (event,) in events],
             TrialResult.from_json(json.loads(result)),
         )
+
+    def replaced_attempts(self) -> dict[tuple[str, int], list[int]]:
+        """The ids of the attempts that a redrive replaced, by scenario id and trial."""
+        query = "SELECT scenario_id, trial, id FROM trials WHERE superseded ORDER BY attempt"
+        replaced: dict[tuple[str, int], list[int]] = {}
+        for scenario_id, trial, trial_id in self.connection.execute(query):
+            replaced.setdefault((scenario_id, trial), []).append(trial_id)
+        return replaced
+
+    def log(self, trial_id: int) -> str:
+        """What the trial's process printed."""
+        query = "SELECT log FROM trials WHERE id = ?"
+        return self.connection.execute(query, (trial_id,)).fetchone()[0] or ""

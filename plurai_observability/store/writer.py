@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from plurai_observability.records.events import Event
-from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.redaction import REDACTED, Redactor
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
 from plurai_observability.records.values import to_json
@@ -30,6 +29,16 @@ def create_run(
                 for item, name in zip(items, names, strict=True)
             ),
         )
+
+
+def forget_unplayed_scenarios(store: RunStore) -> None:
+    """Narrows a run to the scenarios that it began, when other runs have played the rest."""
+    with store.connection as connection:
+        connection.execute(
+            "DELETE FROM scenarios WHERE scenario_id NOT IN (SELECT scenario_id FROM trials)"
+        )
+        store.info.options["scenario_id"] = [item.scenario_id for item in store.items()]
+        connection.execute("UPDATE run SET info = ?", (to_json(store.info),))
 
 
 @dataclass
@@ -85,10 +94,8 @@ class RunWriter:
         context.events.append(self._redactor.copy(event) if REDACTED in stored else event)
         self._events.append((context.id, stored))
 
-    def finish_run(
-        self, context: OpenTrial, result: TrialResult, metrics: Sequence[RollupMetric] = ()
-    ) -> None:
-        """Metrics are not stored: they derive from the events and the result."""
+    def finish_run(self, context: OpenTrial, result: TrialResult) -> FinishedTrial:
+        """Returns the trial as it is stored."""
         self._last_finished += 1
         stored = self._redactor.json(result)
         if REDACTED in stored:
@@ -97,7 +104,9 @@ class RunWriter:
         self._ends.append(
             (self._last_finished, result.status, result.superseded, stored, log, context.id)
         )
-        self._files.append((FinishedTrial(context.start, context.events, result), log))
+        finished = FinishedTrial(context.start, context.events, result)
+        self._files.append((finished, log))
+        return finished
 
     def commit(self) -> None:
         if not (self._starts or self._events or self._ends):
@@ -129,6 +138,4 @@ class RunWriter:
         for row in list(self._store.rows()):
             path = self._store.folder / row.folder / TRANSCRIPT
             if not (path.exists() and path.read_bytes().endswith(b"\n}\n")):
-                query = "SELECT log FROM trials WHERE id = ?"
-                (log,) = self._store.connection.execute(query, (row.id,)).fetchone()
-                write_trial_files(path.parent, self._store.trial(row.id), log)
+                write_trial_files(path.parent, self._store.trial(row.id), self._store.log(row.id))

@@ -16,6 +16,8 @@ class Registry:
     """The mode of each tool that was given to `mock_wrap`, `apply_mocks` or `MockToolNode`."""
     unreached: set[str] = field(default_factory=set)
     """Names that `apply_mocks` was given and did not find."""
+    replaced: dict[str, object] = field(default_factory=dict)
+    """The real function of each tool that `apply_mocks` replaced on its module."""
 
     def default_mode(self, tool: str) -> ToolMode:
         """The mode of a tool for which the harness's code gives none."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar, cast, get_args
 
 from plurai_observability.harness.mocking.langchain_tools import is_langchain_tool, route_in_place
-from plurai_observability.harness.mocking.routes import Failure, Route
+from plurai_observability.harness.mocking.routes import Failure, Route, unwrapped
 from plurai_observability.world.config import ToolMode
 from plurai_observability.world.registry import registry
 
@@ -46,6 +46,7 @@ def apply_mocks(module: object, mock_config: Mapping[str, str]) -> list[str]:
             route_in_place(tool, chosen)
         elif callable(tool):
             setattr(module, name, Route(tool=name, mode=chosen).wrap(tool))
+            registry.replaced[name] = unwrapped(tool)
         else:
             registry.unreached.add(name)
             continue

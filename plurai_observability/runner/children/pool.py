@@ -42,6 +42,7 @@ class HarnessInfo:
     mocks: list[str]
     routed: dict[str, str]
     unreached: list[str]
+    stale: dict[str, str]
     own_files: dict[str, str]
 
 
