@@ -30,7 +30,10 @@ _TURN_DETAILS = (
     "input_context",
     "appended_output",
 )
-_RESULT_DETAILS = ("reason", "world_changes", "resume_seed", "resume_state_dropped")
+_RESULT_DETAILS = (
+    *("reason", "world_changes", "resume_seed", "resume_state_dropped"),
+    *("stop_reason", "receipt"),
+)
 # OTLP counts nanoseconds in 63 bits.
 _LAST_SECOND = 2**63 // 10**9
 
@@ -138,7 +141,7 @@ class TreeBuilder:
         span.metadata = {"tool_status": event.status, "mode": event.mode}
         if event.injected:
             span.metadata["injected"] = True
-        span.metadata |= self._details(event, ("refusal", "world_changes"))
+        span.metadata |= self._details(event, ("refusal", "world_changes", "app", "reward"))
         if event.failed:
             self._fail(
                 span, event.result, "tool_error" if event.status == "error" else event.status

@@ -15,8 +15,11 @@ from plurai_observability.records.errors import UsageError
 from plurai_observability.records.version import __version__
 from plurai_observability.reports.text import printable
 
-# Each is the function of that name in the module of that name.
-_COMMANDS = ("init", "check", "run", "report", "compare", "sync", "doctor", "serve")
+# Each is the function, or the group, of that name in the module of that name.
+_COMMANDS = (
+    *("init", "check", "run", "report", "compare", "scenarios"),
+    *("sync", "doctor", "serve"),
+)
 
 
 def main() -> None:
@@ -24,7 +27,11 @@ def main() -> None:
     app.callback()(_plurai)
     asked = [name for name in _COMMANDS if [name] == sys.argv[1:2]]
     for name in asked or _COMMANDS:
-        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+        command = getattr(import_module(f"{__name__}.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     _execute(app)
 
 

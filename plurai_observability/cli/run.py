@@ -13,10 +13,16 @@ from plurai_observability.bridge.settings import Settings
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import ProgressWatcher, show
 from plurai_observability.records.trials import AGENT_FAILURES
-from plurai_observability.reports.terminal import delivered_whole, delivery_lines, result_lines
-from plurai_observability.reports.text import printable
+from plurai_observability.reports.terminal import (
+    Line,
+    delivered_whole,
+    delivery_lines,
+    result_lines,
+)
+from plurai_observability.reports.text import one_line, printable
 from plurai_observability.runner.children.pool import Isolation
 from plurai_observability.runner.options import RunOptions
+from plurai_observability.runner.players import SeveralRuns
 from plurai_observability.runner.run import Run, RunOutcome
 from plurai_observability.store.reader import RunStore
 
@@ -29,7 +35,11 @@ def _option(help: str, metavar: str | None = None, default: object = False) -> A
 
 def run(
     path: Annotated[
-        Path | None, Argument(help="The bench folder.  [default: plurai_sim]", show_default=False)
+        Path | None,
+        Argument(
+            help="A bench folder, or a file that defines a Benchmark.  [default: plurai_sim]",
+            show_default=False,
+        ),
     ] = None,
     out: Annotated[Path | None, _option("The run folder.", "DIR", "a new one under runs/")] = None,
     scenario_set_id: Annotated[str | None, _option("Play this set only.", "ID")] = None,
@@ -45,6 +55,7 @@ def run(
     scenario_time_budget: Annotated[
         float | None, _option("For all of a trial's turns.", "SECONDS")
     ] = None,
+    agent: Annotated[str | None, _option("Play this Agent of a Benchmark only.", "NAME")] = None,
     agent_version: Annotated[str | None, _option("To filter and compare by.", "LABEL")] = None,
     isolation: Annotated[
         Isolation | None, _option("A process for each trial, or for many.", None, "fresh")
@@ -72,11 +83,25 @@ def run(
         max_turns=max_turns,
         turn_timeout=turn_timeout,
         scenario_time_budget=scenario_time_budget,
+        agent=agent,
         agent_version=agent_version,
         isolation=isolation,
         resume=resume,
         delivery_timeout=delivery_timeout,
     )
+    try:
+        code = _play(options, require_delivery)
+    except SeveralRuns as several:
+        codes: list[Exit] = []
+        for each in several.runs:
+            if Exit.INTERRUPTED not in codes:
+                show([Line(f"Agent {one_line(each.agent or '', 100)}", "bold")])
+                codes.append(_play(each, require_delivery))
+        code = min(codes, key=list(Exit).index)
+    raise typer.Exit(code)
+
+
+def _play(options: RunOptions, require_delivery: bool) -> Exit:
     outcome = Run(options, Settings(), ProgressWatcher()).execute()
     if outcome.stopped_by:
         print(f"Error: {printable(outcome.stopped_by)}", file=sys.stderr)
@@ -84,7 +109,7 @@ def run(
         show(result_lines(store, outcome.summary))
     if outcome.delivery:
         show(delivery_lines(outcome.delivery, outcome.summary))
-    raise typer.Exit(_exit_code(outcome, require_delivery))
+    return _exit_code(outcome, require_delivery)
 
 
 def run_with_module_path() -> Callable[..., None]:

@@ -59,8 +59,9 @@ def prepare(argument: str) -> Path:
 
 
 def serve(channel: Channel, harness: Path) -> NoReturn:
-    child = _Child(channel, harness)
-    frame: Frame | None = channel.receive() or {"op": "load"}
+    first = channel.receive() or {"op": "load"}
+    child = _program(first.get("program"))(channel, harness)
+    frame: Frame | None = first
     pid = os.getpid()
     while frame is not None:
         try:
@@ -77,6 +78,15 @@ def serve(channel: Channel, harness: Path) -> NoReturn:
     atexit._run_exitfuncs()
     _flush()
     os._exit(0 if child.loaded else 1)
+
+
+def _program(name: str | None) -> type["_Child"]:
+    """A `load` frame may name, as `module:Class`, what answers frames in place of a harness."""
+    if name is None:
+        return _Child
+    module, _, attribute = name.partition(":")
+    program: type[_Child] = getattr(importlib.import_module(module), attribute)
+    return program
 
 
 class _Child:

@@ -14,7 +14,7 @@ _SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _MIN_SECRET_LENGTH = 16
 # Fields that identify a record or say what it is. A pattern such as \d{8} must not touch them.
 _STRUCTURE = frozenset(
-    {"kind", "status", "owner", "mode", "role", "span_id", "parent_id"}
+    {"kind", "status", "owner", "mode", "role", "span_id", "parent_id", "stop_reason"}
     | {"run_id", "set_id", "scenario_id", "thread_id", "trace_id", "world_digest"}
 )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from plurai_observability.reports.text import argument, command
 from plurai_observability.store.reader import RunInfo
 
-_SHAPES_A_TRIAL = ("eval_set_id", "max_turns", "turn_timeout", "scenario_time_budget")
+_SHAPES_A_TRIAL = ("agent", "eval_set_id", "max_turns", "turn_timeout", "scenario_time_budget")
 
 
 def rerun_command(info: RunInfo, scenario_id: str, trial: int) -> str:

@@ -19,7 +19,7 @@ _DEFAULTS = {"trials": 1, "concurrency": 4, "turn_timeout": 120.0, "isolation": 
 # These decide which trials there are and what they mean, so a resumed run keeps them.
 _FIXED = (
     *("scenario_set_id", "scenario_id", "tag", "eval_set_id"),
-    *("trials", "max_turns", "agent_version"),
+    *("trials", "max_turns", "agent", "agent_version"),
 )
 _ADJUSTABLE = ("concurrency", "turn_timeout", "scenario_time_budget", "isolation")
 
@@ -39,6 +39,7 @@ class RunOptions:
     max_turns: int | None = None
     turn_timeout: float | None = None
     scenario_time_budget: float | None = None
+    agent: str | None = None
     agent_version: str | None = None
     isolation: Isolation | None = None
     resume: bool = False

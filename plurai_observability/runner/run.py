@@ -54,6 +54,7 @@ def run_bench(
     max_turns: int | None = None,
     turn_timeout: float | None = None,
     scenario_time_budget: float | None = None,
+    agent: str | None = None,
     agent_version: str | None = None,
     isolation: Isolation | None = None,
     resume: bool = False,
@@ -78,6 +79,7 @@ def run_bench(
         max_turns=max_turns,
         turn_timeout=turn_timeout,
         scenario_time_budget=scenario_time_budget,
+        agent=agent,
         agent_version=agent_version,
         isolation=isolation,
         resume=resume,
@@ -131,6 +133,8 @@ class Run:
                 interrupted = True
             except (BackendError, UsageError, OSError, sqlite3.Error) as error:
                 if self._store is None:
+                    if isinstance(error, UsageError):
+                        raise
                     raise UsageError(self._explain(error)) from error
                 stopped_by = self._explain(error)
             finally:

@@ -141,7 +141,7 @@ async def open_stage(
 
 async def _survey(pool: ChildPool, harness: Path, redactor: Redactor) -> HarnessInfo:
     try:
-        return await pool.survey()
+        return HarnessInfo(**await pool.survey())
     except ImportFailed as failed:
         fault = redactor.copy(failed.fault)
         printed = redactor.text(failed.log)[-_SHOWN_LOG_CHARACTERS:]

@@ -46,6 +46,7 @@ class Child(asyncio.Protocol):
         self._channel_ended = False
         self._gone: ChildGone | None = None
         self._settling: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def idle(self) -> bool:
@@ -58,7 +59,7 @@ class Child(asyncio.Protocol):
         assert self._transport is not None
         answer = self._answer = self._loop.create_future()
         self._transport.write(encode(frame))
-        timer = self._loop.call_later(timeout, self._fail, TimeoutError())
+        self.allow(timeout)
         try:
             reply: Frame = await answer
         except TimeoutError:
@@ -66,9 +67,16 @@ class Child(asyncio.Protocol):
             await asyncio.wait([self._exit], timeout=_SETTLE_SECONDS)
             raise
         finally:
-            timer.cancel()
+            if self._timer:
+                self._timer.cancel()
         self._answer = None
         return reply
+
+    def allow(self, seconds: float) -> None:
+        """Gives the pending request this long from now."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(seconds, self._fail, TimeoutError())
 
     def take_log(self) -> str:
         """What the child has printed since the last call; of a flood, the start and the end."""
@@ -123,7 +131,7 @@ class Child(asyncio.Protocol):
             try:
                 for line in lines:
                     self._take(json.loads(line))
-            except (ValueError, LookupError, TypeError):
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 self._break("Something other than the child wrote to its private channel.")
         elif len(self._received) > MAX_FRAME_BYTES:
             self._break(f"A turn or tool result is over {MAX_FRAME_BYTES >> 20} MB. Return less.")

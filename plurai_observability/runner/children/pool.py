@@ -57,7 +57,9 @@ class ChildPool:
         fork: bool,
         on_secrets: Callable[[Iterable[str]], None],
         on_note: Callable[[str], None],
+        program: str | None = None,
     ) -> None:
+        self._program = program
         self._config = config
         self._reuse = isolation == "reuse"
         self._on_secrets = on_secrets
@@ -72,19 +74,19 @@ class ChildPool:
         environment["TMPDIR"] = self._scratch.name
         if not config.agent.tracing:
             environment |= SWITCHED_OFF
-        self._launch = Launch(harness, environment, self._scratch.name)
-        self._templates = [Template(self._launch)] if fork and CAN_FORK else []
+        self.launch = Launch(harness, environment, self._scratch.name)
+        self._templates = [Template(self.launch)] if fork and CAN_FORK else []
         self._plan: Frame | None = None
         self._template_ready = asyncio.Lock()
         self._idle: list[Child] = []
         self._worlds = 0
 
-    async def survey(self) -> HarnessInfo:
+    async def survey(self) -> Frame:
         """Imports the harness in a first child, which then waits for a trial."""
         child, found = await self._start(None, survey=True)
         self._idle.append(child)
         self._plan = found.pop("preload")
-        return HarnessInfo(**found)
+        return found
 
     def share_world(self, rows: Rows) -> str:
         """The name under which a `start` frame refers to these rows."""
@@ -129,15 +131,15 @@ class ChildPool:
                     "Set such variables before the run, or list fewer libraries under preload: "
                     "in plurai.config.yaml."
                 )
-                self._templates.append(Template(self._launch))
+                self._templates.append(Template(self.launch))
             elif not self._templates[-1].alive:
-                self._templates.append(Template(self._launch))
+                self._templates.append(Template(self.launch))
 
     async def _start(
         self, shared_world: str | None, *, survey: bool = False
     ) -> tuple[Child, Frame]:
         templates = self._templates
-        child = await (templates[-1].fork(shared_world) if templates else spawn(self._launch))
+        child = await (templates[-1].fork(shared_world) if templates else spawn(self.launch))
         child.listener = lambda frame: self._on_secrets(frame.get("values", ()))
         try:
             answer = await self._import(child, survey)
@@ -149,7 +151,7 @@ class ChildPool:
         return child, answer
 
     async def _import(self, child: Child, survey: bool) -> Frame:
-        request = {"op": "load", "config": self._config, "survey": survey}
+        request = {"op": "load", "config": self._config, "survey": survey, "program": self._program}
         try:
             answer = await child.request(request, IMPORT_SECONDS)
         except TimeoutError:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -20,12 +21,12 @@ class Launch:
     scratch: str
 
 
-async def spawn(launch: Launch) -> Child:
+async def spawn(launch: Launch, command: Sequence[str] = ()) -> Child:
     child = Child(launch.scratch)
     try:
         await asyncio.get_running_loop().subprocess_exec(
             lambda: _Process(child),
-            *(sys.executable, "-P", "-m", "plurai.child", launch.harness),
+            *(command or (sys.executable, "-P", "-m", "plurai.child", str(launch.harness))),
             stderr=child.log,
             env=launch.environment,
             start_new_session=True,
