@@ -1,0 +1,168 @@
+"""Finds the spans in exported files or API records, and joins them into one tree per trace."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from plurai_observability.authoring.traces import otel, platforms
+from plurai_observability.authoring.traces.spans import Record, Span, text
+from plurai_observability.records.errors import UsageError
+
+FORMATS = "LangSmith runs, Langfuse observations, Braintrust rows or OpenTelemetry spans"
+_CHILDREN = ("child_runs", "observations", "children")
+_BLANK = re.compile(r"\s*")
+_decoder = json.JSONDecoder(strict=False)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    recognises: Callable[[Record], bool]
+    key: Callable[[Record], Hashable]
+    """Equal for records that are parts or copies of one span."""
+    read: Callable[[Record], Span]
+
+
+_READERS = (
+    _Reader(
+        platforms.is_row, lambda row: text(row, "id", "span_id") or id(row), platforms.read_row
+    ),
+    _Reader(platforms.is_run, lambda run: text(run, "id", "run_id"), platforms.read_run),
+    _Reader(otel.is_span, otel.span_key, otel.read_span),
+    _Reader(
+        platforms.is_observation,
+        lambda record: (text(record, "traceId", "trace_id"), text(record, "id")),
+        platforms.read_observation,
+    ),
+    _Reader(
+        platforms.is_langfuse_trace, lambda trace: text(trace, "id"), platforms.read_langfuse_trace
+    ),
+)
+
+
+@dataclass
+class Trace:
+    id: str
+    source: str
+    """Where it was first met, for messages."""
+    root: Span
+    """Stands over the spans that have no parent, since an export may lack the real root."""
+
+    @property
+    def thread_id(self) -> str:
+        return next((span.thread_id for span in self.root.walk() if span.thread_id), "")
+
+    @property
+    def started_at(self) -> float:
+        return next((span.started_at for span in self.root.walk() if span.started_at), 0.0)
+
+
+@dataclass
+class Exports:
+    """A trace may be spread over several files, and a file may hold several traces."""
+
+    _records: dict[tuple[_Reader, Hashable], tuple[str, Record]] = field(default_factory=dict)
+
+    def add_file(self, path: Path) -> None:
+        if not sum(self.add(document, str(path)) for document in _documents(path)):
+            raise UsageError(f"{path} holds no {FORMATS}. Export whole traces, as JSON or JSONL.")
+
+    def add(self, data: Any, source: str) -> int:
+        """Takes the records in `data`, under whatever keys and lists wrap them, and counts them."""
+        count, stack = 0, [data]
+        while stack:
+            value = stack.pop()
+            if isinstance(value, list):
+                stack += reversed(value)
+            elif isinstance(value, dict):
+                if reader := next((each for each in _READERS if each.recognises(value)), None):
+                    count += 1
+                    self._merge(reader, value, source)
+                    stack += [value.get(key) for key in _CHILDREN]
+                else:
+                    stack += reversed(value.values())
+        return count
+
+    def traces(self) -> list[Trace]:
+        sources = {
+            _read(reader, record, source): source
+            for (reader, _), (source, record) in self._records.items()
+        }
+        _name_traces(list(sources))
+        members: dict[str, list[Span]] = {}
+        for span in sources:
+            members.setdefault(span.trace_id, []).append(span)
+        return [Trace(name, sources[spans[0]], _tree(spans)) for name, spans in members.items()]
+
+    def _merge(self, reader: _Reader, record: Record, source: str) -> None:
+        key = (reader, reader.key(record))
+        source, earlier = self._records.get(key, (source, {}))
+        older, newer = sorted((earlier, record), key=platforms.row_version)
+        given = {name: value for name, value in newer.items() if value not in (None, {}, "{}")}
+        self._records[key] = source, newer | older | given
+
+
+def _read(reader: _Reader, record: Record, source: str) -> Span:
+    try:
+        return reader.read(record)
+    except RecursionError:
+        raise UsageError(f"{source} has a span that is nested too deeply. Remove it.") from None
+
+
+def _name_traces(spans: list[Span]) -> None:
+    """A span without a trace id is in the trace of its furthest ancestor."""
+    by_id = {span.id: span for span in spans}
+    for span in spans:
+        top, seen = span, {span}
+        while not top.trace_id and (above := by_id.get(top.parent_id)) and above not in seen:
+            if not top.parent_id:
+                break
+            seen.add(top := above)
+        span.trace_id = top.trace_id or top.parent_id or top.id
+
+
+def _tree(spans: list[Span]) -> Span:
+    root = Span(trace_id=spans[0].trace_id, id="")
+    by_id = {span.id: span for span in spans}
+    for span in sorted(spans, key=lambda span: span.started_at):
+        parent = by_id.get(span.parent_id) or by_id.get("") or root
+        (root if parent is span else parent).children.append(span)
+    return root
+
+
+def _documents(path: Path) -> Iterator[Any]:
+    """Each JSON value in the file, be there one, one a line, or several indented ones."""
+    content = _text(path)
+    position = 0
+    while (position := _skip_blank(content, position)) < len(content):
+        try:
+            document, position = _decoder.raw_decode(content, position)
+        except json.JSONDecodeError as error:
+            raise UsageError(
+                f"{path}, line {error.lineno}: not valid JSON at column {error.colno} "
+                f"({error.msg}). Export the traces again, whole, as JSON or JSONL."
+            ) from None
+        except (ValueError, RecursionError):
+            raise UsageError(f"{path} holds a value too long or too deep to read.") from None
+        yield document
+
+
+def _skip_blank(content: str, position: int) -> int:
+    blank = _BLANK.match(content, position)
+    return blank.end() if blank else position
+
+
+def _text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Export it as JSON or JSONL.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(f"{path} cannot be read: {reason}. Name an exported file.") from None

@@ -1,0 +1,184 @@
+"""Finds the chat messages and the user's words in a span's input or output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from plurai_observability.authoring.traces.spans import Record, as_map, first
+from plurai_observability.bridge.cleaning import parsed
+from plurai_observability.records.messages import (
+    Converted,
+    UnknownMessage,
+    convert_messages,
+    role_of,
+    text_of,
+)
+from plurai_observability.records.values import clean
+
+# Where requests, responses and graph states keep their messages.
+_HOLDERS = (
+    *("messages", "contents", "message", "input", "inputs", "prompt", "output", "content"),
+    *("update", "state", "kwargs", "args"),
+)
+_ALTERNATIVES = ("generations", "choices", "candidates")
+_HISTORY = ("chat_history", "history", "message_history")
+_WORDS = (
+    *("user_message", "user_input", "message", "question", "input", "query"),
+    *("user_prompt", "prompt", "task", "text", "content"),
+)
+_REPLY = ("output", "answer", "reply", "response", "result", "message", "text", "content")
+_OTHER_ROLES = {"model": "assistant", "chatbot": "assistant", "agent": "assistant"}
+
+
+def messages_in(payload: Any, role: str) -> list[Converted]:
+    """Without system messages, which are the agent's own. `role` is for one that names none."""
+    items = list(_items(clean(parsed(payload)), role))
+    try:
+        converted = convert_messages(items)
+    except UnknownMessage:
+        converted = convert_messages(filter(_is_known, items))
+    return [each for each in converted if each.message["role"] != "system"]
+
+
+def history_in(payload: Any) -> list[Converted]:
+    """Earlier messages that are handed over beside the user's words."""
+    fields = as_map(payload)
+    return messages_in(first(as_map(fields.get("kwargs")) | fields, *_HISTORY), "user")
+
+
+def words_in(payload: Any) -> str:
+    """The text under a key that says it is the user's."""
+    fields = as_map(payload)
+    return _text_under(as_map(fields.get("kwargs")) | fields, _WORDS)
+
+
+def texts_in(payload: Any, depth: int = 3) -> Iterator[str]:
+    """Each text that a function was called with."""
+    value = parsed(payload)
+    if isinstance(value, str):
+        yield clean(value)
+    elif depth and isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item, depth - 1)
+
+
+def reply_in(payload: Any) -> str:
+    if said := [each for each in messages_in(payload, "assistant") if is_from(each, "assistant")]:
+        return text_of(said[-1].message)
+    if isinstance(payload, str) and not as_map(payload):
+        return str(clean(payload))
+    return _text_under(as_map(payload), _REPLY)
+
+
+def is_from(converted: Converted, role: str) -> bool:
+    return bool(converted.message["role"] == role)
+
+
+def said(role: str, words: str) -> Converted:
+    return Converted({"role": role, "content": words})
+
+
+def _text_under(fields: Record, keys: tuple[str, ...]) -> str:
+    return next((str(clean(fields[key])) for key in keys if isinstance(fields.get(key), str)), "")
+
+
+def _items(value: Any, role: str) -> Iterator[Any]:
+    if isinstance(value, list):
+        if role_of(value):
+            yield value
+            return
+        for item in value:
+            yield from _items(item, role)
+    elif isinstance(value, dict):
+        yield from _items_of_map(value, role)
+
+
+def _items_of_map(value: Record, role: str) -> Iterator[Any]:
+    if "role" in value or "parts" in value:
+        if not _is_tool_definition(value):
+            yield _in_known_terms(value, role)
+    elif role_of(value) or value.get("object") == "response":
+        yield value
+    elif isinstance(options := first(value, *_ALTERNATIVES), list):
+        while isinstance(options, list) and options:
+            options = options[0]
+        choice = as_map(options)
+        yield from list(_items(choice, role)) or [{"role": role, "content": choice.get("text")}]
+    elif "type" in value and "message" not in value and "messages" not in value:
+        yield value
+    elif "finish_reason" in value and not isinstance(first(value, "message", "content"), dict):
+        yield value | {"role": role}
+    else:
+        held = (list(_items(parsed(value.get(key)), role)) for key in _HOLDERS)
+        yield from next(filter(None, held), ())
+
+
+def _is_tool_definition(message: Record) -> bool:
+    """Langfuse's LangChain handler lists the model's tools as tool messages."""
+    content = message.get("content")
+    is_schema = isinstance(content, dict) and ("function" in content or "input_schema" in content)
+    return message.get("role") == "tool" and is_schema and not message.get("tool_call_id")
+
+
+def _in_known_terms(message: Record, role: str) -> Record:
+    role = str(message.get("role") or role).lower()
+    role = _OTHER_ROLES.get(role, role)
+    content = first(message, "parts", "content")
+    if isinstance(content, list):
+        blocks = [block for part in content if (block := _block(part)) is not None]
+        has_results = any(as_map(block).get("type") == "tool_result" for block in blocks)
+        # Results in blocks are read from a user's message, as Anthropic sends them.
+        role = "user" if role == "tool" and has_results else role
+        content = blocks
+    known = message | {"role": role, "content": content}
+    if "tool_calls" in message:
+        known["tool_calls"] = parsed(message["tool_calls"])
+    return known
+
+
+def _block(part: Any) -> Any:
+    """A part in GenAI's, Gemini's, Bedrock's or Vercel's terms, as an Anthropic block."""
+    if not isinstance(part, dict):
+        return part
+    kind = str(part.get("type") or "").replace("-", "_")
+    call = first(part, "toolUse", "function_call", "functionCall")
+    result = first(part, "toolResult", "function_response", "functionResponse")
+    if call or kind == "tool_call":
+        call = as_map(call) or part
+        return {
+            "type": "tool_use",
+            "id": first(call, "id", "toolUseId", "toolCallId"),
+            "name": first(call, "name", "toolName"),
+            "input": first(call, "arguments", "args", "input") or {},
+        }
+    if result or kind == "tool_call_response" or "toolCallId" in part:
+        result = as_map(result) or part
+        return {
+            "type": "tool_result",
+            "tool_use_id": first(result, "id", "toolUseId", "toolCallId"),
+            "name": first(result, "name", "toolName"),
+            "content": _result(first(result, "response", "result", "content", "output")),
+            "status": result.get("status"),
+        }
+    if part.get("thought") or "reasoningContent" in part:
+        return None
+    if kind == "text" or (not kind and part.keys() & {"text"} and len(part) < 3):
+        return {"type": "text", "text": first(part, "text", "content") or ""}
+    return part
+
+
+def _result(content: Any) -> Any:
+    """Bedrock's result is a list of one-key blocks."""
+    if isinstance(content, list) and content and all(isinstance(item, dict) for item in content):
+        if [list(item) for item in content] == [["json"]]:
+            return content[0]["json"]
+        if all(list(item) == ["text"] for item in content):
+            return [item | {"type": "text"} for item in content]
+    return content
+
+
+def _is_known(item: Any) -> bool:
+    try:
+        convert_messages([item])
+    except UnknownMessage:
+        return False
+    return True

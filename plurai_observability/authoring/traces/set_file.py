@@ -1,0 +1,133 @@
+"""Writes a new scenario set, in the format that its name asks for."""
+
+import io
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.representer import RoundTripRepresenter
+
+from plurai_observability.bench import limits
+from plurai_observability.bench.files import SUFFIXES, YAML_SUFFIXES, read_data
+from plurai_observability.bench.loading import SET_FILE
+from plurai_observability.bench.mistakes import Place
+from plurai_observability.records.errors import UsageError
+from plurai_observability.records.values import clean
+from plurai_observability.reports.text import printable
+
+# Text that no version of YAML reads as anything else.
+_PLAIN = re.compile(
+    r"(?!(null|true|false|yes|no|on|off|y|n)\Z)[a-z_]([\w ,.?!'/()-]*[\w.?!)])?", re.I
+)
+_NEVER_FOLDED = 1 << 30
+
+
+class NewSet:
+    """Refuses a bad path as it is built, before any work is spent."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if path.suffix.lower() not in SUFFIXES:
+            raise UsageError(f"--out is {path}. End the name in one of {', '.join(SUFFIXES)}.")
+        folder = path.absolute().parent
+        self.bench = folder.parent if folder.name == "scenarios" else None
+        """The bench that will read it."""
+        try:
+            if path.is_symlink() or path.exists():
+                raise self._exists()
+            others = [file for file in folder.glob("[!.~]*") if file.suffix.lower() in SUFFIXES]
+        except OSError as error:
+            raise self._unwritable(error) from None
+        others = others if self.bench else []
+        if twin := next((file for file in others if file.stem == path.stem), None):
+            raise UsageError(f"{twin} already has the set id {path.stem!r}. Give another --out.")
+        self._ids = {name for file in others for name in _ids_in(file)}
+
+    def claim_id(self, wanted: str) -> str:
+        """`wanted`, with a number if the bench or this set already has it."""
+        names = itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2)))
+        self._ids.add(name := next(name for name in names if name not in self._ids))
+        return name
+
+    def encode(self, content: dict[str, Any], comment: Sequence[str] = ()) -> bytes:
+        """Only YAML has a place for the comment, and JSON Lines only for the scenarios."""
+        content, suffix = clean(content), self.path.suffix.lower()
+        if suffix in YAML_SUFFIXES:
+            lines = printable("\n".join(comment)).splitlines()
+            text = "".join(f"# {line}\n" for line in lines) + _yaml(content)
+        elif suffix == ".json":
+            text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        else:
+            text = "".join(f"{json.dumps(s, ensure_ascii=False)}\n" for s in content["scenarios"])
+        return text.encode(errors="backslashreplace")
+
+    def write(self, content: dict[str, Any], comment: Sequence[str] = ()) -> None:
+        data = self.encode(content, comment)
+        is_yaml = self.path.suffix.lower() in YAML_SUFFIXES
+        if len(data) > (limit := limits.YAML_BYTES if is_yaml else limits.JSON_BYTES):
+            remedy = "End --out in .json" if is_yaml else "Make several smaller sets"
+            raise UsageError(
+                f"The set would have {len(data) / limits.MEGABYTE:,.1f} MB, and a bench reads "
+                f"such a file up to {limit // limits.MEGABYTE} MB. {remedy}."
+            )
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._create(data)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def _create(self, data: bytes) -> None:
+        try:
+            file = self.path.open("xb")
+        except FileExistsError:
+            raise self._exists() from None
+        try:
+            with file:
+                file.write(data)
+        except BaseException:
+            # Half a set would stop the whole bench from loading.
+            self.path.unlink()
+            raise
+
+    def _exists(self) -> UsageError:
+        return UsageError(f"{self.path} exists, and is never overwritten. Give another --out.")
+
+    def _unwritable(self, error: OSError) -> UsageError:
+        return UsageError(f"{self.path} cannot be written: {error.strerror}. Give another --out.")
+
+
+def _ids_in(file: Path) -> list[str]:
+    data = read_data(Place([], file), SET_FILE.hint, {})
+    entries = data.get("scenarios") if isinstance(data, dict) else data
+    entries = entries if isinstance(entries, list) else []
+    return [str(entry.get("id")) for entry in entries if isinstance(entry, dict)]
+
+
+class _Representer(RoundTripRepresenter):
+    def represent_text(self, text: str) -> Any:
+        style: str | None = '"'
+        if _PLAIN.fullmatch(text):
+            style = None
+        elif "\n" in text.rstrip() and text.replace("\n", "").isprintable():
+            style = "|" if text.strip() == text.removesuffix("\n") else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+    def represent_null(self, _: None) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:null", "null")
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+_Representer.add_representer(type(None), _Representer.represent_null)
+
+
+def _yaml(content: dict[str, Any]) -> str:
+    yaml, stream = YAML(), io.StringIO()
+    yaml.Representer = _Representer
+    yaml.width = _NEVER_FOLDED
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(content, stream)
+    return stream.getvalue()

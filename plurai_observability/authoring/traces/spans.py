@@ -1,0 +1,93 @@
+"""A span, whichever platform recorded it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from plurai_observability.bridge.cleaning import parsed
+
+Record = dict[str, Any]
+Kind = Literal["model", "tool", "step", "aside"]
+"""Nothing in or under an `aside`, such as a scorer or a retriever, is part of the conversation."""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "generation", "chat", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("retriever", "retrieval", "reranker", "embedding", "embeddings"), "aside"),
+    **dict.fromkeys(("evaluator", "guardrail", "score", "scorer", "prompt", "parser"), "aside"),
+}
+_THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "threadId", "sessionId")
+# In the year 5138. A larger number counts in smaller units than seconds.
+_LAST_SECOND = 1e11
+
+
+@dataclass(kw_only=True, eq=False)
+class Span:
+    trace_id: str
+    """Empty when only the span's ancestors can tell."""
+    id: str
+    parent_id: str = ""
+    name: str = ""
+    kind: Kind = "step"
+    started_at: float = 0.0
+    """0 when the record gives no time."""
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    call_id: str = ""
+    thread_id: str = ""
+    metadata: Record = field(default_factory=dict)
+    children: list["Span"] = field(default_factory=list, repr=False)
+
+    def walk(self, not_under: Kind = "aside") -> Iterator["Span"]:
+        """This span and those below it, without asides."""
+        stack = [self]
+        while stack:
+            span = stack.pop()
+            if span.kind != "aside":
+                yield span
+                if span.kind != not_under:
+                    stack += reversed(span.children)
+
+
+def kind_of(*declared: object) -> Kind:
+    """By the first of these type names that is set."""
+    return _KINDS.get(next((str(name).lower() for name in declared if name), ""), "step")
+
+
+def first(record: Mapping[str, Any], *names: str) -> Any:
+    return next((record[name] for name in names if record.get(name) not in (None, "")), None)
+
+
+def text(record: Mapping[str, Any], *names: str) -> str:
+    value = first(record, *names)
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def as_map(value: object) -> Record:
+    """Exports hold a map either as it is or as JSON text."""
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    value = parsed(value)
+    return value if isinstance(value, list) else []
+
+
+def thread_in(metadata: Record) -> str:
+    return text(metadata, *_THREAD_KEYS)
+
+
+def seconds(time: object) -> float:
+    """From ISO 8601, or from a count of seconds or of any thousandth part of them."""
+    with suppress(ValueError, OverflowError):
+        if isinstance(time, int | float) or re.fullmatch(r"[\d.]+", str(time)):
+            count = float(str(time))
+            return next((n for n in (count / 1000**k for k in range(4)) if 0 < n < _LAST_SECOND), 0)
+        moment = datetime.fromisoformat(str(time))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return 0.0
