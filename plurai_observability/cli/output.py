@@ -2,13 +2,17 @@
 
 import functools
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.trials import Status, TrialStart
+from plurai_observability.records.events import Event
+from plurai_observability.records.trials import FinishedTrial, Status, TrialStart
+from plurai_observability.reports.plain import outcome_lines, section_lines
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line, printable
+from plurai_observability.reports.timeline import Narrator
 from plurai_observability.runner.watching import Watcher
 
 if TYPE_CHECKING:
@@ -38,6 +42,8 @@ def warn(text: str) -> None:
 
 
 class ProgressWatcher(Watcher):
+    _wants_bar = True
+
     def __init__(self) -> None:
         self._bar: Progress | None = None
         self._planned = self._finished = self._not_passed = 0
@@ -49,7 +55,7 @@ class ProgressWatcher(Watcher):
         self._planned, self._finished = planned, already_finished
         earlier = f", {already_finished:,} finished earlier" * bool(already_finished)
         show([Line(f"Playing {counted(planned, 'trial')}{earlier}")])
-        if sys.stdout.isatty():
+        if self._wants_bar and sys.stdout.isatty():
             from rich import progress
 
             self._bar = progress.Progress(
@@ -83,3 +89,36 @@ class ProgressWatcher(Watcher):
     def waiting_for_delivery(self, timeout: float) -> None:
         if timeout:
             show([Line(f"Finishing the delivery, for up to {timeout:g} seconds", "dim")])
+
+
+class LiveWatcher(ProgressWatcher):
+    """Prints each turn as it ends, under a heading whenever another trial has the word."""
+
+    _wants_bar = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._narrators: dict[str, Narrator] = defaultdict(Narrator)
+        self._speaking = ""
+        self._heading = ""
+
+    def event_recorded(self, start: TrialStart, event: Event) -> None:
+        if section := self._narrators[start.trace_id].take(event):
+            self._introduce(start)
+            heading, *lines = section_lines(section)
+            show([heading] * (section.title != self._heading) + lines)
+            self._heading = section.title
+
+    def attempt_ended(self, attempt: FinishedTrial) -> None:
+        self._narrators.pop(attempt.start.trace_id, None)
+        self._introduce(attempt.start)
+        show(outcome_lines(attempt.result))
+
+    def trial_finished(self, start: TrialStart, status: Status) -> None: ...
+
+    def _introduce(self, start: TrialStart) -> None:
+        if self._speaking != start.trace_id:
+            self._speaking, self._heading = start.trace_id, ""
+            name = f"{one_line(start.scenario_id, 100)}, trial {start.trial}"
+            name += f", attempt {start.attempt}" * (start.attempt > 1)
+            show([Line(""), Line(f"== {name}", "bold")])

@@ -11,8 +11,10 @@ from typer import Argument, Option
 
 from plurai_observability.bridge.settings import Settings
 from plurai_observability.cli.exits import Exit
-from plurai_observability.cli.output import ProgressWatcher, show
-from plurai_observability.records.trials import AGENT_FAILURES
+from plurai_observability.cli.output import LiveWatcher, ProgressWatcher, show
+from plurai_observability.records.errors import UsageError
+from plurai_observability.records.trials import SCORED
+from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import (
     Line,
     delivered_whole,
@@ -25,6 +27,7 @@ from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.players import SeveralRuns
 from plurai_observability.runner.run import Run, RunOutcome
 from plurai_observability.store.reader import RunStore
+from plurai_observability.store.summary import RunSummary
 
 
 def _option(help: str, metavar: str | None = None, default: object = False) -> Any:
@@ -63,6 +66,11 @@ def run(
     resume: Annotated[
         bool, Option("--resume", help="Play the unfinished trials of the run in --out.")
     ] = False,
+    junit: Annotated[Path | None, _option("Also write the results as JUnit XML.", "FILE")] = None,
+    min_pass_rate: Annotated[
+        float | None, _option("The share of scored trials that must pass.", "0..1", 1)
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Print turns as they happen.")] = False,
     delivery_timeout: Annotated[
         float, _option("How long to wait for the platform at the end.", "SECONDS", 60)
     ] = 60.0,
@@ -89,27 +97,40 @@ def run(
         resume=resume,
         delivery_timeout=delivery_timeout,
     )
+    if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
+        raise UsageError(
+            f"--min-pass-rate is {min_pass_rate:g}. Give a share from 0 to 1, such as 0.9 for 90%."
+        )
+    if junit:
+        check_writable(junit, "--junit")
+    outcomes = []
     try:
-        code = _play(options, require_delivery)
+        outcomes.append(_play(options, live, min_pass_rate))
     except SeveralRuns as several:
-        codes: list[Exit] = []
         for each in several.runs:
-            if Exit.INTERRUPTED not in codes:
+            if not any(outcome.interrupted for outcome in outcomes):
                 show([Line(f"Agent {one_line(each.agent or '', 100)}", "bold")])
-                codes.append(_play(each, require_delivery))
-        code = min(codes, key=list(Exit).index)
-    raise typer.Exit(code)
+                outcomes.append(_play(each, live, min_pass_rate))
+    if junit:
+        from plurai_observability.reports.junit import junit_xml
+
+        write_report(junit, [junit_xml([outcome.summary for outcome in outcomes])], "--junit")
+    codes = (_exit_code(outcome, min_pass_rate, require_delivery) for outcome in outcomes)
+    raise typer.Exit(min(codes, key=list(Exit).index))
 
 
-def _play(options: RunOptions, require_delivery: bool) -> Exit:
-    outcome = Run(options, Settings(), ProgressWatcher()).execute()
+def _play(options: RunOptions, live: bool, min_pass_rate: float | None) -> RunOutcome:
+    outcome = Run(options, Settings(), LiveWatcher() if live else ProgressWatcher()).execute()
     if outcome.stopped_by:
         print(f"Error: {printable(outcome.stopped_by)}", file=sys.stderr)
     with RunStore(outcome.summary.folder) as store:
         show(result_lines(store, outcome.summary))
     if outcome.delivery:
         show(delivery_lines(outcome.delivery, outcome.summary))
-    return _exit_code(outcome, require_delivery)
+    if min_pass_rate is not None and (rate := _pass_rate(outcome.summary)) is not None:
+        standing, style = ("is below", "bold red") if rate < min_pass_rate else ("meets", "green")
+        show([Line(f"The pass rate {standing} --min-pass-rate {min_pass_rate:g}.", style)])
+    return outcome
 
 
 def run_with_module_path() -> Callable[..., None]:
@@ -127,13 +148,20 @@ def run_with_module_path() -> Callable[..., None]:
     return command
 
 
-def _exit_code(outcome: RunOutcome, require_delivery: bool) -> Exit:
+def _pass_rate(summary: RunSummary) -> float | None:
+    scored = sum(summary.counts[status] for status in SCORED)
+    return summary.counts["passed"] / scored if scored else None
+
+
+def _exit_code(outcome: RunOutcome, min_pass_rate: float | None, require_delivery: bool) -> Exit:
     summary, delivery = outcome.summary, outcome.delivery
     if outcome.interrupted:
         return Exit.INTERRUPTED
-    if any(summary.counts[status] for status in AGENT_FAILURES):
+    rate = _pass_rate(summary)
+    if rate is not None and rate < (1 if min_pass_rate is None else min_pass_rate):
         return Exit.AGENT_FAILED
-    if outcome.stopped_by or not summary.complete or summary.counts["passed"] < len(summary.trials):
+    unscored = any(trial.status not in SCORED for trial in summary.trials)
+    if outcome.stopped_by or not summary.complete or unscored:
         return Exit.UNSCORED
     if require_delivery and delivery and not delivered_whole(delivery):
         return Exit.UNDELIVERED

@@ -28,5 +28,9 @@ def resume_command(folder: Path) -> str:
     return command("plurai", "run", "--out", argument(folder), "--resume")
 
 
+def report_command(folder: Path) -> str:
+    return command("plurai", "report", argument(folder))
+
+
 def sync_command(folder: Path) -> str:
     return command("plurai", "sync", argument(folder))

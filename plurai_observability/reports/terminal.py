@@ -5,7 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import AGENT_FAILURES, SCORED, FinishedTrial
-from plurai_observability.reports.commands import rerun_command, resume_command, sync_command
+from plurai_observability.reports.commands import (
+    report_command,
+    rerun_command,
+    resume_command,
+    sync_command,
+)
 from plurai_observability.reports.text import argument, counted, one_line
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import SUMMARY, RunSummary
@@ -26,11 +31,17 @@ class Line(NamedTuple):
 
 def result_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from _failures(store, summary)
+    yield from closing_lines(store, summary)
+
+
+def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from _totals(summary)
     if not summary.complete:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
         yield Line(f"Incomplete: {left} to go. {resume_command(summary.folder)}", "yellow")
     yield Line(f"Run folder: {argument(summary.folder)}")
+    if summary.counts["passed"] < len(summary.trials):
+        yield Line(f"Read every trial: {report_command(summary.folder)}")
 
 
 def delivered_whole(report: "DeliveryReport") -> bool:

@@ -1,0 +1,133 @@
+"""Fills the templates. The overview is plain HTML; scripts draw the grid and the timelines."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from plurai_observability.records.metrics import pass_hat_k
+from plurai_observability.records.trials import SCORED
+from plurai_observability.records.values import to_json
+from plurai_observability.reports import amounts
+from plurai_observability.reports.commands import resume_command, sync_command
+from plurai_observability.reports.comparison import Comparison, rate_of
+from plurai_observability.reports.figures import RunFigures, ScenarioFigures, known_sum
+from plurai_observability.reports.page.trials import Chunks, TrialPacker
+from plurai_observability.reports.statistics import Tally, pass_rate, percentile
+from plurai_observability.reports.text import counted
+from plurai_observability.reports.timeline import shown
+from plurai_observability.store.reader import RunStore
+
+_PACKAGE = "plurai_observability.reports.page"
+_SCRIPTS = ("data.js", "timeline.js", "pane.js", "grid.js")
+_STYLES = ("page.css", "timeline.css")
+_CHARTED_K = 8
+
+
+def report_page(store: RunStore) -> Iterator[str]:
+    run, chunks = RunFigures(store), Chunks()
+    packer = TrialPacker(store, chunks)
+    rows = [
+        _row(scenario, _standing(run.tallies[name]), [packer.cells(scenario)])
+        for name, scenario in sorted(run.scenarios.items(), key=lambda pair: _rank(pair[1].tally))
+    ]
+    chances = pass_hat_k((tally.passed, tally.scored) for tally in run.tallies.values())
+    seconds = [trial.seconds for trial in run.trials if trial.row.status in SCORED]
+    return _render(
+        "report.html",
+        [run],
+        rows,
+        chunks,
+        run=run,
+        rate=pass_rate(run.tallies.values()),
+        unscored={status: count for status, count in run.counts.items() if status not in SCORED},
+        chances=_spread(list(chances.items())),
+        latency=seconds and [percentile(seconds, share) for share in (0.5, 0.95)],
+        tokens=known_sum(trial.tokens for trial in run.trials),
+        cost=known_sum(trial.cost for trial in run.trials),
+        support_cost=known_sum(trial.support_cost for trial in run.trials),
+        delivery=packer.delivery,
+        resume=resume_command(store.folder),
+        sync=sync_command(store.folder),
+    )
+
+
+def comparison_page(comparison: Comparison, old: RunStore, new: RunStore) -> Iterator[str]:
+    chunks = Chunks()
+    runs = [comparison.old, comparison.new]
+    packers = [TrialPacker(old, chunks), TrialPacker(new, chunks)]
+    rows = []
+    for change, members in comparison.groups.items():
+        for each in members:
+            before, after = (run.scenarios.get(each.scenario_id) for run in runs)
+            cells = [packers[0].cells(before), packers[1].cells(after)]
+            scenario = after or comparison.old.scenarios[each.scenario_id]
+            rows.append(_row(scenario, change, cells) | {"edited": each.edited})
+    return _render("comparison.html", runs, rows, chunks, comparison=comparison)
+
+
+def _row(scenario: ScenarioFigures, group: str, sides: list[Any]) -> dict[str, Any]:
+    item = scenario.item
+    return {
+        "id": shown(item.scenario_id),
+        "set": shown(item.set_id),
+        "tags": list(map(shown, item.tags)),
+        "group": group,
+        "sides": sides,
+    }
+
+
+def _standing(tally: Tally) -> str:
+    if tally.passed < tally.scored:
+        return "flaky" if tally.passed else "failing"
+    return "unscored" if tally.unscored else "passing" if tally.scored else "not played"
+
+
+def _rank(tally: Tally) -> tuple[int, float]:
+    order = ("failing", "flaky", "unscored", "not played", "passing")
+    return order.index(_standing(tally)), tally.rate if tally.scored else 0
+
+
+def _spread(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """As many as the chart has room for, the first and the last among them."""
+    if len(points) <= _CHARTED_K:
+        return points
+    return [points[step * (len(points) - 1) // (_CHARTED_K - 1)] for step in range(_CHARTED_K)]
+
+
+def _render(
+    template: str, runs: list[RunFigures], rows: list[dict[str, Any]], chunks: Chunks, **values: Any
+) -> Iterator[str]:
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    spellings = (amounts.percent, amounts.points, amounts.duration, amounts.dollars, amounts.whole)
+    environment.filters |= {each.__name__: each for each in (*spellings, counted, shown, rate_of)}
+    environment.filters["date"] = _date
+    script = _joined(_SCRIPTS)
+    index = to_json({"labels": [run.label for run in runs], "rows": rows})
+    return environment.get_template(template).generate(
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=_joined(_STYLES),
+        # Without "<", no text can end the element that holds it.
+        index=index.replace("<", "\\u003c"),
+        chunks=chunks.finish(),
+        **values,
+    )
+
+
+def _joined(names: tuple[str, ...]) -> str:
+    return "\n".join((files(_PACKAGE) / "assets" / name).read_text("utf-8") for name in names)
+
+
+def _date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC")

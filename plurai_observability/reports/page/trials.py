@@ -1,0 +1,160 @@
+"""The trials of a page, packed so that the browser unpacks only those that someone opens."""
+
+import base64
+import gzip
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from plurai_observability.records.events import FaultEvent
+from plurai_observability.records.trials import DatasetItem, FinishedTrial, Verdict
+from plurai_observability.records.values import to_json
+from plurai_observability.reports.amounts import dollars, duration, whole
+from plurai_observability.reports.commands import rerun_command
+from plurai_observability.reports.figures import ScenarioFigures, TrialFigures
+from plurai_observability.reports.plain import episode_facts
+from plurai_observability.reports.text import one_line
+from plurai_observability.reports.timeline import (
+    Entry,
+    WorldLog,
+    labelled,
+    model_calls,
+    shown,
+    timeline,
+)
+from plurai_observability.store.reader import RunStore
+from plurai_observability.store.summary import summarize
+
+# Large enough to compress well, and small enough to unpack between two frames.
+_CHUNK_CHARACTERS = 400_000
+_NEXT_FINDING = re.compile(r"; (?=[^\s\"]+: expected |and [\d,]+ more$)")
+_FINDING = re.compile(r"(?:([^\s\"]+): )?expected (.*)[,;] got (.*)", re.DOTALL)
+_MORE = re.compile(r"and [\d,]+ more")
+
+
+class Chunks:
+    """Lists of trials as JSON, gzipped, in base64."""
+
+    def __init__(self) -> None:
+        self._packed: list[str] = []
+        self._open: list[str] = []
+        self._size = 0
+
+    def add(self, trial: dict[str, Any]) -> tuple[int, int]:
+        """Returns the chunk's number, and the trial's place in it."""
+        place = len(self._packed), len(self._open)
+        self._open.append(to_json(trial))
+        self._size += len(self._open[-1])
+        if self._size >= _CHUNK_CHARACTERS:
+            self._pack()
+        return place
+
+    def finish(self) -> list[str]:
+        if self._open:
+            self._pack()
+        return self._packed
+
+    def _pack(self) -> None:
+        packed = gzip.compress(f"[{','.join(self._open)}]".encode(), compresslevel=6, mtime=0)
+        self._packed.append(base64.b64encode(packed).decode())
+        self._open, self._size = [], 0
+
+
+class TrialPacker:
+    """Packs one run's trials, and makes the grid's cells that lead to them."""
+
+    def __init__(self, store: RunStore, chunks: Chunks) -> None:
+        self._store = store
+        self._chunks = chunks
+        self._replaced = store.replaced_attempts()
+        summary = summarize(store)
+        self.delivery = summary.delivery
+        self._urls = {(each.scenario_id, each.trial): each.trace_url for each in summary.trials}
+
+    def cells(self, scenario: ScenarioFigures | None) -> list[dict[str, Any]] | None:
+        if scenario is None:
+            return None
+        return [
+            {
+                "trial": trial.row.trial,
+                "status": trial.row.status,
+                "reason": one_line(trial.reason, 200),
+                "unmet": [shown(name) for name, passed in trial.verdicts.items() if not passed],
+                "place": self._chunks.add(self._trial(trial, scenario.item)),
+            }
+            for trial in scenario.trials
+        ]
+
+    def _trial(self, figures: TrialFigures, item: DatasetItem) -> dict[str, Any]:
+        row = figures.row
+        key = (row.scenario_id, row.trial)
+        url = self._urls.get(key) or ""
+        measures = [duration(figures.seconds)]
+        measures += [] if figures.tokens is None else [f"{whole(figures.tokens)} tokens"]
+        measures += [] if figures.cost is None else [dollars(figures.cost)]
+        return self._attempt(row.id, item) | {
+            "measures": " · ".join(measures),
+            # A platform supplies the link, and `javascript:` would be code.
+            "url": url if url.lower().startswith(("http://", "https://")) else None,
+            "rerun": rerun_command(self._store.info, *key),
+            "replaced": [self._attempt(each, item) for each in self._replaced.get(key, ())],
+        }
+
+    def _attempt(self, trial_id: int, item: DatasetItem) -> dict[str, Any]:
+        trial = self._store.trial(trial_id)
+        result = trial.result
+        specs = {spec.get("name"): spec for spec in item.expected.get("evals", ())}
+        faults = (event for event in trial.events if isinstance(event, FaultEvent))
+        deciding = next((fault for fault in faults if fault.message == result.reason), None)
+        explained = not deciding and any(not verdict.passed for verdict in result.verdicts)
+        return {
+            "status": result.status,
+            "reason": "" if explained else shown(result.reason),
+            "owner": deciding and deciding.owner,
+            "verdicts": [_verdict(each, specs.get(each.name)) for each in result.verdicts],
+            "facts": episode_facts(result),
+            "sections": timeline(trial, item.input.get("world")),
+            "notes": list(_notes(trial, item, self._store.log(trial_id))),
+        }
+
+
+def _verdict(verdict: Verdict, spec: dict[str, Any] | None) -> dict[str, Any]:
+    check = {key: value for key, value in (spec or {}).items() if key != "name"}
+    comment = shown(verdict.comment)
+    return {
+        "name": shown(verdict.name),
+        "passed": verdict.passed,
+        "score": None if verdict.score in (None, 0, 1) else f"score {verdict.score:g}",
+        "findings": findings(comment),
+        "details": labelled({"The eval": check}),
+    }
+
+
+def findings(comment: str) -> list[str | tuple[str, ...]]:
+    """A built-in check's comment as (subject, expected, actual). Any other stays whole."""
+    found: list[str | tuple[str, ...]] = []
+    for part in _NEXT_FINDING.split(comment):
+        if (match := _FINDING.fullmatch(part)) and part.count(" got ") == 1:
+            found.append(match.groups(""))
+        elif found and _MORE.fullmatch(part):
+            found.append(part)
+        else:
+            return [comment] * bool(comment)
+    return found
+
+
+def _notes(trial: FinishedTrial, item: DatasetItem, log: str) -> Iterator[Entry]:
+    result = trial.result
+    if changes := WorldLog(item.input.get("world")).changes(result.world_changes):
+        yield Entry(kind="note", title="World at the end", changes=changes)
+    if result.support_calls:
+        roles = " and ".join(dict.fromkeys(call.role for call in result.support_calls))
+        yield model_calls(f"Calls of the {roles}, not counted as the agent's", result.support_calls)
+    if log:
+        yield Entry(kind="note", title="What the process printed", details=[("", shown(log))])
+    identity = {
+        "ended early": result.ended_early_cause,
+        "state dropped on resuming": result.resume_state_dropped,
+        "trace id": trial.start.trace_id,
+    }
+    yield Entry(kind="note", title="Scenario and ids", details=labelled(item.input | identity))
