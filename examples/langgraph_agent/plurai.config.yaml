@@ -1,0 +1,4 @@
+world_state:
+  entity_types:
+    booking:
+      fields: {city: str, status: str}

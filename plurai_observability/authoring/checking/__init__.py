@@ -1,0 +1,1 @@
+"""`plurai check`: reads a bench for known traps, then plays one scenario."""

@@ -1,0 +1,43 @@
+"""`plurai init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plurai_observability.authoring.starting import benches
+from plurai_observability.cli.output import show
+from plurai_observability.records.errors import UsageError
+from plurai_observability.reports.terminal import Line
+from plurai_observability.reports.text import argument, command
+from plurai_observability.runner.options import DEFAULT_BENCH
+
+
+def init(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The bench folder to write.")
+    ] = DEFAULT_BENCH,
+    framework: Annotated[
+        benches.Framework | None,
+        typer.Option(help="What the sample agent is built on.  [default: python]"),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="MODULE:AGENT",
+            help="Your LangGraph agent, or a function that builds it, in place of a sample.",
+        ),
+    ] = None,
+) -> None:
+    """Write a bench to start from. No file is ever overwritten."""
+    if target is None:
+        draft = benches.sample(framework or "python")
+    elif framework == "python":
+        raise UsageError("--from takes a LangGraph agent. Leave out --from or --framework.")
+    else:
+        draft = benches.around(target, folder)
+    benches.write(folder, draft)
+    show(Line(f"Wrote {argument(folder / name)}") for name in draft.files)
+    show(Line(f"Note: {note}", "yellow") for note in draft.notes)
+    show([Line(f"Next: {command('plurai', 'check', argument(folder))}", "bold")])
