@@ -22,6 +22,7 @@ from plurai_observability.harness.spans import SpanCapture
 from plurai_observability.harness.trial import Trial
 from plurai_observability.harness.vendor_tracing import SWITCHED_OFF
 from plurai_observability.records.redaction import secrets_in
+from plurai_observability.records.values import clean
 from plurai_observability.world.config import BenchConfig
 from plurai_observability.world.registry import registry
 
@@ -134,6 +135,8 @@ class _Child:
             "tools": sorted(registry.known_tools()),
             "mocks": sorted(registry.handlers),
             "routed": registry.routed,
+            "descriptors": clean(registry.descriptors),
+            "model_tools": {t: bool(registry.descriptor(t)) for t in registry.model_tools()},
             "unreached": sorted(registry.unreached),
             "stale": stale_references(own_files, self._harness.stem),
             "own_files": own_files,

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,7 +82,8 @@ async def open_backend(folder: Path, settings: "Settings") -> AsyncIterator[Back
     if not settings.backend.url:
         from plurai_observability.backend.embedded import EmbeddedBackend
 
-        yield EmbeddedBackend(folder)
+        async with aclosing(EmbeddedBackend(folder, settings)) as embedded:
+            yield embedded
         return
     from plurai_observability.backend.client import OrchestratorClient
 
@@ -120,11 +121,15 @@ async def open_stage(
     )
     try:
         catalog = await backend.catalog(selection)
-        info = await _survey(pool, harness, redactor)
+        info = await survey(pool, harness, redactor)
         if reasons := list(refusals.refusals(info, config, catalog)):
             refusal = HarnessRefused("\n".join(f"{harness}: {reason}" for reason in reasons))
             refusal.harness = info
             raise refusal
+        if info.model_tools:
+            # Known only now, because a mode in the harness's code wins over the config's.
+            models = replace(selection.models, tools=list(info.model_tools))
+            await backend.catalog(replace(selection, models=models))
         for warning in refusals.warnings(info, config, catalog):
             on_note(warning)
         yield Stage(
@@ -139,7 +144,7 @@ async def open_stage(
         await pool.close()
 
 
-async def _survey(pool: ChildPool, harness: Path, redactor: Redactor) -> HarnessInfo:
+async def survey(pool: ChildPool, harness: Path, redactor: Redactor) -> HarnessInfo:
     try:
         return HarnessInfo(**await pool.survey())
     except ImportFailed as failed:

@@ -49,7 +49,7 @@ class FailureTests:
         def sometimes(request):
             # Few requests carry spans, so they must fail more often for the test to mean much.
             early_spans = rig.platform.carries_spans(request) and len(met) < 12
-            if chance.random() < (0.5 if early_spans else 0.03):
+            if chance.random() < ((1 if len(met) < 4 else 0.5) if early_spans else 0.03):
                 met.extend(filter(rig.platform.carries_spans, [request]))
                 return chance.choice(faults)
             return None

@@ -41,6 +41,9 @@ class HarnessInfo:
     tools: list[str]
     mocks: list[str]
     routed: dict[str, str]
+    model_tools: dict[str, bool]
+    """Those that a model plays, and whether each has a descriptor."""
+    descriptors: dict[str, Frame]
     unreached: list[str]
     stale: dict[str, str]
     own_files: dict[str, str]
