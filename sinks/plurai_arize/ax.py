@@ -9,7 +9,7 @@ from urllib.parse import quote
 from plurai_arize.ax_api import AxApi
 from plurai_arize.ax_experiments import AxExperiments, eval_columns, eval_names
 from plurai_arize.config import ArizeSinkConfig
-from plurai_arize.openinference import attributes
+from plurai_arize.openinference import to_otlp
 from plurai_arize.uploads import Row
 from plurai_observability.bridge import Experiment, OtlpSpan, SendError, Span, Trace, send_otlp
 
@@ -35,7 +35,7 @@ class Ax:
         send_otlp(
             self._http,
             f"{self._config.ax_url('otlp')}/v1/traces",
-            map(_to_otlp, spans),
+            map(_with_scores, spans),
             resource={"openinference.project.name": self._config.project},
             headers={
                 "authorization": self._key,
@@ -115,13 +115,13 @@ class Ax:
         return f"{self._config.ax_url('app')}/{path}"
 
 
-def _to_otlp(span: Span) -> OtlpSpan:
-    found = attributes(span)
+def _with_scores(span: Span) -> OtlpSpan:
+    mapped = to_otlp(span)
     if span.kind == "trial":
-        found |= eval_columns(span.trace)
+        mapped.attributes = found = {**mapped.attributes, **eval_columns(span.trace)}
         if renamed := {new: old for old, new in eval_names(span.trace).items() if new != old}:
             found["metadata"] |= {"eval_names": renamed}
-    return OtlpSpan(span, found)
+    return mapped
 
 
 def _segment(identifier: str) -> str:

@@ -4,16 +4,30 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from plurai_observability.bridge import Span, to_text
+from plurai_observability.bridge import OtlpSpan, Span, to_text
 
 Attributes = dict[str, Any]
 _KINDS = {"turn": "AGENT", "model": "LLM", "tool": "TOOL"}
 # Kinds that an agent's own span may keep: none of them adds to token or tool totals.
 _OWN_KINDS = ("AGENT", "RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL", "EVALUATOR", "PROMPT")
-_SPEAKERS = {"user": "User", "assistant": "Agent"}
+# The session and experiment pages render Markdown.
+_SPEAKERS = {"user": "**User:**", "assistant": "**Agent:**"}
+_QUOTED = 50
 
 
-def attributes(span: Span) -> Attributes:
+def to_otlp(span: Span) -> OtlpSpan:
+    return OtlpSpan(span, _attributes(span), _name(span))
+
+
+def _name(span: Span) -> str:
+    """A turn's holds the start of the user's message, so that the tree tells the story."""
+    if span.kind != "turn" or not isinstance(span.input, str):
+        return span.name
+    words = " ".join(span.input[: 4 * _QUOTED].split())
+    return f"{span.name}: {words[:_QUOTED]}{'…' if len(words) > _QUOTED else ''}"
+
+
+def _attributes(span: Span) -> Attributes:
     found: Attributes = {
         "openinference.span.kind": _kind(span),
         "session.id": span.trace.thread_id,
@@ -37,7 +51,7 @@ def attributes(span: Span) -> Attributes:
 
 
 def transcript(messages: Sequence[dict[str, Any]]) -> str:
-    return "\n\n".join(f"{_SPEAKERS[each['role']]}: {each['content']}" for each in messages)
+    return "\n\n".join(f"{_SPEAKERS[each['role']]} {each['content']}" for each in messages)
 
 
 def outcome(root: Span) -> Any:

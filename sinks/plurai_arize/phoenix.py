@@ -10,12 +10,11 @@ from phoenix.client import Client
 from phoenix.client.exceptions import PhoenixException
 
 from plurai_arize.config import ArizeSinkConfig
-from plurai_arize.openinference import attributes, outcome
+from plurai_arize.openinference import outcome, to_otlp
 from plurai_arize.uploads import upload
 from plurai_observability.bridge import (
     Experiment,
     Item,
-    OtlpSpan,
     Score,
     SendError,
     Span,
@@ -48,7 +47,7 @@ class Phoenix:
         send_otlp(
             self._otlp,
             f"{self._url}/v1/traces",
-            (OtlpSpan(span, attributes(span)) for span in spans),
+            map(to_otlp, spans),
             resource={"openinference.project.name": self._project},
             headers=self._headers,
         )
@@ -83,7 +82,8 @@ class Phoenix:
                 dataset={"id": found["dataset_id"]}, version_id=found["dataset_version_id"]
             )
         rows = {example["id"]: example["node_id"] for example in dataset.examples}
-        experiment.state.update(id=found["id"], examples={each: rows[each] for each in item_ids})
+        examples = {item.id: rows[_example_id(item)] for item in experiment.items}
+        experiment.state.update(id=found["id"], examples=examples)
         return f"{self._url}/datasets/{found['dataset_id']}/compare?experimentId={found['id']}"
 
     def probe(self) -> None:
@@ -184,7 +184,13 @@ class Phoenix:
 
 
 def _example(item: Item) -> dict[str, Any]:
-    return {"id": item.id, "input": item.input, "output": item.expected, "metadata": item.metadata}
+    content = {"input": item.input, "output": item.expected, "metadata": item.metadata}
+    return {"id": _example_id(item)} | content
+
+
+def _example_id(item: Item) -> str:
+    """Phoenix labels each row of an experiment with it."""
+    return f"{item.scenario_id[:60]} #{item.id[:12]}".strip()
 
 
 def _result(score: Score) -> dict[str, Any]:
