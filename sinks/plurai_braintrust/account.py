@@ -102,15 +102,20 @@ class Account:
         self._session.close()
 
     def _log_in(self) -> str:
+        app = self._config.variable_of("app_url")
         try:
             login = self._client.auth.login(org_name=self._config.org_name)
         except ValueError as error:
-            reason = f"{str(error).rstrip('.')} (see {self._config.variable_of('org_name')})"
-            raise SendError(reason, "unauthorized") from None
+            # The answer lacks the organization, or is not Braintrust's.
+            chosen = self._config.org_name and f" with {self._config.variable_of('org_name')}"
+            raise SendError(f"logging in at {app}{chosen or ''}: {error}", "unauthorized") from None
         except SendError as error:
-            reason = f"{error} (logging in at {self._config.variable_of('app_url')})"
+            # Without its status, which would point the user to the endpoint.
             raise SendError(
-                reason, error.kind, retry_after=error.retry_after, maybe_stored=False
+                f"logging in at {app}: {error}",
+                "unauthorized" if error.kind == "unauthorized" else "outage",
+                retry_after=error.retry_after,
+                maybe_stored=False,
             ) from None
         return login.organization.name
 

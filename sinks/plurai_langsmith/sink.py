@@ -46,6 +46,8 @@ class LangSmithSink(BaseSink[LangSmithSinkConfig]):
         for span, run in zip(spans, runs, strict=True):
             if span.parent is None:
                 _note_start(span.trace, run["dotted_order"])
+            elif trees[span.trace].shift:
+                span.trace.note = _SHIFTED
 
     def stored_span_ids(self, traces: Sequence[Trace]) -> Iterator[str]:
         by_session: dict[str, dict[str, Span]] = defaultdict(dict)

@@ -1,0 +1,5 @@
+from tests.sinks import suite
+
+
+class TestBraintrust(suite.SinkSuite):
+    pass

@@ -1,0 +1,5 @@
+from tests.sinks import suite
+
+
+class TestLangSmith(suite.SinkSuite):
+    pass
