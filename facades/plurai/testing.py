@@ -1,5 +1,5 @@
 """Tools for testing sinks, and programs that use one."""
 
-from plurai_observability.testing import MemorySink, SinkConformance
+from plurai_observability.testing import MemorySink, ScriptedModel, SinkConformance
 
-__all__ = ["MemorySink", "SinkConformance"]
+__all__ = ["MemorySink", "ScriptedModel", "SinkConformance"]

@@ -1,14 +1,15 @@
-"""Tools for testing sinks, and programs that use one."""
+"""Tools for testing sinks, programs that use one, and agents without a real model."""
 
 from typing import TYPE_CHECKING
 
 from plurai_observability.records.lazy import lazy_names
 
-__all__ = ["MemorySink", "SinkConformance"]
+__all__ = ["MemorySink", "ScriptedModel", "SinkConformance"]
 
 if TYPE_CHECKING:
     from plurai_observability.testing.conformance import SinkConformance
     from plurai_observability.testing.memory import MemorySink
+    from plurai_observability.testing.scripted_model import ScriptedModel
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
@@ -16,5 +17,6 @@ if not TYPE_CHECKING:
         {
             "plurai_observability.testing.conformance": ["SinkConformance"],
             "plurai_observability.testing.memory": ["MemorySink"],
+            "plurai_observability.testing.scripted_model": ["ScriptedModel"],
         },
     )
