@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.scenarios import Exchange, Played, Selection, TrialKey
+from plurai_observability.records.scenarios import (
+    Exchange,
+    Played,
+    Selection,
+    ToolRequest,
+    TrialKey,
+)
 
 T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -43,6 +49,12 @@ class NextTurnRequest:
 
 
 @dataclass
+class PlayToolRequest:
+    key: TrialKey
+    request: ToolRequest
+
+
+@dataclass
 class ScoreRequest:
     key: TrialKey
     played: Played
@@ -53,6 +65,7 @@ OPERATIONS: dict[type, str] = {
     SharedWorldRequest: "shared_world",
     SetupRequest: "setup",
     NextTurnRequest: "next_turn",
+    PlayToolRequest: "play_tool",
     ScoreRequest: "score",
 }
 """Each request's route, which is also its method of `Backend`."""

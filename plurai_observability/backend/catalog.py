@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from plurai_observability.backend.roles import Role, Roles
 from plurai_observability.bench import rules
-from plurai_observability.bench.config import CONFIG_NAME
 from plurai_observability.bench.contents import Bench, ScenarioSet
 from plurai_observability.bench.formats import Eval, Scenario
 from plurai_observability.bench.mistakes import Place, listed, refuse, suggest
@@ -66,7 +66,6 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
         files: dict[str, str] = {}
         for scenario in scenarios:
             evals = evals_for(owner, scenario, added)
-            refuse_models(bench, scenario, evals)
             catalog.items.append(dataset_item(owner, scenario))
             if scenario.get("resume_seed"):
                 catalog.resumed.append(scenario["id"])
@@ -87,21 +86,24 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
     return catalog
 
 
-def refuse_models(bench: Bench, scenario: Scenario, evals: Sequence[Eval]) -> None:
-    """Refuses what only a language model could play or score."""
-    needs = [f"its judge eval {spec['name']!r}" for spec in evals if "judge" in spec]
-    if "goal" in scenario.get("user", ()):
-        needs.append("its user's goal")
-    needs += [
-        f"the tool {name!r} (mode: model in {CONFIG_NAME})"
-        for name, tool in bench.config.tools.items()
-        if tool.mode == "model"
-    ]
-    if needs:
-        raise UsageError(
-            f"Scenario {scenario['id']!r} needs a language model for {listed(needs)}, and this "
-            "version calls none. Use a script, another kind of eval or a mock."
-        )
+def refuse_models(bench: Bench, selection: Selection, roles: Roles) -> None:
+    """Refuses a selection that needs a language model which is not set, or cannot be used."""
+    use, needs = selection.models, dict[Role, str]()
+    added = eval_set(bench, selection.eval_set_id)
+    for owner, scenarios in _select(bench, selection):
+        for scenario in scenarios:
+            if "goal" in scenario.get("user", ()):
+                user = f"The user of scenario {scenario['id']!r}, who has a goal,"
+                if not use.scoring_only:
+                    needs.setdefault("simulator", user)
+                if roles.settings.simulator.audit:
+                    needs.setdefault("judge", "SIMULATOR__AUDIT")
+            for spec in (*owner.evals, *scenario.get("evals", ()), *added):
+                if "judge" in spec and "judge" not in needs:
+                    needs["judge"] = f"The judge eval {spec['name']!r} of {scenario['id']!r}"
+    for tool in use.tools[:1]:
+        needs["tool"] = f"The tool {tool!r}, whose mode is model,"
+    roles.require(needs, use)
 
 
 def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, list[Scenario]]]:
@@ -147,6 +149,7 @@ def _named_tools(scenario: Scenario, evals: Sequence[Eval]) -> Iterator[str]:
 
 def _files(scenario: Scenario) -> Iterator[str]:
     user = scenario.get("user", {})
+    yield from user.get("files", ())
     for script in [user.get("script", []), *user.get("scripts", [])]:
         for turn in script:
             if not isinstance(turn, str):

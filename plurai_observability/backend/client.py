@@ -20,6 +20,8 @@ from plurai_observability.records.scenarios import (
     ScenarioSetup,
     Scoring,
     Selection,
+    ToolPlay,
+    ToolRequest,
     TrialKey,
     UserMove,
 )
@@ -84,6 +86,9 @@ class OrchestratorClient:
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
         return await self._call(api.NextTurnRequest(key, list(history), max_turns), UserMove)
+
+    async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
+        return await self._call(api.PlayToolRequest(key, request), ToolPlay)
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
         return await self._call(api.ScoreRequest(key, played), Scoring)

@@ -1,16 +1,20 @@
 """The backend that runs in the runner's own process."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from plurai_observability.backend import catalog, scoring
 from plurai_observability.backend.evidence import Evidence
+from plurai_observability.backend.roles import Roles
 from plurai_observability.backend.scripted_user import next_scripted_move, script_for
 from plurai_observability.bench.contents import ScenarioSet, with_offset
 from plurai_observability.bench.formats import Inject, Scenario
 from plurai_observability.bench.loading import collector_paused, load_bench
+from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.scenarios import (
     Catalog,
+    Changes,
     Exchange,
     Injection,
     Played,
@@ -18,22 +22,34 @@ from plurai_observability.records.scenarios import (
     ScenarioSetup,
     Scoring,
     Selection,
+    ToolPlay,
+    ToolRequest,
     TrialKey,
     UserMove,
 )
+from plurai_observability.records.trials import stable_id
+
+_GOAL_TURNS = 5
 
 
 class EmbeddedBackend:
-    """Reads the bench once, when it is built, and raises `UsageError` if that has mistakes."""
+    """Reads the bench once, when it is built, and raises `UsageError` if that has mistakes.
 
-    def __init__(self, folder: Path) -> None:
+    Without `settings`, it reads its own when it first needs a model.
+    """
+
+    def __init__(self, folder: Path, settings: Settings | None = None) -> None:
         self.bench = load_bench(folder)
+        self._roles = Roles(folder, settings)
+        self._world_digests: dict[str, str] = {}
         # Taken now, because an eval may import more when it runs.
         self._code = self.bench.modules.digests()
 
     async def catalog(self, selection: Selection) -> Catalog:
         with collector_paused():
-            return catalog.build_catalog(self.bench, selection, self._code)
+            found = catalog.build_catalog(self.bench, selection, self._code)
+        catalog.refuse_models(self.bench, selection, self._roles)
+        return found
 
     async def shared_world(self, set_id: str) -> Rows:
         return self._set(set_id).world
@@ -56,15 +72,43 @@ class EmbeddedBackend:
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
         owner, scenario = self._scenario(key)
-        script = script_for(scenario.get("user", {}), key.trial)
-        return await next_scripted_move(owner, script, history, max_turns)
+        user = scenario.get("user", {})
+        script = script_for(user, key.trial)
+        taken = sum(exchange.index > 0 for exchange in history)
+        if "goal" not in user or taken < len(script):
+            return await next_scripted_move(owner, script, history, max_turns)
+        if taken >= (max_turns or max(_GOAL_TURNS, len(script) + 1)):
+            # A goal that never got a turn was not tested.
+            return UserMove(cut_short=taken == len(script))
+        from plurai_observability.backend.simulated_user import next_simulated_move
+
+        caller = self._roles.caller("simulator", key)
+        return await next_simulated_move(caller, owner, scenario, history)
+
+    async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
+        from plurai_observability.backend.played_tools import play_tool
+
+        _, scenario = self._scenario(key)
+        caller = self._roles.caller("tool", key, request.repeat)
+        return await play_tool(caller, request, self.bench.config.world_state, scenario.get("now"))
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
         owner, scenario = self._scenario(key)
         evals = catalog.evals_for(owner, scenario, catalog.eval_set(self.bench, key.eval_set_id))
-        catalog.refuse_models(self.bench, scenario, evals)
-        evidence = Evidence(played, owner.world, scenario.get("world", {}))
-        return await scoring.score(evals, evidence, self.bench.modules)
+        seed = scenario.get("world", {})
+        evidence = Evidence(played, owner.world, seed, self._world_digest(owner, seed))
+        scored = await scoring.score(evals, evidence, self.bench.modules, self._roles, key)
+        if "goal" in scenario.get("user", ()) and self._roles.settings.simulator.audit:
+            await scoring.audit_failure(scored, scenario, evidence, self._roles, key)
+        return scored
+
+    async def aclose(self) -> None:
+        await self._roles.aclose()
+
+    def _world_digest(self, owner: ScenarioSet, seed: Changes) -> str:
+        if owner.id not in self._world_digests:
+            self._world_digests[owner.id] = stable_id(json.dumps(owner.world, sort_keys=True))
+        return stable_id(self._world_digests[owner.id], json.dumps(seed, sort_keys=True))
 
     def _set(self, set_id: str) -> ScenarioSet:
         return catalog.look_up("scenario set", set_id, self.bench.sets)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from plurai_observability.records.events import TurnEvent
 from plurai_observability.records.scenarios import (
     Catalog,
     Exchange,
@@ -11,6 +12,8 @@ from plurai_observability.records.scenarios import (
     ScenarioSetup,
     Scoring,
     Selection,
+    ToolPlay,
+    ToolRequest,
     TrialKey,
     UserMove,
 )
@@ -37,6 +40,19 @@ class Backend(Protocol):
     async def next_turn(
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
-        """`max_turns` counts user turns. None plays a script to its end."""
+        """`max_turns` counts user turns. None plays a script to its end, or a goal for five."""
+
+    async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay: ...
 
     async def score(self, key: TrialKey, played: Played) -> Scoring: ...
+
+
+def exchange_of(turn: TurnEvent) -> Exchange:
+    return Exchange(
+        index=turn.index,
+        user=turn.user,
+        reply=turn.reply,
+        interrupt=turn.interrupt,
+        files=[file["name"] for file in turn.files],
+        choice=turn.interrupt_choice,
+    )

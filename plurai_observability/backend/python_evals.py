@@ -8,13 +8,15 @@ from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from plurai_observability.backend.evidence import Evidence, Undecided
 from plurai_observability.bench import eval_modules
 from plurai_observability.bench.eval_modules import EvalModules, in_background
 from plurai_observability.bench.formats import Eval
 from plurai_observability.records.values import clean_text, describe
+
+T = TypeVar("T")
 
 
 class Fields(dict[str, Any]):
@@ -31,46 +33,60 @@ class Trial:
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
+        self._undecided: Undecided | None = None
 
     @cached_property
     def turns(self) -> list[Fields]:
         return [
             Fields(asdict(turn), tool_calls=[c for c in self.tool_calls if c["turn"] == turn.index])
-            for turn in self._evidence.turns
+            for turn in self._intact(self._evidence.turns)
         ]
 
     @cached_property
     def replies(self) -> list[str]:
-        return list(self._evidence.replies)
+        return list(self._intact(self._evidence.replies))
 
     @cached_property
     def tool_calls(self) -> list[Fields]:
-        return [Fields(asdict(call)) for call in self._evidence.tool_calls]
+        return [Fields(asdict(call)) for call in self._intact(self._evidence.tool_calls)]
 
     @cached_property
     def world(self) -> Mapping[str, dict[str, Any]]:
+        self._intact(self._evidence.world_changes)
         return self._evidence.world.state.entities
 
     @cached_property
     def world_changes(self) -> dict[str, Any]:
-        return copy.deepcopy(self._evidence.world.changes)
+        return copy.deepcopy(self._intact(self._evidence.world.changes))
+
+    def _intact(self, read: T) -> T:
+        try:
+            return self._evidence.intact(read)
+        except Undecided as reason:
+            # Remembered, because the function may catch it and go on to pass.
+            self._undecided = reason
+            raise
 
 
 async def run_python_eval(spec: Eval, evidence: Evidence, modules: EvalModules) -> str:
     """What the function found wrong, or nothing for a pass. Raises `Undecided`."""
-    running = asyncio.wrap_future(in_background(lambda: _call(spec, evidence, modules)))
+    trial = Trial(evidence)
+    running = asyncio.wrap_future(in_background(lambda: _call(spec, trial, modules)))
     try:
-        return await asyncio.wait_for(running, eval_modules.TIMEOUT_SECONDS)
+        wrong = await asyncio.wait_for(running, eval_modules.TIMEOUT_SECONDS)
     except TimeoutError:
         raise Undecided(
             f"{spec['python']} gave no answer in {eval_modules.TIMEOUT_SECONDS:g} s."
         ) from None
+    if trial._undecided:
+        raise trial._undecided
+    return wrong
 
 
-def _call(spec: Eval, evidence: Evidence, modules: EvalModules) -> str:
+def _call(spec: Eval, trial: Trial, modules: EvalModules) -> str:
     reference = spec["python"]
     try:
-        answer = modules.function(reference)(Trial(evidence), **copy.deepcopy(spec.get("args", {})))
+        answer = modules.function(reference)(trial, **copy.deepcopy(spec.get("args", {})))
         if inspect.isawaitable(answer):
             # On this thread's own loop, since an async function can block too.
             answer = asyncio.run(_awaited(answer))

@@ -38,22 +38,26 @@ async def next_scripted_move(
     )
     offered = (history[-1].interrupt or {}).get("choices") if history else None
     if offered and turn.interrupt_choice is not None:
-        if not (matches := _matching(turn.interrupt_choice, offered)):
+        if not (matches := matching_choices(turn.interrupt_choice, offered)):
             return _cannot_play(
                 taken + 1,
                 f"The script answers {brief(turn.interrupt_choice)}, but the agent offered "
                 f"{brief(offered, 300)}. Give one of those as interrupt_choice.",
             )
         turn.interrupt_choice = matches[0]
-    for typed in line.get("files", ()):
+    return await attach(owner, turn, line.get("files", ()), taken + 1)
+
+
+async def attach(owner: ScenarioSet, turn: UserTurn, paths: Sequence[str], number: int) -> UserMove:
+    for typed in paths:
         try:
             turn.files.append(await asyncio.to_thread(owner.attachments[typed].read))
         except FileMistake as mistake:
-            return _cannot_play(taken + 1, f"{typed}: {mistake}")
+            return _cannot_play(number, f"{typed}: {mistake}")
     return UserMove(turn=turn)
 
 
-def _matching(choice: Any, offered: Sequence[Any]) -> list[Any]:
+def matching_choices(choice: Any, offered: Sequence[Any]) -> list[Any]:
     """The agent gets its own choice back verbatim, so an unquoted 2 also picks "2"."""
     exact = [option for option in offered if same_value(option, choice)]
     return exact or [option for option in offered if to_text(option) == to_text(choice)]

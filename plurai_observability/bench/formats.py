@@ -32,6 +32,7 @@ class Eval(TypedDict, total=False):
     output: Annotated[dict[str, Any], Field(min_length=1)]
     python: Name
     judge: Name
+    votes: Annotated[int, Field(ge=1, le=25)]
     args: dict[str, Any]
     times: Count
     status: ToolStatus
@@ -49,7 +50,7 @@ CHECKS: dict[str, tuple[str, ...]] = {
     "reply_matches": (),
     "output": (),
     "python": ("args",),
-    "judge": (),
+    "judge": ("votes",),
 }
 """Each kind of check, with the keys that may go beside it."""
 
@@ -80,6 +81,7 @@ class User(TypedDict, total=False):
     goal: Name
     persona: str
     knows: Any
+    files: list[Name]
 
 
 @_closed

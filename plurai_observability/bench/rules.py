@@ -1,6 +1,7 @@
 """The mistakes that a format alone cannot show: keys that clash, and names that lead nowhere."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from plurai_observability.bench.attachments import Attachment
 from plurai_observability.bench.config import CONFIG_NAME, check_regex
@@ -134,10 +135,16 @@ def _check_user(bench: Bench, owner: ScenarioSet, user: User, place: Place) -> N
             place.report(("user",), "has both script and scripts. Keep one.")
         scripts.append((("user", "script"), user["script"]))
     if "goal" not in user:
-        if "persona" in user or "knows" in user:
+        if "files" in user:
+            place.report(("user", "files"), "is for a user with a goal. Put it in a script's turn.")
+        elif "persona" in user or "knows" in user:
             place.report(("user",), "persona and knows are for a user with a goal. Add goal.")
         elif not scripts:
             place.report(("user",), "says nothing. Add script, scripts or goal.")
+    elif files := user.get("files"):
+        _check_turn(bench, owner, {"files": files}, place, ("user",))
+        if len({PurePath(typed).name for typed in files}) < len(set(files)):
+            place.report(("user", "files"), "two files have the same name. Rename one.")
     for steps, script in scripts:
         if not script and "goal" not in user and not bench.config.agent.io.may_open:
             place.report(steps, "is empty. Add a turn, or set agent.io.may_open in the config.")

@@ -2,7 +2,8 @@
 
 The runner sends `load`, then for each trial `start`, any number of `turn`, and `finish`.
 The child answers each with `done` or `raised`. Before that it may send `tool_started`,
-`tool_ended` and `fault`, as they happen.
+`tool_ended` and `fault`, as they happen, and `play_tool`, which the runner answers with
+`tool_played`.
 """
 
 import json
@@ -25,6 +26,13 @@ class Channel:
         self._reader = os.fdopen(incoming, "rb", closefd=False)
         self._outgoing = outgoing
         self._sending = threading.Lock()
+        self._pid = os.getpid()
+        # A thread that the agent left running may wait for an answer between turns, so
+        # whichever thread is reading sorts frames for both.
+        self._reading = False
+        self._arrived = threading.Condition()
+        self._requests: list[Frame] = []
+        self._answers: list[Frame] = []
 
     @classmethod
     def from_standard_streams(cls) -> "Channel":
@@ -37,6 +45,36 @@ class Channel:
 
     def receive(self) -> Frame | None:
         """None once the runner has closed its end."""
+        return self._next(self._requests)
+
+    def ask(self, frame: Frame) -> Frame | None:
+        """The runner's answer, for one thread at a time. A forked copy of the child gets None."""
+        if os.getpid() != self._pid:
+            return None
+        self.send(frame)
+        return self._next(self._answers)
+
+    def _next(self, queue: list[Frame]) -> Frame | None:
+        while True:
+            with self._arrived:
+                self._arrived.wait_for(lambda: queue or not self._reading)
+                if queue:
+                    return queue.pop(0)
+                self._reading = True
+            frame = None
+            try:
+                frame = self._read()
+            finally:
+                with self._arrived:
+                    if frame is not None:
+                        is_answer = frame["op"] == "tool_played"
+                        (self._answers if is_answer else self._requests).append(frame)
+                    self._reading = False
+                    self._arrived.notify_all()
+            if frame is None:
+                return None
+
+    def _read(self) -> Frame | None:
         try:
             line = self._reader.readline()
         except ConnectionError:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from plurai_observability.harness import connection, shared_worlds
@@ -11,6 +12,7 @@ from plurai_observability.harness.hooks import Hooks
 from plurai_observability.harness.own_world import adopt_snapshot
 from plurai_observability.harness.reporting import Reporter
 from plurai_observability.harness.spans import SpanCapture
+from plurai_observability.harness.tool_player import play_tool
 from plurai_observability.records.events import Message
 from plurai_observability.records.scenarios import Injection
 from plurai_observability.records.values import clean, describe
@@ -28,6 +30,7 @@ class Trial:
         self._hooks = hooks
         self._spans = spans
         self._config = registry.config
+        self._channel = channel
         self._reporter = Reporter(channel)
         self._answers = AnswerReader(registry.is_mocked, start["resume_seed"])
         self._is_first_call = True
@@ -37,6 +40,7 @@ class Trial:
     def start(self) -> Frame:
         self._session = session = self._open_session()
         session.now, session.listener = self._start["now"], self._reporter
+        session.model = partial(play_tool, self._channel, session)
         active.in_process = session
         if "reset" in self._hooks:
             self._hooks.call("reset")

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from plurai_observability.backend.protocol import exchange_of
 from plurai_observability.harness.channel import Frame
 from plurai_observability.records.events import Event, FaultEvent, ModelCall, Owner
 from plurai_observability.records.scenarios import (
+    CacheMode,
     Changes,
     Exchange,
     Played,
@@ -22,6 +24,7 @@ from plurai_observability.runner.children.child import Child, ChildGone
 from plurai_observability.runner.children.pool import ImportFailed
 from plurai_observability.runner.stage import SharedWorld, Stage
 from plurai_observability.runner.statuses import deciding_fault, status_of_verdicts
+from plurai_observability.runner.tool_relay import ToolRelay
 from plurai_observability.runner.turn_log import TurnLog
 from plurai_observability.world.state import World, WorldWriteError
 
@@ -35,6 +38,7 @@ class Rules:
     turn_timeout: float = 120.0
     time_budget: float | None = None
     """For the agent's turns together. The time that the user takes is not the agent's."""
+    cache: CacheMode = "off"
     mock_service_url: str | None = None
     redrive: bool = True
     """Replay a trial, once, after a provider failure."""
@@ -74,9 +78,11 @@ class Attempt:
             scenario_id=start.scenario_id,
             trial=start.trial,
             eval_set_id=rules.eval_set_id,
+            cache=rules.cache,
         )
         self._history: list[Exchange] = []
         self._support_calls: list[ModelCall] = []
+        self._tools = ToolRelay(stage.backend, self._key, self._support_calls)
         self._agent_seconds = 0.0
         self._cut_short = False
         self._dropped: dict[str, Any] | None = None
@@ -99,11 +105,13 @@ class Attempt:
                 await self._play_in(child)
                 self.printed = child.take_log()
             finally:
+                self._tools.close()
                 await self._stage.pool.release(child)
         return await self._result()
 
     async def _play_in(self, child: Child) -> None:
         child.listener = self.log.take
+        child.on_tool_request = self._tools.take
         started = await self._ask(child, self._start_frame(), "reset or seed_state")
         if started is not None:
             self._dropped = started["resume_state_dropped"]
@@ -141,10 +149,8 @@ class Attempt:
         self.log.begin_turn(index, user, self._setup.inputs)
         frame = {"op": "turn", "index": index, "user": user, "inputs": self._setup.inputs}
         turn = self.log.end_turn(await self._ask(child, frame, None))
-        self._agent_seconds += turn.ended_at - turn.started_at
-        self._history.append(
-            Exchange(index=index, user=turn.user, reply=turn.reply, interrupt=turn.interrupt)
-        )
+        self._agent_seconds += turn.ended_at - turn.started_at - self._tools.end_turn()
+        self._history.append(exchange_of(turn))
 
     async def _ask(self, child: Child, frame: Frame, hook: str | None) -> Frame | None:
         """The child's answer, or None after a failure. `hook` is None for a turn."""
@@ -233,6 +239,7 @@ class Attempt:
             ended_at=time.time(),
             verdicts=self.scoring.verdicts if self.scoring else [],
             world_changes=self.scoring.world_changes if self.scoring else self._world_changes(),
+            world_digest=self.scoring.world_digest if self.scoring else None,
             ended_early_cause=ended_early,
             resume_seed=self._setup.resume_seed,
             resume_state_dropped=self._dropped,

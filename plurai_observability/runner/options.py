@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.scenarios import Selection
+from plurai_observability.records.scenarios import CacheMode, ModelUse, Selection
 from plurai_observability.runner.attempt import Rules
 from plurai_observability.runner.children.pool import Isolation
 from plurai_observability.store.reader import RunInfo
@@ -16,12 +16,13 @@ from plurai_observability.store.reader import RunInfo
 DEFAULT_BENCH = Path("plurai_sim")
 
 _DEFAULTS = {"trials": 1, "concurrency": 4, "turn_timeout": 120.0, "isolation": "fresh"}
+RESCORED_FROM = "rescored_from"
 # These decide which trials there are and what they mean, so a resumed run keeps them.
 _FIXED = (
     *("scenario_set_id", "scenario_id", "tag", "eval_set_id"),
     *("trials", "max_turns", "agent", "agent_version"),
 )
-_ADJUSTABLE = ("concurrency", "turn_timeout", "scenario_time_budget", "isolation")
+_ADJUSTABLE = ("concurrency", "turn_timeout", "scenario_time_budget", "isolation", "cache")
 
 
 @dataclass(kw_only=True)
@@ -42,22 +43,33 @@ class RunOptions:
     agent: str | None = None
     agent_version: str | None = None
     isolation: Isolation | None = None
+    max_cost: float | None = None
+    cache: CacheMode | None = None
+    dask: str | None = None
     resume: bool = False
     delivery_timeout: float = 60.0
 
     def __post_init__(self) -> None:
-        for name in ("trials", "concurrency", "max_turns", "turn_timeout", "scenario_time_budget"):
+        limits = ("max_turns", "turn_timeout", "scenario_time_budget", "max_cost")
+        for name in ("trials", "concurrency", *limits):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"{flag(name)} is {value}. Give a number above 0.")
         if not 0 <= self.delivery_timeout < math.inf:
             raise UsageError(f"--delivery-timeout is {self.delivery_timeout}. Give 0 or more.")
         if self.isolation not in (None, "fresh", "reuse"):
             raise UsageError(f"--isolation is {self.isolation!r}. Give fresh or reuse.")
+        if self.cache not in (None, "record", "replay", "off"):
+            raise UsageError(f"--cache is {self.cache!r}. Give record, replay or off.")
         if self.resume and self.out is None:
             raise UsageError("--resume needs the run to continue. Name its folder with --out.")
 
     def continuing(self, earlier: RunInfo) -> "RunOptions":
         """Fills in what the interrupted run was given."""
+        if RESCORED_FROM in earlier.options:
+            raise UsageError(
+                f"{self.out} was written by plurai rescore, so it cannot be resumed. "
+                "Rescore again, with another --out."
+            )
         settled = _DEFAULTS | earlier.options
         for name in _FIXED:
             if (given := getattr(self, name)) and given != settled.get(name):
@@ -82,6 +94,7 @@ class RunOptions:
             scenario_ids=self.scenario_id,
             tags=self.tag,
             eval_set_id=self.eval_set_id,
+            models=ModelUse(cache=self.cache or "off", priced=self.max_cost is not None),
         )
 
     def rules(self) -> Rules:
@@ -90,6 +103,7 @@ class RunOptions:
             max_turns=self.max_turns,
             turn_timeout=self.settled("turn_timeout"),
             time_budget=self.scenario_time_budget,
+            cache=self.cache or "off",
         )
 
 

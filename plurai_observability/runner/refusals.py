@@ -30,6 +30,12 @@ def refusals(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
             f"The config declares world_state.owner: {owner}, and there is no reset(). "
             "Define reset() to clear that store before each scenario."
         )
+    for tool, described in harness.model_tools.items():
+        if not described:
+            yield (
+                f"A model plays the tool {tool!r}, which has no descriptor to play it from. "
+                f"Add tools.{tool}.descriptor to plurai.config.yaml."
+            )
     if catalog.resumed and "seed_state" not in hooks:
         yield (
             f"Scenario {catalog.resumed[0]!r} has a resume_seed, and there is no seed_state to "

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,10 +15,12 @@ from plurai_observability.bridge.factory import create_observability_sink
 from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
 from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.errors import UsageError
+from plurai_observability.records.scenarios import CacheMode
 from plurai_observability.runner.children.pool import Isolation
 from plurai_observability.runner.options import RunOptions, new_run_id, require_unchanged
 from plurai_observability.runner.players import Player, open_player
 from plurai_observability.runner.scheduling import Scheduler, allow_descriptors
+from plurai_observability.runner.spending import Spending
 from plurai_observability.runner.watching import Watcher
 from plurai_observability.store.database import holds_run
 from plurai_observability.store.locks import claim_folder
@@ -57,6 +59,9 @@ def run_bench(
     agent: str | None = None,
     agent_version: str | None = None,
     isolation: Isolation | None = None,
+    max_cost: float | None = None,
+    cache: CacheMode | None = None,
+    dask: str | None = None,
     resume: bool = False,
     delivery_timeout: float = 60.0,
     settings: Settings | None = None,
@@ -82,6 +87,9 @@ def run_bench(
         agent=agent,
         agent_version=agent_version,
         isolation=isolation,
+        max_cost=max_cost,
+        cache=cache,
+        dask=dask,
         resume=resume,
         delivery_timeout=delivery_timeout,
     )
@@ -126,7 +134,7 @@ class Run:
             self._prepare()
             interrupted, stopped_by = False, None
             try:
-                asyncio.run(self._play())
+                stopped_by = asyncio.run(self._play())
             except KeyboardInterrupt:
                 if self._store is None:
                     raise
@@ -158,19 +166,31 @@ class Run:
                 self._earlier = store.info
             self._options = self._options.continuing(store.info)
 
-    async def _play(self) -> None:
+    async def _play(self) -> str | None:
+        """Returns why trials were left unplayed, if any were."""
         options = self._options
-        async with open_player(options, self._settings, self._watcher.note) as player:
+        async with AsyncExitStack() as opened:
+            note = self._watcher.note
+            player = await opened.enter_async_context(open_player(options, self._settings, note))
             concurrency = min(options.settled("concurrency"), len(player.items))
-            allow_descriptors(concurrency * options.settled("trials"))
+            if options.dask:
+                from plurai_observability.runner.cluster.driver import open_cluster
+
+                player = await opened.enter_async_context(open_cluster(player, options, note))
+                # Twice the threads, so that a worker's next trial is already waiting for it.
+                concurrency = options.concurrency or 2 * player.threads
+            else:
+                allow_descriptors(concurrency * options.settled("trials"))
             store = self._store = self._open_store(player)
             writer = RunWriter(store, player.redactor)
-            scheduler = Scheduler(player, store.info, writer, self._watcher)
+            spending = Spending(options.max_cost, store, self._watcher.note)
+            scheduler = Scheduler(player, store.info, writer, self._watcher, spending)
             self._start_delivery(store.folder)
             self._watcher.run_started(
                 store.folder, store.planned_trials(), scheduler.already_finished
             )
             await scheduler.play(concurrency)
+            return spending.stopped_by()
 
     def _open_store(self, player: Player) -> RunStore:
         options = self._options

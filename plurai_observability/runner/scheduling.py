@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator
 
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.events import Event
+from plurai_observability.records.events import Event, TurnEvent
 from plurai_observability.records.trials import DatasetItem, TrialStart
 from plurai_observability.runner.players import Player
+from plurai_observability.runner.spending import Spending
 from plurai_observability.runner.watching import Watcher
 from plurai_observability.store.reader import RunInfo
 from plurai_observability.store.writer import RunWriter
@@ -20,7 +21,10 @@ _SPARE_DESCRIPTORS = 64
 
 
 class Scheduler:
-    def __init__(self, player: Player, info: RunInfo, writer: RunWriter, watcher: Watcher) -> None:
+    def __init__(
+        self, player: Player, info: RunInfo, writer: RunWriter, watcher: Watcher, spending: Spending
+    ) -> None:
+        self._spending = spending
         self._player = player
         self._info = info
         self._writer = writer
@@ -66,6 +70,8 @@ class Scheduler:
                     tasks.create_task(self._play_trial(item, trial, attempt))
 
     async def _play_trial(self, item: DatasetItem, trial: int, number: int) -> None:
+        if not self._spending.admits_trial():
+            return
         start = TrialStart(
             run_id=self._info.run_id,
             set_id=item.set_id,
@@ -79,11 +85,16 @@ class Scheduler:
         stored = self._writer.prepare_run(start)
 
         def record(event: Event) -> None:
+            if isinstance(event, TurnEvent):
+                self._spending.count(event.model_calls)
             self._writer.record(stored, event)
             self._watcher.event_recorded(start, stored.events[-1])
 
         outcome = await self._player.play(start, record)
         result, stored.log = outcome.result, outcome.printed
+        if outcome.started_at is not None:
+            self._writer.restamp(stored, outcome.started_at)
+        self._spending.count(result.support_calls)
         self._watcher.attempt_ended(self._writer.finish_run(stored, result))
         if result.superseded:
             await self._play_trial(item, trial, number + 1)

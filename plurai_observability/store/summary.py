@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from plurai_observability.records.metrics import pass_hat_k
@@ -11,6 +11,7 @@ from plurai_observability.records.trials import SCORED, STATUSES, Status
 from plurai_observability.store.database import FORMAT
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT
+from plurai_observability.store.usage import RoleUsage, usage_by_role
 
 SUMMARY = "summary.json"
 
@@ -45,6 +46,8 @@ class RunSummary:
     pass_hat_k: dict[int, float]
     delivery: DeliveryCounts | None
     """For the destination last sent to."""
+    usage: dict[str, RoleUsage] = field(default_factory=dict)
+    """By role: agent, simulator, judge and tool."""
     trials: list[TrialSummary]
 
 
@@ -71,6 +74,7 @@ def summarize(store: RunStore) -> RunSummary:
         counts={status: counts[status] for status in STATUSES},
         pass_hat_k=pass_hat_k((passed[scenario], count) for scenario, count in scored.items()),
         delivery=delivery,
+        usage=usage_by_role(store),
         trials=trials,
     )
 

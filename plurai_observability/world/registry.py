@@ -28,6 +28,15 @@ class Registry:
     def error_channel(self, tool: str) -> ErrorChannel:
         return self.config.tools[tool].error_channel if tool in self.config.tools else "raises"
 
+    def descriptor(self, tool: str) -> ToolDescriptor | None:
+        """The config's, or else the one given with the tool's handler."""
+        configured = self.config.tools.get(tool)
+        return (configured and configured.descriptor) or self.descriptors.get(tool)
+
+    def model_tools(self) -> list[str]:
+        modes = {name: tool.mode for name, tool in self.config.tools.items()} | self.routed
+        return [name for name, mode in modes.items() if mode == "model"]
+
     def known_tools(self) -> set[str]:
         return {*self.config.tools, *self.handlers, *self.observers, *self.routed}
 

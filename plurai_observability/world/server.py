@@ -30,6 +30,8 @@ def _call(session: Session, body: _Body) -> Any:
     call = ToolCall(
         body["tool"], body["args"], body.get("call_id", ""), supplied=body.get("supplied", {})
     )
+    if call.tool in session.registry.model_tools():
+        call.mode = "model"
     return finish(session.call(call, BLOCKING))
 
 

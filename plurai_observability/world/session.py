@@ -58,6 +58,8 @@ class Session:
     injections: Sequence[Injection] = ()
     recorded: RecordedAnswers = field(default_factory=RecordedAnswers)
     listener: Listener = field(default_factory=Listener)
+    model: Callable[[ToolCall], Response] | None = None
+    """Answers the tools whose mode is `model`. Only a trial has one."""
     turn: int = 1
     events: list[ToolEvent] = field(default_factory=list)
     faults: list[FaultEvent] = field(default_factory=list)
@@ -160,6 +162,8 @@ class Session:
     async def _mocked(self, call: ToolCall, wait: Awaiting) -> Response:
         if call.mistake:
             return failure(call.mistake)
+        if call.mode == "model":
+            return await self._played(call, wait)
         handler = self.registry.handlers.get(call.tool)
         if handler is None:
             return self.recorded.answer(call) or self._without_handler(call)
@@ -170,6 +174,15 @@ class Session:
             return failure(str(error))
         except (Exception, SystemExit) as error:
             return self._broken(f"The mock of {call.tool}", error)
+
+    async def _played(self, call: ToolCall, wait: Awaiting) -> Response:
+        model = self.model
+        if model is None:
+            return self._without_handler(call)
+        try:
+            return await wait.blocking(lambda: model(call))
+        except HarnessFault as error:
+            return self._broken(call.tool, error)
 
     async def _observed(self, call: ToolCall, wait: Awaiting, real: Callable[[], Any]) -> Response:
         value = await wait.value(real())

@@ -3,7 +3,7 @@
 import contextvars
 import inspect
 import time
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,6 +20,11 @@ class Awaiting:
     async def value(self, returned: Any) -> Any:
         return await returned if inspect.isawaitable(returned) else returned
 
+    async def blocking(self, function: Callable[[], T]) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(function)
+
 
 class Blocking(Awaiting):
     """Waits by blocking the thread, so that a coroutine which uses it never suspends."""
@@ -29,6 +34,9 @@ class Blocking(Awaiting):
 
     async def value(self, returned: Any) -> Any:
         return run_to_end(returned) if inspect.iscoroutine(returned) else returned
+
+    async def blocking(self, function: Callable[[], T]) -> T:
+        return function()
 
 
 AWAITING = Awaiting()

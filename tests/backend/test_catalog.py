@@ -74,17 +74,17 @@ def test_the_catalog_tells_the_runner_what_to_check():
 
 
 @pytest.mark.parametrize(
-    "changed",
+    ("entry", "setting"),
     [
-        one_set(scenario("m", user={"goal": "A refund", "persona": "curt", "knows": {"id": 1}})),
-        one_set(scenario("m", evals=[{"name": "kind", "judge": "It is kind."}])),
-        one_set(scenario("m")) | {"plurai.config.yaml": "tools: {search: {mode: model}}"},
+        (scenario("m", user={"goal": "A refund", "knows": {"id": 1}}), "SIMULATOR__MODEL"),
+        (scenario("m", evals=[{"name": "kind", "judge": "It is kind."}]), "JUDGE__MODEL"),
     ],
 )
-def test_what_needs_a_model_loads_but_cannot_be_selected(changed):
-    loaded = backend(changed)
-    with pytest.raises(UsageError, match="'m' needs a language model"):
+def test_only_a_selection_that_needs_a_model_is_refused_without_one(entry, setting):
+    loaded = backend(one_set(entry, scenario("scripted")))
+    with pytest.raises(UsageError, match=f"'m'.* needs a language model. Set {setting}"):
         asyncio.run(loaded.catalog(Selection()))
+    assert asyncio.run(loaded.catalog(Selection(scenario_ids=["scripted"]))).items
 
 
 def test_a_setup_is_the_same_for_every_trial_and_never_copies_the_shared_world():

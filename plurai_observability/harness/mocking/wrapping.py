@@ -69,6 +69,8 @@ def tool_name(tool: object) -> str:
 
 def choose_mode(tool: str, mode: str | None) -> ToolMode:
     if mode is not None and mode not in get_args(ToolMode):
-        raise ValueError(f'Tool {tool} has the mode {mode!r}. Use "mock", "observe" or "real".')
+        raise ValueError(
+            f'Tool {tool} has the mode {mode!r}. Use "mock", "observe", "real" or "model".'
+        )
     registry.routed[tool] = cast(ToolMode, mode) or registry.default_mode(tool)
     return registry.routed[tool]

@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from plurai_observability.harness.channel import Frame, encode
 
@@ -36,6 +37,8 @@ class Child(asyncio.Protocol):
     def __init__(self, scratch: str) -> None:
         self.listener: Callable[[Frame], None] = lambda frame: None
         """Gets the frames that are not answers."""
+        self.on_tool_request: Callable[[Child, Frame], None] = lambda child, frame: None
+        """Gets each `play_tool`, and answers it with `send`."""
         self.pid: int | None = None
         self.log = tempfile.TemporaryFile("a+b", buffering=0, dir=scratch)  # noqa: SIM115
         self._loop = asyncio.get_running_loop()
@@ -56,9 +59,8 @@ class Child(asyncio.Protocol):
         """The child's `done` or `raised`. Raises ChildGone, or TimeoutError."""
         if self._gone:
             raise self._gone
-        assert self._transport is not None
         answer = self._answer = self._loop.create_future()
-        self._transport.write(encode(frame))
+        self.send(frame)
         self.allow(timeout)
         try:
             reply: Frame = await answer
@@ -69,14 +71,31 @@ class Child(asyncio.Protocol):
         finally:
             if self._timer:
                 self._timer.cancel()
+            self._timer = None
         self._answer = None
         return reply
+
+    def send(self, frame: Frame) -> None:
+        assert self._transport is not None
+        self._transport.write(encode(frame))
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """The time within does not count against the pending request."""
+        timer, stopped_at = self._timer, self._loop.time()
+        if timer is not None:
+            timer.cancel()
+        try:
+            yield
+        finally:
+            if timer is not None and timer is self._timer:
+                self.allow(timer.when() - stopped_at)
 
     def allow(self, seconds: float) -> None:
         """Gives the pending request this long from now."""
         if self._timer:
             self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self._fail, TimeoutError())
+        self._timer = self._loop.call_later(seconds, self.fail, TimeoutError())
 
     def take_log(self) -> str:
         """What the child has printed since the last call; of a flood, the start and the end."""
@@ -137,7 +156,9 @@ class Child(asyncio.Protocol):
             self._break(f"A turn or tool result is over {MAX_FRAME_BYTES >> 20} MB. Return less.")
 
     def _take(self, frame: Frame) -> None:
-        if frame["op"] not in ("done", "raised"):
+        if frame["op"] == "play_tool":
+            self.on_tool_request(self, frame)
+        elif frame["op"] not in ("done", "raised"):
             self.listener(frame)
         elif self._answer and not self._answer.done():
             self._answer.set_result(frame)
@@ -153,14 +174,15 @@ class Child(asyncio.Protocol):
     def _give_up(self) -> None:
         closed = ChildGone("The agent's process closed its channel to the runner.")
         self._gone = self._gone or (self._exit.result() if self._exit.done() else closed)
-        self._fail(self._gone)
+        self.fail(self._gone)
 
     def _break(self, message: str) -> None:
         self._received.clear()
         self._gone = ChildGone(message, ours=True)
-        self._fail(self._gone)
+        self.fail(self._gone)
 
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
+        """Has the pending request raise `error`."""
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
 

@@ -1,0 +1,29 @@
+"""Puts data into a prompt so that none of it can pass for an instruction."""
+
+import json
+from typing import Any
+
+from plurai_observability.records.events import Message
+
+
+def prompt(instructions: str, **sections: Any) -> list[Message]:
+    """Each section is JSON, which no text inside it can close. An empty one is left out."""
+    parts = [
+        f"{name.replace('_', ' ').upper()}\n{_lines(data)}"
+        for name, data in sections.items()
+        if data is not None and data != ""
+    ]
+    return [
+        {"role": "system", "content": instructions},
+        {"role": "user", "content": "\n\n".join(parts)},
+    ]
+
+
+def filled(**fields: Any) -> dict[str, Any]:
+    """The fields that hold something. A zero or a false does."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+
+
+def _lines(data: Any) -> str:
+    items = data if isinstance(data, list) and data else [data]
+    return "\n".join(json.dumps(item, ensure_ascii=False) for item in items)
