@@ -16,6 +16,7 @@ from plurai_observability.authoring.checking.source import (
 )
 
 _GRAPH_BUILDERS = {"StateGraph", "MessageGraph", "create_react_agent", "create_agent"}
+_GRAPH_CALLS = ("invoke", "ainvoke", "stream", "astream")
 _MEMORY_SAVERS = ("MemorySaver", "InMemorySaver")
 _THREAD_KEYS = {"thread_id", "active_session_id"}
 _MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put"}
@@ -27,14 +28,19 @@ _CACHES = ("cache", "lru_cache")
 def why_forgetful(source: Source) -> str | None:
     """The cause and the remedy, or None if the harness may well keep its history."""
     hook = source.function("invoke_agent")
-    if hook is None or _keeps_state(source):
+    if hook is None:
+        return None
+    builds_graph = bool(source.words & _GRAPH_BUILDERS)
+    # When the hook calls the graph itself, no other module stands between them to keep a history.
+    is_direct = builds_graph and any(word_of(node) in _GRAPH_CALLS for node in own_nodes(hook))
+    if _keeps_state(source, source.modules[:1] if is_direct else source.modules):
         return None
     if made := _saver_made_each_turn(source):
         return f"a new checkpointer is made on every turn ({made}). Make it once, on import."
     has_thread = bool(source.words & _THREAD_KEYS)
     if _has_checkpointer(source) or (has_thread and source.words & _OUTSIDE_STORES):
         return None
-    if source.words & _GRAPH_BUILDERS:
+    if builds_graph:
         return (
             "the graph has no checkpointer. Compile it with checkpointer=InMemorySaver(), and "
             "pass config on to it."
@@ -81,17 +87,32 @@ def _hands_config_on(hook: Function) -> bool:
     return any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(hook))
 
 
-def _keeps_state(source: Source) -> bool:
+def _keeps_state(source: Source, modules: list[Module]) -> bool:
     for module, call in source.calls_from("invoke_agent"):
         called = source.function(module.last_name(call.func))
         if called and _decorators(called) & set(_CACHES):
             return True
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        if _empty_lists(module).intersection(map(_root, given)):
+            return True
     return any(
-        _writes_outside(function, _variables(module))
-        for module in source.modules
+        _writes_outside(function, variables)
+        for module in modules
+        for variables in [_variables(module)]
         for function in module.functions
         if function.name not in _NOT_TURNS and not _decorators(function) & {"mock", "observe"}
     )
+
+
+def _empty_lists(module: Module) -> set[str | None]:
+    """A top-level one that is handed to a function is there to be filled."""
+    return {
+        _root(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+        for node in module.tree.body
+        if isinstance(node, ast.Assign | ast.AnnAssign)
+        and isinstance(node.value, ast.List)
+        and not node.value.elts
+    }
 
 
 def _decorators(function: Function) -> set[str | None]:

@@ -71,7 +71,8 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
     ended_early = any(isinstance(event, FaultEvent) for event in trial.events)
     unused = []
     for tool in harness.mocks:
-        if tool in called:
+        configured = stage.config.tools.get(tool)
+        if tool in called or harness.routed.get(tool, configured and configured.mode) == "real":
             continue
         if tool not in harness.routed and not _may_route_later(tool, stage, source):
             yield Finding(

@@ -1,0 +1,149 @@
+import os
+from pathlib import Path
+
+from tests.sinks.fake_collector import FakeCollector
+from tests.support import EXAMPLES
+from tests.support.benches import plurai, scenario, write_bench
+
+TOOLS = """
+    from pathlib import Path
+
+    def get_order(order_id):
+        Path("ran-for-real").touch()
+"""
+REPLIES = """
+seen = []
+def invoke_agent(payload, config):
+    seen.append(payload)
+    return "ok"
+"""
+
+
+def check(harness, *scenarios, options=(), env=None, config=None, **files):
+    files = {f"{name}.py": text for name, text in {"tools": TOOLS, **files}.items()}
+    bench = write_bench("bench", harness, list(scenarios), config=config, files=files)
+    done = plurai("check", bench, *options, env=env)
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_a_sound_bench_plays_one_scenario_and_leaves_nothing_behind():
+    with FakeCollector() as collector:
+        done = plurai("check", EXAMPLES / "support_desk", env=collector.environment())
+    assert done.stdout.splitlines() == [
+        "Playing order-status",
+        "Note: Mocks that this scenario did not call: open_ticket, refund_order. "
+        "To try one, choose a scenario that needs it with --scenario-id.",
+        "Smoke run: passed. No problems found.",
+    ]
+    assert (done.returncode, done.stderr, collector.requests, os.listdir()) == (0, "", [], [])
+
+
+def test_every_trap_that_shows_on_import_is_named_at_once_with_its_remedy():
+    harness = """
+        import asyncio, plurai, tools
+
+        plurai.apply_mocks(tools, {"get_order": "mock", "refund": "mock"})
+
+        def seed_state(context, world): ...
+
+        async def invoke_agent(payload, config=None):
+            return asyncio.run(answer(payload["messages"]))
+    """
+    code, output = check(harness, scenario(script=["one", "two"]))
+    assert code == 2
+    for text in (
+        "Define it as seed_state(initial_agent_context, initial_world_state, resume_seed=None)",
+        "bench/simulate.py, line 9: invoke_agent calls asyncio.run(), which fails",
+        "apply_mocks could not reach 'refund'",
+        'Register a handler with @plurai.mock("get_order")',
+        "Warning: The harness seems to keep no history",
+        "Smoke run: not played. 3 errors, 3 warnings.",
+    ):
+        assert text in output
+
+
+def test_a_real_tool_that_the_agent_took_hold_of_first_is_named_and_never_run():
+    harness = """
+        import agent, plurai, tools
+
+        plurai.mock("get_order")(lambda order_id: {})
+        plurai.apply_mocks(tools, {"get_order": "mock"})
+
+        def invoke_agent(payload, config):
+            return str(agent.get_order("o1"))
+    """
+    code, output = check(harness, agent="from tools import get_order")
+    assert code == 2
+    assert "could not reach 'get_order' in agent.get_order" in output
+    assert not Path("ran-for-real").exists()
+
+
+def test_a_mock_under_the_wrong_name_and_the_tool_that_ran_instead_are_both_named():
+    harness = """
+        import plurai
+
+        plurai.mock("getOrder")(lambda order_id: {})
+
+        def invoke_agent(payload, config):
+            call = {"tool": "get_order", "args": {}, "call_id": "1", "result": 1, "status": "ok"}
+            return {"messages": "ok", "tool_trail": [call]}
+    """
+    code, output = check(harness)
+    assert "Warning: The mock of 'getOrder' was never called, and no tool is routed to it" in output
+    assert "Warning: The tool 'get_order' ran for real" in output
+    assert "Note: The harness seems to keep no history" in output
+    assert (code, output.splitlines()[-1]) == (0, "Smoke run: passed. 2 warnings.")
+
+
+def test_a_mock_that_the_chosen_scenario_expects_is_named():
+    harness = "import plurai, tools\nplurai.mock('get_order')(lambda order_id: {})\n"
+    harness += "plurai.mock_wrap(tools.get_order)" + REPLIES
+    expects = scenario("s2", evals=[{"name": "looked", "tool_called": "get_order"}])
+    code, output = check(harness, scenario(), expects, options=["--scenario-id", "s2"])
+    assert code == 1
+    assert "Error: The eval 'looked' failed" in output
+    assert "The mock of 'get_order' was never called, though the scenario expects it" in output
+
+
+def test_a_tool_that_is_routed_during_a_turn_draws_no_warning():
+    harness = "import plurai, tools\nplurai.mock('get_order')(lambda order_id: {})\n"
+    harness += "def build(): return plurai.mock_wrap(tools.get_order)" + REPLIES
+    code, output = check(harness)
+    assert (code, output.splitlines()[-1]) == (0, "Smoke run: passed. No problems found.")
+
+
+def test_a_hook_that_raises_is_shown_with_its_line_and_without_secrets_or_escapes():
+    secret = "a-secret-of-more-than-sixteen-characters"
+    harness = """
+        import os
+        def invoke_agent(payload, config):
+            raise KeyError(os.environ["SHOP_KEY"]) from ValueError("\\x1b[2J")
+    """
+    Path(".env").write_text("MODEL=small\n")
+    code, output = check(harness, env={"SHOP_KEY": secret})
+    assert code == 1
+    assert 'simulate.py", line 4' in output
+    assert "call dotenv.load_dotenv()" in output
+    assert secret not in output
+    assert "\x1b" not in output
+
+
+def test_an_opener_with_no_message_is_explained():
+    harness = "def invoke_agent(payload, config): return payload['messages'][-1]['content']"
+    _, output = check(harness, config={"agent": {"io": {"may_open": True}}})
+    assert 'payload["messages"] is empty on the first call' in output
+
+
+def test_a_trial_that_cannot_be_scored_exits_with_3():
+    code, output = check(REPLIES, scenario(evals=[]))
+    assert (code, "Error: The scenario has no evals" in output) == (3, True)
+
+
+def test_a_harness_that_cannot_be_imported_exits_with_2():
+    code, output = check("def invoke_agent(:")
+    assert (code, "SyntaxError" in output) == (2, True)
+
+
+def test_a_mistake_in_the_config_exits_with_2():
+    code, output = check(REPLIES, config={"shpae": "dialog"})
+    assert (code, "Did you mean 'shape'?" in output) == (2, True)
