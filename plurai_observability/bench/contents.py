@@ -30,6 +30,8 @@ class Bench:
     modules: EvalModules
     sets: dict[str, ScenarioSet] = field(default_factory=dict)
     eval_sets: dict[str, list[Eval]] = field(default_factory=dict)
+    data_files: set[Path] = field(default_factory=set)
+    """The worlds and the handed-over files."""
 
 
 def with_offset(now: str) -> str:

@@ -60,7 +60,7 @@ class _Loader:
         places = [Place([], file) for file in self._files("scenarios")]
         sets = [(place, self._scenario_set(place)) for place in places]
         # A world or a handed-over file may sit among the sets.
-        other_uses = set(self._worlds) | {
+        other_uses = bench.data_files = set(self._worlds) | {
             attachment.path.resolve()
             for _, read in sets
             for attachment in read.attachments.values()

@@ -31,6 +31,8 @@ class OtlpSpan:
     """In place of the span's own."""
     events: Sequence[tuple[str, Attributes]] = ()
     """Each one's name and attributes. They are dated at the span's end."""
+    shared: Attributes | None = None
+    """Attributes under other keys, encoded once for all spans that hold this same mapping."""
 
 
 def send_otlp(
@@ -65,6 +67,7 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
     _set_attributes(group.resource, resource)
     scope = group.scope_spans.add()
     scope.scope.name, scope.scope.version = "plurai-observability", __version__
+    encoded_once: dict[int, tuple[Attributes, bytes]] = {}
     for mapped in spans:
         span = mapped.span
         encoded = scope.spans.add(
@@ -76,6 +79,12 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
             start_time_unix_nano=span.start_us * 1000,
             end_time_unix_nano=span.end_us * 1000,
         )
+        if shared := mapped.shared:
+            if id(shared) not in encoded_once:
+                _set_attributes(template := Encoded(), shared)
+                # Holding the mapping keeps its id from being reused.
+                encoded_once[id(shared)] = shared, template.SerializeToString()
+            encoded.MergeFromString(encoded_once[id(shared)][1])
         _set_attributes(encoded, mapped.attributes)
         events = list(mapped.events)
         if span.error is None:

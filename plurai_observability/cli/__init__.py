@@ -17,7 +17,7 @@ from plurai_observability.reports.text import printable
 
 # Each is the function, or the group, of that name in the module of that name.
 _COMMANDS = (
-    *("init", "check", "run", "report", "compare", "scenarios"),
+    *("init", "check", "run", "report", "compare", "rescore", "scenarios"),
     *("sync", "doctor", "serve"),
 )
 

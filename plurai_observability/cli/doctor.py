@@ -78,8 +78,8 @@ def _origin(group: SettingsGroup, field: str, variables: Variables) -> str:
     name = source.variable if source else own
     in_file, in_environment = (layer.get(name) for layer in variables.layers)
     if in_file and in_environment not in (None, in_file):
-        how = "which" if in_environment else "as an empty variable in the environment"
-        origin += f", {how} overrides {ENV_FILE}"
+        origin += "" if in_environment else "; it is empty in the environment"
+        origin += f", overriding {ENV_FILE}"
     return origin
 
 
@@ -134,10 +134,26 @@ def _check(sink: ObservabilitySink[Any], findings: _Findings) -> None:
         findings.ok("the endpoint accepts the credentials")
 
 
+def _examine_models(settings: Settings, findings: _Findings) -> None:
+    from plurai_observability.models import check_endpoint
+
+    for role, group in (("Simulator", settings.simulator), ("Judge", settings.judge)):
+        if group.model is None:
+            findings.heading(f"{role}: none, as {group.variable('model')} is not set")
+            continue
+        findings.heading(f"{role}: {one_line(group.model)}")
+        findings.table(group)
+        if problem := check_endpoint(group.endpoint()):
+            findings.problem(problem)
+        else:
+            findings.ok("the model answers")
+
+
 # One for each part of the settings. A `UsageError` counts as a problem, and the rest still run.
 _EXAMINATIONS: tuple[Callable[[Settings, _Findings], None], ...] = (
     _examine_names,
     _examine_sink,
+    _examine_models,
 )
 
 

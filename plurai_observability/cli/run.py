@@ -13,6 +13,7 @@ from plurai_observability.bridge.settings import Settings
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import LiveWatcher, ProgressWatcher, show
 from plurai_observability.records.errors import UsageError
+from plurai_observability.records.scenarios import CacheMode
 from plurai_observability.records.trials import SCORED
 from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import (
@@ -63,6 +64,13 @@ def run(
     isolation: Annotated[
         Isolation | None, _option("A process for each trial, or for many.", None, "fresh")
     ] = None,
+    max_cost: Annotated[
+        float | None, _option("Start no trial once the run has cost this much.", "USD")
+    ] = None,
+    cache: Annotated[
+        CacheMode | None, _option("Record or replay our own model calls.", None, "off")
+    ] = None,
+    dask: Annotated[str | None, _option("Play on this Dask cluster's workers.", "ADDRESS")] = None,
     resume: Annotated[
         bool, Option("--resume", help="Play the unfinished trials of the run in --out.")
     ] = False,
@@ -94,6 +102,9 @@ def run(
         agent=agent,
         agent_version=agent_version,
         isolation=isolation,
+        max_cost=max_cost,
+        cache=cache,
+        dask=dask,
         resume=resume,
         delivery_timeout=delivery_timeout,
     )
@@ -115,22 +126,26 @@ def run(
         from plurai_observability.reports.junit import junit_xml
 
         write_report(junit, [junit_xml([outcome.summary for outcome in outcomes])], "--junit")
-    codes = (_exit_code(outcome, min_pass_rate, require_delivery) for outcome in outcomes)
+    codes = (exit_code(outcome, min_pass_rate, require_delivery) for outcome in outcomes)
     raise typer.Exit(min(codes, key=list(Exit).index))
 
 
 def _play(options: RunOptions, live: bool, min_pass_rate: float | None) -> RunOutcome:
     outcome = Run(options, Settings(), LiveWatcher() if live else ProgressWatcher()).execute()
+    show_outcome(outcome)
+    if min_pass_rate is not None and (rate := _pass_rate(outcome.summary)) is not None:
+        standing, style = ("is below", "bold red") if rate < min_pass_rate else ("meets", "green")
+        show([Line(f"The pass rate {standing} --min-pass-rate {min_pass_rate:g}.", style)])
+    return outcome
+
+
+def show_outcome(outcome: RunOutcome) -> None:
     if outcome.stopped_by:
         print(f"Error: {printable(outcome.stopped_by)}", file=sys.stderr)
     with RunStore(outcome.summary.folder) as store:
         show(result_lines(store, outcome.summary))
     if outcome.delivery:
         show(delivery_lines(outcome.delivery, outcome.summary))
-    if min_pass_rate is not None and (rate := _pass_rate(outcome.summary)) is not None:
-        standing, style = ("is below", "bold red") if rate < min_pass_rate else ("meets", "green")
-        show([Line(f"The pass rate {standing} --min-pass-rate {min_pass_rate:g}.", style)])
-    return outcome
 
 
 def run_with_module_path() -> Callable[..., None]:
@@ -153,7 +168,7 @@ def _pass_rate(summary: RunSummary) -> float | None:
     return summary.counts["passed"] / scored if scored else None
 
 
-def _exit_code(outcome: RunOutcome, min_pass_rate: float | None, require_delivery: bool) -> Exit:
+def exit_code(outcome: RunOutcome, min_pass_rate: float | None, require_delivery: bool) -> Exit:
     summary, delivery = outcome.summary, outcome.delivery
     if outcome.interrupted:
         return Exit.INTERRUPTED

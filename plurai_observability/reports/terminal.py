@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import AGENT_FAILURES, SCORED, FinishedTrial
+from plurai_observability.reports.amounts import dollars
 from plurai_observability.reports.commands import (
     report_command,
     rerun_command,
@@ -14,6 +15,7 @@ from plurai_observability.reports.commands import (
 from plurai_observability.reports.text import argument, counted, one_line
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import SUMMARY, RunSummary
+from plurai_observability.store.usage import RoleUsage
 
 if TYPE_CHECKING:
     from plurai_observability.bridge.delivery import DeliveryReport
@@ -36,12 +38,24 @@ def result_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
 
 def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from _totals(summary)
+    yield from (_usage(role, used) for role, used in summary.usage.items())
     if not summary.complete:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
-        yield Line(f"Incomplete: {left} to go. {resume_command(summary.folder)}", "yellow")
+        resume = "" if "rescored_from" in store.info.options else resume_command(summary.folder)
+        yield Line(f"Incomplete: {left} to go. {resume}".strip(), "yellow")
     yield Line(f"Run folder: {argument(summary.folder)}")
     if summary.counts["passed"] < len(summary.trials):
         yield Line(f"Read every trial: {report_command(summary.folder)}")
+
+
+def _usage(role: str, used: RoleUsage) -> Line:
+    cost = "cost unknown" if used.cost is None else dollars(used.cost)
+    if used.cost is not None and used.unpriced_calls:
+        cost += f" and {used.unpriced_calls:,} unpriced"
+    tokens = f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
+    return Line(
+        f"{role.capitalize()} model: {counted(used.calls, 'call')}, {tokens}, {cost}", "dim"
+    )
 
 
 def delivered_whole(report: "DeliveryReport") -> bool:

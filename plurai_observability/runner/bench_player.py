@@ -1,7 +1,7 @@
 """Plays a bench's trials."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,6 +36,12 @@ class BenchPlayer:
             for name, file in stage.harness.own_files.items()
             if Path(file).is_file()
         }
+
+    def used_files(self) -> Iterable[Path]:
+        yield from filter(Path.is_file, map(Path, self._stage.harness.own_files.values()))
+        # A served backend keeps the scenarios' files to itself.
+        if bench := getattr(self._stage.backend, "bench", None):
+            yield from bench.data_files
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> Outcome:
         attempt = Attempt(self._stage, start, self._rules, on_event)

@@ -49,7 +49,7 @@ class Orchestrator:
         self._harness = find_harness(Path(simulate_path)).resolve()
         self._settings = settings or Settings()
         self._sink = observability or NoOpSink()
-        self._backend = client or EmbeddedBackend(self._harness.parent)
+        self._backend = client or EmbeddedBackend(self._harness.parent, self._settings)
         self._shape = shape
         self._run_id = new_run_id()
         self._trials_begun: dict[str, int] = {}

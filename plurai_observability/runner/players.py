@@ -1,6 +1,6 @@
 """What the scheduler plays trials with, whatever describes them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ class Outcome:
     result: TrialResult
     """When it is `superseded`, the scheduler plays the next attempt."""
     printed: str = ""
+    started_at: float | None = None
+    """When it really began, if it waited in a queue or another machine's clock timed it."""
 
 
 class SeveralRuns(UsageError):
@@ -40,6 +42,9 @@ class Player(Protocol):
 
     def fingerprint(self) -> dict[str, str]:
         """A digest of each part that must not change before `--resume`, by its description."""
+
+    def used_files(self) -> Iterable[Path]:
+        """Those that another machine needs, beside the folder of `source`."""
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> Outcome:
         """Calls may overlap. What it raises stops the run, and leaves the trial unplayed."""

@@ -60,6 +60,7 @@ class RunWriter:
         self._store = store
         self._redactor = redactor
         self._starts: list[tuple[Any, ...]] = []
+        self._restamps: list[tuple[str, int]] = []
         self._events: list[tuple[int, str]] = []
         self._ends: list[tuple[Any, ...]] = []
         self._files: list[tuple[FinishedTrial, str]] = []
@@ -89,6 +90,10 @@ class RunWriter:
         self._starts.append((self._last_id, trial.scenario_id, trial.trial, trial.attempt, stored))
         return OpenTrial(self._last_id, trial)
 
+    def restamp(self, context: OpenTrial, started_at: float) -> None:
+        context.start = replace(context.start, started_at=started_at)
+        self._restamps.append((self._redactor.json(replace(context.start, item=None)), context.id))
+
     def record(self, context: OpenTrial, event: Event) -> None:
         stored = self._redactor.json(event)
         context.events.append(self._redactor.copy(event) if REDACTED in stored else event)
@@ -116,6 +121,7 @@ class RunWriter:
                 "INSERT INTO trials (id, scenario_id, trial, attempt, start) VALUES (?,?,?,?,?)",
                 self._starts,
             )
+            connection.executemany("UPDATE trials SET start = ? WHERE id = ?", self._restamps)
             connection.executemany(
                 "INSERT INTO events (trial_id, event) VALUES (?, ?)", self._events
             )
@@ -123,7 +129,7 @@ class RunWriter:
                 "UPDATE trials SET finished=?, status=?, superseded=?, result=?, log=? WHERE id=?",
                 self._ends,
             )
-        files = self._files
+        files, self._restamps = self._files, []
         self._starts, self._events, self._ends, self._files = [], [], [], []
         for trial, log in files:
             write_trial_files(self._trial_folder(trial.start), trial, log)

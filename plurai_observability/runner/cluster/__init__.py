@@ -1,0 +1,1 @@
+"""Plays trials on Dask workers. The driver alone writes the store and delivers."""
