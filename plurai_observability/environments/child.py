@@ -1,0 +1,135 @@
+"""What a child process does for an episode. A trial has two: one for each side.
+
+The host imports the Benchmark's file and answers `open`, `step`, `changes`, `score` and `close`.
+The other answers `seat` and `play`, and runs the Harness. In an isolated Runtime it has no library
+but Python's own, so all that the host needs is imported late.
+"""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plurai_observability.environments import seats
+from plurai_observability.environments.built_in import built_in_harness
+from plurai_observability.environments.calling import on_own_loop
+from plurai_observability.environments.harnesses import Harness, HarnessResult
+from plurai_observability.harness.channel import Channel, Frame
+from plurai_observability.harness.preload import TESTED_LIBRARIES, Survey
+from plurai_observability.records.errors import UsageError
+from plurai_observability.records.redaction import secrets_in
+from plurai_observability.records.values import clean, describe
+
+if TYPE_CHECKING:
+    from plurai_observability.environments.loading import Loaded
+
+PROGRAM = f"{__name__}:EpisodeChild"
+_PRELOADED = (*TESTED_LIBRARIES, "fastmcp", "mcp", "mcp_types", "httpx2", "ruamel", "plural")
+
+
+class EpisodeChild:
+    def __init__(self, channel: Channel, source: Path) -> None:
+        self.loaded = True
+        self._channel = channel
+        self._source = source
+
+    def answer(self, frame: Frame) -> Frame:
+        match frame["op"]:
+            case "load":
+                return {"pid": os.getpid()} | (self._survey() if frame.get("survey") else {})
+            case "open":
+                return self._open(frame)
+            case "step":
+                return self._episode.step(frame["tool"], frame["arguments"])._asdict()
+            case "changes":
+                return {"changes": self._episode.state_changes()}
+            case "score":
+                ending = frame["response"], frame["stop_reason"]
+                return {"verdict": self._episode.score(frame["name"], *ending)}
+            case "close":
+                self._episode.close()
+                return {}
+            case "seat":
+                self._harness = self._find_harness(frame)
+                return {}
+            case _:
+                return self._play(frame)
+
+    def _load(self) -> "Loaded":
+        from plurai_observability.environments.loading import load
+
+        return load(self._source)
+
+    def _survey(self) -> Frame:
+        imports = Survey(self._source)
+        from plurai_observability.environments import episode, survey
+
+        secrets: list[str | None] = []
+        try:
+            loaded = self._load()
+            secrets += [agent.api_key for agent in loaded.agents]
+            secrets += [s for app in survey.apps_of(loaded.benchmark.tasks) for s in app._secrets()]
+            found = survey.survey(loaded)
+        except UsageError as error:
+            return {"refusal": f"{self._place_of(error)}: {error}", "preload": None}
+        finally:
+            values = sorted({*secrets_in(os.environ), *filter(None, secrets)})
+            self._channel.send({"op": "secrets", "values": values})
+        own_files, plan = imports.own_files(), imports.plan(_PRELOADED)
+        libraries = [name for name in plan["modules"] if name not in own_files]
+        plan["modules"] = [__name__, episode.__name__, *libraries]
+        return found | {"own_files": own_files, "preload": plan}
+
+    def _place_of(self, error: UsageError) -> str:
+        """The line of the user's own that the mistake came from, or just their file."""
+        from plurai_observability.environments.runtimes.mounts import is_library
+
+        ours = str(Path(__file__).parent.parent) + os.sep
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            file = frame.filename
+            if not (file.startswith(("<", ours)) or is_library(file)):
+                return f"{Path(file).name}, line {frame.lineno}"
+        return self._source.name
+
+    def _open(self, frame: Frame) -> Frame:
+        from plurai_observability.environments.episode import Episode
+
+        tasks = {clean(task.id): task for task in self._load().benchmark.tasks}
+        if frame["task"] not in tasks:
+            raise LookupError(f"The Task {frame['task']!r} is gone. Keep ids the same each time.")
+        self._episode = Episode(tasks[frame["task"]], self._announce, frame["patience"])
+        return {
+            "actions": self._episode.open(),
+            "observation": self._episode.reset(),
+            "terminated": self._episode.terminated(),
+        }
+
+    def _announce(self, what: str, seconds: float) -> None:
+        self._channel.send({"op": "running", "what": what, "seconds": seconds})
+
+    def _find_harness(self, frame: Frame) -> Harness:
+        if packed := frame.get("packed"):
+            import base64
+            import pickle
+
+            sys.path[:0] = filter(None, [packed["root"]])
+            harness: Harness = pickle.loads(base64.b64decode(packed["pickle"]))
+            return harness
+        if frame.get("built_in"):
+            return built_in_harness(frame["built_in"])
+        return {agent.name: agent.harness for agent in self._load().agents}[frame["agent"]]
+
+    def _play(self, frame: Frame) -> Frame:
+        line = seats.Line(self._channel)
+        task, agent = seats.TaskView(**frame["task"]), seats.AgentView(line, **frame["agent"])
+        environment = seats.EnvironmentView(line, self._harness, frame["offer"])
+        try:
+            result = on_own_loop(self._harness.run(task, agent, environment))
+        finally:
+            line.hang_up()
+        if isinstance(result, str | None):
+            result = HarnessResult(result or "")
+        if not isinstance(result, HarnessResult):
+            raise TypeError(f"run() returned {describe(result):.100}. Return a HarnessResult.")
+        return {"response": clean(result.response), "metadata": clean(result.metadata)}

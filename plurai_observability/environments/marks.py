@@ -1,0 +1,18 @@
+"""Finds the methods that a decorator has marked."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+
+def marked_methods(instance: object, mark: str) -> Iterator[tuple[str, Any]]:
+    """Each one's name and mark, a base class's first. An override keeps what it overrides."""
+    found: dict[str, Any] = {}
+    for kind in reversed(type(instance).__mro__):
+        for name, member in vars(kind).items():
+            function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+            if not inspect.isfunction(function):
+                found.pop(name, None)
+            elif mark in vars(function):
+                found[name] = vars(function)[mark]
+    yield from found.items()

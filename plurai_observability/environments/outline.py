@@ -1,0 +1,45 @@
+"""A Benchmark and its Agents as plain data, for the runner, which never imports their file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from plurai_observability.environments.limits import Limits
+from plurai_observability.environments.policy import HarnessPolicy
+from plurai_observability.environments.runtimes.spec import Runtime
+
+
+@dataclass(kw_only=True)
+class TaskOutline:
+    id: str
+    instructions: str
+    initial_state: dict[str, Any]
+    tags: list[str]
+    scorers: list[str]
+    """The Verifiers that score."""
+    limits: Limits
+    runtime: Runtime
+    policy: HarnessPolicy
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "TaskOutline":
+        kinds = {"limits": Limits, "runtime": Runtime, "policy": HarnessPolicy}
+        return cls(**data | {name: kind(**data[name]) for name, kind in kinds.items()})
+
+
+@dataclass(kw_only=True)
+class AgentOutline:
+    name: str
+    instructions: str
+    endpoint: dict[str, Any] = field(repr=False)
+    """The fields of the model layer's Endpoint. `model` may be None."""
+    harness: str
+    built_in: bool
+    native_loop: bool
+    capabilities: list[str]
+    tools: list[dict[str, Any]]
+    """The Harness's own: `method`, `capability`, `description` and `parameters`."""
+    content_hash: str
+    whole_folder_hashed: bool
+    packed: dict[str, Any] | None = None
+    """For an isolated Runtime, if a Task has one. `unpackable` says why it is missing."""
+    unpackable: str | None = None

@@ -1,0 +1,98 @@
+"""Packs a Harness for an isolated Runtime, which must not see the file that it came from.
+
+The user's own code travels by value: the Harness's class, its attributes, and only those
+functions and globals that they use. Installed libraries travel by name.
+"""
+
+import base64
+import io
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from plurai_observability.environments.agents import Agent
+from plurai_observability.environments.apps.python import App
+from plurai_observability.environments.built_in import is_built_in
+from plurai_observability.environments.content_hash import source_of
+from plurai_observability.environments.definitions import Benchmark, Environment, Task, Verifier
+from plurai_observability.environments.harnesses import Harness
+from plurai_observability.environments.runtimes.mounts import OUR_PACKAGES, is_library
+from plurai_observability.records.errors import UsageError
+from plurai_observability.world.faults import error_text
+
+_STAYS_OUTSIDE = (App, Environment, Task, Verifier, Benchmark, Agent)
+
+
+def pack(harness: Harness) -> dict[str, Any]:
+    """`pickle` is base64. `folder` is the Harness's own, if it has one, and `root` imports it."""
+    own = _own_modules()
+    folder = _own_folder(harness, own)
+    carried = [m for m, file in own.items() if folder is None or not file.is_relative_to(folder)]
+    for module in carried:
+        cloudpickle.register_pickle_by_value(module)
+    packed = io.BytesIO()
+    try:
+        _Pickler(packed).dump(harness)
+    except Exception as error:
+        cause = str(error) if isinstance(error, UsageError) else error_text(error)
+        raise UsageError(
+            f"The Harness {harness.name!r} cannot be carried into an isolated Runtime: {cause}. "
+            "Let it hold and use only plain data, and make clients and locks inside `run`."
+        ) from None
+    finally:
+        for module in carried:
+            cloudpickle.unregister_pickle_by_value(module)
+    return {
+        "pickle": base64.b64encode(packed.getvalue()).decode(),
+        "folder": folder and str(folder),
+        "root": folder and str(_import_root(harness, folder)),
+    }
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if _stays_outside(value):
+            kind = value if isinstance(value, type) else type(value)
+            raise UsageError(f"it refers to a {kind.__name__}, which must stay outside")
+        return super().reducer_override(value)
+
+
+def _stays_outside(value: object) -> bool:
+    if issubclass(type(value), type):
+        return value is not App and App in getattr(value, "__mro__", ())
+    return issubclass(type(value), _STAYS_OUTSIDE)
+
+
+def _own_modules() -> dict[ModuleType, Path]:
+    return {
+        module: Path(file).resolve()
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+        and module.__name__ == name
+        and name.partition(".")[0] not in (*OUR_PACKAGES, "__main__")
+        and (file := vars(module).get("__file__"))
+        and not is_library(file)
+    }
+
+
+def _own_folder(harness: Harness, own: dict[ModuleType, Path]) -> Path | None:
+    """None if the folder also holds the Environment's code, or is where the run started."""
+    source = source_of(harness)
+    if is_built_in(harness) or source is None or source not in own.values():
+        return None
+    private = [file for module, file in own.items() if any(map(_defines, vars(module).values()))]
+    shared = any(path.is_relative_to(source.parent) for path in (*private, Path.cwd()))
+    return None if shared else source.parent
+
+
+def _defines(value: object) -> bool:
+    items = value if type(value) in (list, tuple) else [value]
+    return any(map(_stays_outside, items))  # type: ignore[call-overload]
+
+
+def _import_root(harness: Harness, folder: Path) -> Path:
+    package = sys.modules[type(harness).__module__].__package__
+    return folder.parents[package.count(".")] if package else folder

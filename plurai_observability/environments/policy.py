@@ -1,0 +1,86 @@
+"""The ceiling that an Environment sets on a Harness. It only ever takes capabilities away."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from plurai_observability.environments.checking import list_of, require_one_of
+from plurai_observability.environments.runtimes.spec import Runtime
+from plurai_observability.records.errors import UsageError
+
+CAPABILITIES = (
+    "shell",
+    "file_read",
+    "file_edit",
+    "code_execution",
+    "web_search",
+    "browser",
+    "network_fetch",
+    "mcp",
+    "subagents",
+    "persistence",
+)
+_REMOVED_BY_NETWORK = {
+    "no-network": ("none", ("web_search", "browser", "network_fetch", "mcp")),
+    "allowlist": ("allowlist", ("web_search", "browser")),
+    "open": ("open", ()),
+}
+
+
+def capabilities_in(name: str, values: object) -> list[str]:
+    """Checked, and in the order of CAPABILITIES."""
+    listed = list_of(name, values, str)
+    for value in listed:
+        require_one_of(f"A capability in {name}", value, CAPABILITIES)
+    return [capability for capability in CAPABILITIES if capability in listed]
+
+
+@dataclass(kw_only=True)
+class HarnessPolicy:
+    mode: Literal["allow_all", "allowlist"] = "allow_all"
+    allowed_harnesses: Sequence[str] = ()
+    denied_capabilities: Sequence[str] = ()
+    allowed_capabilities: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        require_one_of("The policy's mode", self.mode, ("allow_all", "allowlist"))
+        self.allowed_harnesses = list_of("allowed_harnesses", self.allowed_harnesses, str)
+        self.denied_capabilities = capabilities_in("denied_capabilities", self.denied_capabilities)
+        if (allowed := self.allowed_capabilities) is not None:
+            self.allowed_capabilities = capabilities_in("allowed_capabilities", allowed)
+
+    def admit(self, harness: str, task_id: str) -> None:
+        if self.mode == "allowlist" and harness not in self.allowed_harnesses:
+            raise UsageError(
+                f"The Environment of the Task {task_id!r} does not allow the Harness {harness!r}. "
+                f"Its allowed_harnesses are: {', '.join(self.allowed_harnesses) or 'none'}. "
+                f"Use one of those, or add {harness!r} to the list."
+            )
+
+    def removals(self, runtime: Runtime) -> dict[str, str]:
+        """Each capability that no Harness keeps here, with the reason."""
+        network, offline = _REMOVED_BY_NETWORK[runtime.network]
+        allowed = self.allowed_capabilities
+        rules = (
+            (self.denied_capabilities, "harness_policy lists it in denied_capabilities"),
+            (
+                [] if allowed is None else set(CAPABILITIES) - set(allowed),
+                "harness_policy leaves it out of allowed_capabilities",
+            ),
+            (offline, f"network={network}"),
+            (["file_edit"] * runtime.read_only_root, "read_only_root=true"),
+        )
+        reasons = {
+            capability: [f"Environment {why}" for removed, why in rules if capability in removed]
+            for capability in CAPABILITIES
+        }
+        return {capability: " and ".join(why) for capability, why in reasons.items() if why}
+
+
+def grant(declared: Sequence[str], removals: Mapping[str, str]) -> dict[str, Any]:
+    """The capabilities of a receipt."""
+    return {
+        "declared": list(declared),
+        "granted": [capability for capability in declared if capability not in removals],
+        "denied": {name: reason for name, reason in removals.items() if name in declared},
+    }

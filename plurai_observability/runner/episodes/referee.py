@@ -1,0 +1,180 @@
+"""Answers what a Harness asks for, keeps the episode's limits, and records what happened.
+
+Nothing in a question is trusted. Steps, observations and rewards come from the host alone.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from plurai_observability.environments.limits import Limits, StopReason
+from plurai_observability.environments.seats import denial
+from plurai_observability.harness.channel import Frame
+from plurai_observability.models import Caller, ModelError, ProviderFailed
+from plurai_observability.models.errors import RequestRefused
+from plurai_observability.records.events import Event, FaultEvent, ToolEvent
+from plurai_observability.records.values import clean, to_text
+from plurai_observability.runner.episodes.ending import Stopped
+from plurai_observability.runner.episodes.host import Host
+from plurai_observability.runner.episodes.offer import Offer
+
+TURN = 1
+"""An episode is recorded as one turn."""
+# Without `max_turns`, only this stops a model that calls anything but actions for ever.
+MAX_TURNS_BETWEEN_STEPS = 100
+# After the end a Harness may wind up, and is stopped if it only goes on.
+_TURNS_AFTER_THE_END = 3
+_QUESTIONS_AFTER_THE_END = 200
+
+
+class BadQuestion(Exception):
+    """The Harness called one of its views wrongly."""
+
+
+class Referee:
+    def __init__(
+        self,
+        host: Host,
+        offer: Offer,
+        limits: Limits,
+        caller: Caller | None,
+        on_event: Callable[[Event], None],
+    ) -> None:
+        self.stop_reason: StopReason | None = None
+        self.response: str | None = None
+        """What the Agent gave to `finish`."""
+        self.moves = 0
+        """Steps and model calls, each of which gives the Harness a new --turn-timeout."""
+        self.agent_seconds = 0.0
+        """The model's time. The Harness's own is added to it."""
+        self._host = host
+        self._offer = offer
+        self._limits = limits
+        self._caller = caller
+        self._on_event = on_event
+        self._started = time.monotonic()
+        self._calls = self._turns = self._idle_turns = 0
+        self._late_turns = self._late_questions = 0
+        self._unanswered: list[tuple[str, str]] = []
+
+    def seconds_left(self) -> float | None:
+        """Until the Environment's `max_seconds`."""
+        limit = self._limits.max_seconds
+        return None if limit is None else limit - (time.monotonic() - self._started)
+
+    async def answer(self, question: Frame, budget: float | None) -> Frame:
+        """Raises Stopped, BadQuestion, or TimeoutError if a model call outlasts `budget`."""
+        if self.stop_reason:
+            self._late_questions += 1
+            if self._late_questions > _QUESTIONS_AFTER_THE_END:
+                raise Stopped(self.stop_reason)
+        match clean(question):
+            case {"ask": "step", "tool": str(tool), "arguments": arguments}:
+                answer = {"observation": await self._step(tool, arguments)}
+            case {"ask": "model", "messages": list(said), "tools": list(tools), "limit": limit}:
+                if not all(isinstance(each, dict) for each in (*said, *tools)):
+                    raise BadQuestion("Give agent.complete its messages and tools as dicts.")
+                answer = await self._complete(said, tools, limit, budget)
+            case {"ask": "report", "tool": str(tool)} as report if tool in self._offer.own:
+                answer = self._record_own_tool(tool, report)
+            case {"ask": "model"}:
+                raise BadQuestion("Give agent.complete a list of messages and a list of tools.")
+            case _:
+                raise BadQuestion("Give environment.step a tool's name and a dict of arguments.")
+        return {"op": "answer", "over": self.stop_reason is not None, **answer}
+
+    async def _step(self, tool: str, arguments: Any) -> str:
+        if self.stop_reason:
+            return ""
+        if tool == self._offer.finish:
+            given = arguments.get("response") if isinstance(arguments, dict) else None
+            self.stop_reason, self.response = "finished", None if given is None else to_text(given)
+            return ""
+        event = self._begin(tool, arguments)
+        try:
+            if reason := self._offer.unavailable.get(tool):
+                event.status, event.result = "denied", denial(reason)
+            else:
+                await self._act(event, arguments)
+        finally:
+            event.ended_at = time.time()
+            self._on_event(event)
+        return to_text(event.result)
+
+    async def _act(self, event: ToolEvent, arguments: Any) -> None:
+        name, event.status = event.tool, "error"
+        if action := self._offer.action(name):
+            event.tool, event.app, event.action = action["name"], action["app"], action["action"]
+        try:
+            result = await self._host.step(name, arguments)
+        except Stopped as stopped:
+            event.result = stopped.fault and stopped.fault.message
+            raise
+        vars(event).update(result["info"], result=result["observation"], reward=result["reward"])
+        if result["info"]["status"] == "not_dispatchable":
+            event.tool, event.app, event.action = name, None, None
+        self.moves, self._idle_turns = self.moves + 1, 0
+        if result["terminated"] or result["truncated"]:
+            self.stop_reason = "terminated" if result["terminated"] else "max_steps"
+
+    def _record_own_tool(self, tool: str, report: Frame) -> Frame:
+        event = self._begin(tool, report.get("arguments"))
+        event.result, event.ended_at = report.get("result"), event.started_at
+        event.status = "error" if report.get("failed") else "ok"
+        if isinstance(seconds := report.get("seconds"), float):
+            event.started_at -= min(max(seconds, 0), time.monotonic() - self._started)
+        self._on_event(event)
+        return {}
+
+    def _begin(self, tool: str, arguments: Any) -> ToolEvent:
+        self._calls += 1
+        asked = next((call for call in self._unanswered if call[0] == tool), None)
+        if asked:
+            self._unanswered.remove(asked)
+        return ToolEvent(
+            turn=TURN,
+            tool=tool,
+            args=arguments if isinstance(arguments, dict) else {"unparsed": arguments},
+            call_id=asked[1] if asked else f"call-{TURN}-{self._calls}",
+            started_at=time.time(),
+        )
+
+    async def _complete(
+        self, messages: list[Frame], tools: list[Frame], max_tokens: Any, budget: float | None
+    ) -> Frame:
+        if self._caller is None:
+            remedy = (
+                'The Harness calls a model, and the Agent has none. Pass model="provider/name".'
+            )
+            raise Stopped("runtime_error", FaultEvent(owner="harness", message=remedy))
+        self._count_turn()
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(budget):
+                message = await self._caller.chat(messages, tools=tools, max_tokens=max_tokens)
+        except RequestRefused as refused:
+            return {"refused": str(refused)}
+        except ModelError as error:
+            reason: StopReason
+            reason = "provider_error" if isinstance(error, ProviderFailed) else "runtime_error"
+            raise Stopped(reason, error.fault("The Agent's model")) from None
+        finally:
+            self.agent_seconds += time.monotonic() - began
+        calls = message.get("tool_calls") or ()
+        self._unanswered = [(call["function"]["name"], call["id"]) for call in calls]
+        return {"message": message}
+
+    def _count_turn(self) -> None:
+        if self.stop_reason:
+            self._late_turns += 1
+            spent = self._late_turns > _TURNS_AFTER_THE_END
+        elif self._limits.max_turns is None:
+            spent = self._idle_turns >= MAX_TURNS_BETWEEN_STEPS
+        else:
+            spent = self._turns >= self._limits.max_turns
+        if spent:
+            raise Stopped(self.stop_reason or "max_turns")
+        self.moves += 1
+        self._turns += 1
+        self._idle_turns += 1
