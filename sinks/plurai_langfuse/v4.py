@@ -53,7 +53,7 @@ class V4Server(Server):
         return f"{self.project_url}/experiments/results?baseline={experiment_of(state, 1).id}"
 
     def upsert_dataset(self, name: str) -> str:
-        return self._api.datasets.create(name=name).id
+        return str(self._api.datasets.create(name=name).id)
 
     def upsert_item(self, dataset: str, item: Item) -> None:
         self._api.dataset_items.create(

@@ -142,7 +142,11 @@ class FakeLangfuse(FakeServer):
     def list_scores(self, request):
         query = _single(request.query)
         traces = query["traceId"].split(",")
-        found = [score for score in self.stored_scores.values() if score["traceId"] in traces]
+        found = [
+            {key: score[key] for key in ("id", "name", "value")}
+            for score in self.stored_scores.values()
+            if score["traceId"] in traces
+        ]
         return _after_cursor(found, query, 100)
 
     @route("POST", f"{API}/v2/datasets")
