@@ -74,7 +74,7 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
         configured = stage.config.tools.get(tool)
         if tool in called or harness.routed.get(tool, configured and configured.mode) == "real":
             continue
-        if tool not in harness.routed and not _may_route_later(tool, stage, source):
+        if tool not in harness.routed and not _may_route_later(source):
             yield Finding(
                 "warning",
                 f"The mock of {tool!r} was never called, and no tool is routed to it, so the real "
@@ -98,12 +98,9 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
         )
 
 
-def _may_route_later(tool: str, stage: Stage, source: Source) -> bool:
+def _may_route_later(source: Source) -> bool:
     """The survey knows only what was routed on import."""
-    configured = stage.config.tools.get(tool)
-    if getattr(configured, "code", None) or source.words & _OTHER_WAYS_IN:
-        return True
-    return any(
+    return bool(source.words & _OTHER_WAYS_IN) or any(
         word_of(node) in _ROUTERS
         for module in source.modules
         for function in module.nodes
