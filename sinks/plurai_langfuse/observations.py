@@ -33,7 +33,7 @@ def to_otlp(spans: Sequence[Span], environment: str, *, link: bool) -> Iterator[
             attributes |= _of_generation(span)
         elif span.kind == "trial":
             attributes |= _of_root(span, link)
-        yield OtlpSpan(span, shared[span.trace] | attributes)
+        yield OtlpSpan(span, attributes, shared=shared[span.trace])
 
 
 def _of_trace(trace: Trace, environment: str) -> Attributes:
