@@ -18,7 +18,7 @@ from plurai_observability.reports.text import printable
 # Each is the function, or the group, of that name in the module of that name.
 _COMMANDS = (
     *("init", "check", "run", "report", "compare", "rescore", "scenarios"),
-    *("sync", "doctor", "serve"),
+    *("export", "sync", "doctor", "serve"),
 )
 
 

@@ -6,18 +6,17 @@ The child answers each with `done` or `raised`. Before that it may send `tool_st
 `tool_played`.
 """
 
-import json
 import os
 import threading
 from typing import Any
 
-from plurai_observability.records.values import to_json
+from plurai_observability.records.wire import dumps, loads
 
 Frame = dict[str, Any]
 
 
 def encode(frame: Frame) -> bytes:
-    return to_json(frame).encode() + b"\n"
+    return dumps(frame) + b"\n"
 
 
 class Channel:
@@ -79,7 +78,7 @@ class Channel:
             line = self._reader.readline()
         except ConnectionError:
             return None
-        return json.loads(line) if line.endswith(b"\n") else None
+        return loads(line) if line.endswith(b"\n") else None
 
     def send(self, frame: Frame) -> None:
         """Safe from any thread. With the runner gone, `receive` ends the child."""

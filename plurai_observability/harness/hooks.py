@@ -37,6 +37,8 @@ class Hooks:
             importlib.import_module("asyncio")
         self.argument_counts = {name: _argument_counts(f) for name, f in self._functions.items()}
         """How many positional arguments each hook can take."""
+        agent = self._functions.get("invoke_agent")
+        self._names_config = agent is not None and "config" in inspect.signature(agent).parameters
 
     def __contains__(self, name: str) -> bool:
         return name in self._functions
@@ -48,7 +50,7 @@ class Hooks:
     def invoke_agent(self, payload: dict[str, Any], config: dict[str, Any]) -> Any:
         if 2 in self.argument_counts["invoke_agent"]:
             return self.call("invoke_agent", payload, config)
-        if "config" in inspect.signature(self._functions["invoke_agent"]).parameters:
+        if self._names_config:
             return self.call("invoke_agent", payload, config=config)
         return self.call("invoke_agent", payload)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from plurai_observability.records.values import to_json
+from plurai_observability.records.wire import dumps
 
 REDACTED = "[redacted]"
 _SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
@@ -44,7 +44,10 @@ class Redactor:
             known |= {secret, json.dumps(secret)[1:-1]}
         # Longest first, so that a secret which contains another goes whole.
         self._secrets = sorted(known, key=len, reverse=True)
-        self._encoded = [json.dumps(secret)[1:-1] for secret in known]
+        # A record with a lone surrogate has everything beyond ASCII escaped.
+        self._encoded = list(
+            {json.dumps(s, ensure_ascii=only)[1:-1] for s in known for only in (True, False)}
+        )
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
@@ -60,9 +63,9 @@ class Redactor:
 
     def json(self, record: object) -> str:
         """`record` as redacted JSON. Most records hold no secret and are not walked."""
-        encoded = to_json(record)
-        if self._patterns or any(secret in encoded for secret in self._encoded):
-            return to_json(self.copy(record))
+        encoded = dumps(record).decode()
+        if self._patterns or any(map(encoded.__contains__, self._encoded)):
+            return dumps(self.copy(record)).decode()
         return encoded
 
     def _walk(self, value: Any, *, numbers: bool) -> Any:

@@ -39,7 +39,21 @@ def clean_text(text: str) -> str:
 
 def clean(value: object) -> Any:
     """A copy of `value` made of JSON types only. Distinct values stay distinct and readable."""
+    if type(value) is str:
+        return clean_text(value)
+    if type(value) is dict and _is_flat_and_clean(value):
+        return value.copy()
     return _clean(value, [])
+
+
+def _is_flat_and_clean(mapping: dict[Any, Any]) -> bool:
+    """Most tools' arguments are, and need no walk."""
+    for key, item in mapping.items():
+        if type(key) is not str or not key.isascii():
+            return False
+        if not (item.isascii() if type(item) is str else item is None or type(item) is bool):
+            return False
+    return True
 
 
 def describe(value: object) -> str:
@@ -53,7 +67,7 @@ def describe(value: object) -> str:
 def _clean(value: Any, parents: list[int]) -> Any:
     kind = type(value)
     if kind is str:
-        return clean_text(value)
+        return value if value.isascii() else clean_text(value)
     if value is None or kind is bool:
         return value
     if kind is int:
@@ -83,6 +97,9 @@ def _clean(value: Any, parents: list[int]) -> Any:
 def _clean_mapping(mapping: Mapping[Any, Any], parents: list[int]) -> dict[str, Any]:
     cleaned: dict[str, Any] = {}
     for key, item in mapping.items():
+        if type(key) is str and key.isascii() and key not in cleaned:
+            cleaned[key] = _clean(item, parents)
+            continue
         name = clean_text(key) if type(key) is str else to_text(_clean(key, parents))
         # 1 and "1" are two keys in Python and must stay two in JSON.
         while name in cleaned or (name is not key and name in mapping and name != key):

@@ -1,6 +1,5 @@
 """Reads a run folder."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from plurai_observability.records.trials import (
     TrialResult,
     TrialStart,
 )
+from plurai_observability.records.wire import loads
 from plurai_observability.store import database
 
 TRIALS_FOLDER = "trials"
@@ -52,7 +52,7 @@ class RunStore:
         self.folder = folder
         self.connection = database.connect(folder)
         (info,) = self.connection.execute("SELECT info FROM run").fetchone()
-        self.info = RunInfo(**json.loads(info))
+        self.info = RunInfo(**loads(info))
 
     def __enter__(self) -> Self:
         return self
@@ -65,12 +65,12 @@ class RunStore:
 
     def items(self) -> Iterator[DatasetItem]:
         for (item,) in self.connection.execute("SELECT item FROM scenarios ORDER BY position"):
-            yield DatasetItem(**json.loads(item))
+            yield DatasetItem(**loads(item))
 
     def item(self, scenario_id: str) -> DatasetItem:
         query = "SELECT item FROM scenarios WHERE scenario_id = ?"
         (item,) = self.connection.execute(query, (scenario_id,)).fetchone()
-        return DatasetItem(**json.loads(item))
+        return DatasetItem(**loads(item))
 
     def planned_trials(self) -> int:
         (scenarios,) = self.connection.execute("SELECT count(*) FROM scenarios").fetchone()
@@ -91,9 +91,9 @@ class RunStore:
         query = "SELECT event FROM events WHERE trial_id = ? ORDER BY id"
         events = self.connection.execute(query, (trial_id,))
         return FinishedTrial(
-            TrialStart(**json.loads(start)),
-            [event_from_json(json.loads(event)) for (event,) in events],
-            TrialResult.from_json(json.loads(result)),
+            TrialStart(**loads(start)),
+            [event_from_json(loads(event)) for (event,) in events],
+            TrialResult.from_json(loads(result)),
         )
 
     def replaced_attempts(self) -> dict[tuple[str, int], list[int]]:

@@ -1,6 +1,5 @@
 """A run's totals, and `summary.json`."""
 
-import json
 import os
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED, STATUSES, Status
+from plurai_observability.records.wire import dumps_indented
 from plurai_observability.store.database import FORMAT
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT
@@ -84,7 +84,7 @@ def write_summary(store: RunStore) -> RunSummary:
     data = {"format": FORMAT} | {k: v for k, v in vars(summary).items() if k != "folder"}
     # Two `plurai sync` commands may write at once.
     draft = store.folder / f"{SUMMARY}.{os.urandom(4).hex()}.new"
-    draft.write_text(json.dumps(data, indent=1, default=vars) + "\n", encoding="utf-8")
+    draft.write_bytes(dumps_indented(data))
     draft.replace(store.folder / SUMMARY)
     return summary
 

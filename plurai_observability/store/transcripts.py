@@ -1,12 +1,12 @@
 """The files of one trial's folder."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
 from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.records.wire import dumps_indented
 from plurai_observability.store.database import FORMAT
 
 TRANSCRIPT = "transcript.json"
@@ -17,7 +17,7 @@ _TURN_ALWAYS = frozenset({"index", "user", "reply", "agent_state", "model_calls"
 _TOOL_ALWAYS = frozenset({"tool", "args", "call_id", "result", "status"})
 _STEP_ALWAYS = _TOOL_ALWAYS | {"reward"}
 _RESULT_ALWAYS = frozenset({"status", "verdicts", "world_changes"})
-_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars)
+_MEANT_WHEN_EMPTY = frozenset({"interrupt_choice", "output"})
 
 
 def transcript(trial: FinishedTrial) -> dict[str, Any]:
@@ -57,31 +57,21 @@ def write_trial_files(folder: Path, trial: FinishedTrial, log: str) -> None:
         for event in trial.events
         if isinstance(event, FaultEvent) and event.traceback
     )
-    # The transcript goes last: where it exists, the folder is whole.
-    files = {LOG: log, TRACEBACK: tracebacks, TRANSCRIPT: _layout(transcript(trial))}
-    for name, text in files.items():
+    for name, text in ((LOG, log), (TRACEBACK, tracebacks)):
         if text:
             (folder / name).write_bytes(text.encode(errors="backslashreplace"))
+    # The transcript goes last: where it exists, the folder is whole.
+    (folder / TRANSCRIPT).write_bytes(dumps_indented(transcript(trial)))
 
 
 def _fields(record: object, always: frozenset[str]) -> dict[str, Any]:
     """The documented fields, and the optional ones that hold something."""
-    return {
+    fields = {
         name: value
         for name, value in vars(record).items()
-        if name in always
-        or (name not in ("kind", "turn") and value not in (None, "", [], {}, False))
-        or (name in ("interrupt_choice", "output") and value is not None)
+        if value or name in always or (value is not None and name in _MEANT_WHEN_EMPTY)
     }
-
-
-def _layout(data: dict[str, Any]) -> str:
-    """A line per key and per list item: readable, and several times as fast as `indent`."""
-    lines = []
-    for key, value in data.items():
-        if isinstance(value, list) and value:
-            items = ",\n    ".join(map(_encoder.encode, value))
-            lines.append(f'  "{key}": [\n    {items}\n  ]')
-        else:
-            lines.append(f'  "{key}": {_encoder.encode(value)}')
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    fields.pop("kind", None)
+    if "turn" not in always:
+        fields.pop("turn", None)
+    return fields

@@ -43,6 +43,25 @@ def recorded_items(path):
     )
 
 
+@pytest.mark.parametrize("content", ["text", "", None, "é\ud800"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *({"role": role} for role in ("user", "assistant", "system")),
+        {"role": "tool", "tool_call_id": "c1"},
+        {
+            "role": "assistant",
+            "tool_calls": [
+                {"id": "c1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+            ],
+        },
+    ],
+)
+def test_the_shortcut_for_plain_dicts_gives_what_the_general_conversion_does(fields, content):
+    message = {**fields, "content": content}
+    assert convert_messages([message]) == convert_messages([{**message, "unknown": None}])
+
+
 def test_recorded_messages_lose_no_call_result_or_token(shared):
     paths = sorted((shared / "data/messages").glob("*/*.json"))
     assert len(paths) >= 9

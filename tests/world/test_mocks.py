@@ -200,6 +200,12 @@ def test_a_langchain_tool_is_copied_by_mock_wrap_and_changed_by_apply_mocks(make
     assert [args["order_id"] for _, args, _, _ in calls()] == ["o1", "o2"]
 
 
+def test_a_tool_that_handles_its_errors_handles_its_mocks():
+    mock_orders()
+    real = OrderTool(handle_tool_error=True)
+    assert plurai.mock_wrap(real).invoke({"order_id": "o9"}) == "no order o9"
+
+
 def test_injections_hit_their_call_and_after_lets_the_handler_commit(session):
     @plurai.mock("search")
     def handler(order_id):

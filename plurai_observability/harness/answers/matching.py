@@ -17,6 +17,8 @@ def align(
     executed: Sequence[Executed], reported: Sequence[Sighting]
 ) -> list[tuple[Executed | None, Sighting | None]]:
     """Every entry of both accounts once, paired where they agree, in the order of `executed`."""
+    if len(executed) == len(reported) and all(map(_plainly_same, executed, reported)):
+        return list(zip(executed, reported, strict=True))
     pairs = _pair(executed, reported)
     positions = {theirs: ours for ours, theirs in pairs.items()}
     # What only `reported` has goes just before the first execution that was reported after it.
@@ -37,6 +39,15 @@ def align(
 
 def tool_and_arguments(call: Call) -> Hashable:
     return call.tool, json.dumps(call.args, sort_keys=True)
+
+
+def _plainly_same(executed: Call, reported: Sighting) -> bool:
+    return (
+        executed.tool == reported.tool
+        and executed.args == reported.args
+        and executed.call_id in ("", reported.call_id)
+        and reported.status not in _NEVER_RAN
+    )
 
 
 def _pair(executed: Sequence[Call], reported: Sequence[Sighting]) -> dict[int, int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from plurai_observability.harness.mocking.routes import Failure, Route
 from plurai_observability.world.config import ToolMode
+from plurai_observability.world.responses import MockToolError
 
 _FRAMEWORK_PARAMETERS = ("callbacks", "run_manager")
 
@@ -45,6 +46,7 @@ def route_in_place(
         tool=tool.name,
         mode=mode,
         failure=failure,
+        raised=_tool_exception if tool.handle_tool_error else None,
         is_argument=is_argument,
         schema_defaults=schema_defaults,
         present=present,
@@ -56,3 +58,9 @@ def route_in_place(
         bodies = ["_run", "_arun"] if has_own_async else ["_run"]
     for name in bodies:
         object.__setattr__(tool, name, route.wrap(getattr(tool, name)))
+
+
+def _tool_exception(error: MockToolError) -> Exception:
+    from langchain_core.tools import ToolException
+
+    return ToolException(error.message)

@@ -31,6 +31,8 @@ class Route:
     tool: str
     mode: ToolMode
     failure: Failure | None = None
+    raised: Callable[[MockToolError], Exception] | None = None
+    """Builds what the real function would raise, where its caller catches only that."""
     is_argument: Callable[[str], bool] = lambda name: name not in ("self", "cls")
     """False for a parameter that a framework supplies, which is not recorded as the agent's."""
     schema_defaults: Callable[[], dict[str, Any]] = dict
@@ -67,6 +69,8 @@ class Route:
             return mock_result(response, "raises")
         except MockToolError as error:
             if registry.error_channel(self.tool) == "raises":
+                if self.raised:
+                    raise self.raised(error) from error
                 raise
             return self.failure(error) if self.failure else {"error": error.message}
 

@@ -1,7 +1,7 @@
 """Turns a framework's message list into OpenAI chat messages."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.records.events import Message
@@ -13,13 +13,14 @@ from plurai_observability.records.messages.content import (
     content_of,
 )
 from plurai_observability.records.messages.fields import get, get_list, get_text
+from plurai_observability.records.messages.plain import plain_message
 from plurai_observability.records.messages.tool_calls import (
     ToolCall,
     listed_tool_calls,
     tool_call,
     tool_result,
 )
-from plurai_observability.records.messages.usage import Usage, read_usage
+from plurai_observability.records.messages.usage import NO_USAGE, Usage, read_usage
 from plurai_observability.records.values import clean, to_text
 
 _ROLES = {
@@ -32,6 +33,7 @@ _ROLES = {
     "tool": "tool",
     "function": "tool",
 }
+_CHAT_ROLES = ("user", "assistant", "tool", "system")
 # Responses items that the provider runs itself, so that one item is both call and result.
 _HOSTED_CALLS = frozenset(
     f"{tool}_call"
@@ -60,7 +62,7 @@ class Converted:
 
     message: Message
     id: str | None = None
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     failed: bool = False
     """A tool result that is marked as an error."""
 
@@ -72,44 +74,47 @@ def convert_messages(items: Iterable[object]) -> list[Converted]:
     model's reasoning is left out. Raises `UnknownMessage`.
     """
     converted: list[Converted] = []
-    output = _Output()
-    for item in map(_unwrap, items):
+    output: _Output | None = None
+    for item in items:
+        if type(item) is dict and output is None and (plain := plain_message(item)):
+            converted.append(Converted(plain))
+            continue
+        item = _unwrap(item)
         kind = get_text(item, "type") or ""
         role = _role(item)
-        if role == "assistant" and kind == "message" and not get(item, "model"):
-            output.add_all(_blocks(item))
-        elif role is None and _is_output(kind):
-            output.add_all([item])
+        is_output_message = role == "assistant" and kind == "message" and not get(item, "model")
+        if is_output_message or (role is None and _is_output(kind)):
+            output = output or _Output()
+            output.add_all(_blocks(item) if is_output_message else [item])
         elif kind not in _SILENT_ITEMS:
-            if output.started:
+            if output:
                 converted += output.finish()
-                output = _Output()
+                output = None
             converted += _convert(item, role, kind)
-    return converted + output.finish() if output.started else converted
+    return converted + output.finish() if output else converted
 
 
 def role_of(item: object) -> str | None:
     """The chat role of an unconverted message. None for anything else, a whole response too."""
+    if type(item) is dict and "content" in item and (role := item.get("role")) in _CHAT_ROLES:
+        return str(role)
     return _role(_unwrap(item))
 
 
 def is_user_turn(item: object) -> bool:
     """Whether an unconverted item is a user's message, and not tool results in a user's role."""
-    item = _unwrap(item)
-    return _role(item) == "user" and not any(map(_is_result, get_list(item, "content")))
+    return role_of(item) == "user" and not any(map(_is_result, get_list(_unwrap(item), "content")))
 
 
 class _Output:
     """What one model call produced, gathered block by block."""
 
     def __init__(self) -> None:
-        self.started = False
         self.calls: list[ToolCall] = []
         self._paragraphs = [""]
         self._results: list[Converted] = []
 
     def add_all(self, blocks: Sequence[object]) -> None:
-        self.started = True
         self._paragraphs.append("")
         for block in blocks:
             kind = block_type(block)

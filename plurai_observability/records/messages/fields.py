@@ -16,8 +16,8 @@ def get_text(source: object, *names: str) -> str | None:
     """The first of these fields that holds some text."""
     for name in names:
         value = get(source, name)
-        if isinstance(value, str) and (text := clean(value)):
-            return str(text)
+        if isinstance(value, str) and value:
+            return value if type(value) is str and value.isascii() else str(clean(value))
     return None
 
 

@@ -1,12 +1,12 @@
 """Tool calls and their results, in OpenAI's chat form."""
 
-import json
 from typing import Any
 
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages.content import result_text
 from plurai_observability.records.messages.fields import get, get_list, get_text
 from plurai_observability.records.values import clean, to_text
+from plurai_observability.records.wire import loads
 
 ToolCall = dict[str, Any]
 
@@ -61,7 +61,7 @@ def tool_result(source: object) -> tuple[Message, bool]:
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:
     """A converted call's arguments, or None when the model did not write a JSON object."""
     try:
-        arguments = json.loads(call["function"]["arguments"].strip() or "{}")
+        arguments = loads(call["function"]["arguments"].strip() or "{}")
     except (ValueError, RecursionError):
         return None
     return clean(arguments) if isinstance(arguments, dict) else None

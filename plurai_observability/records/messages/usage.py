@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from plurai_observability.records.messages.fields import get, get_text
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class Usage:
     """What nobody reported is None."""
 
@@ -17,13 +17,14 @@ class Usage:
     cached_tokens: int | None = None
 
 
+NO_USAGE = Usage()
+
+
 def read_usage(source: object, provider: str | None = None) -> Usage:
     """Reads a message or a whole response. `provider` is the one that its shape suggests."""
     metadata = get(source, "response_metadata") or {}
-    usage = Usage(
-        model=get_text(source, "model") or get_text(metadata, "model_name", "model", "model_id"),
-        provider=get_text(source, "provider") or get_text(metadata, "model_provider") or provider,
-    )
+    model = get_text(source, "model") or get_text(metadata, "model_name", "model", "model_id")
+    provider = get_text(source, "provider") or get_text(metadata, "model_provider") or provider
     counts = (
         get(source, "usage_metadata")
         or get(source, "usage")
@@ -31,18 +32,23 @@ def read_usage(source: object, provider: str | None = None) -> Usage:
         or get(metadata, "usage")
     )
     if not counts:
-        return usage
-    usage.input_tokens = _count(counts, "prompt_tokens", "input_tokens")
-    usage.output_tokens = _count(counts, "completion_tokens", "output_tokens")
-    usage.cached_tokens = _count(counts, "cache_read_input_tokens", "cached_tokens")
+        return Usage(model=model, provider=provider) if model or provider else NO_USAGE
+    read = _count(counts, "prompt_tokens", "input_tokens")
+    cached = _count(counts, "cache_read_input_tokens", "cached_tokens")
     for name in ("input_token_details", "prompt_tokens_details", "input_tokens_details"):
-        if usage.cached_tokens is None:
-            usage.cached_tokens = _count(get(counts, name), "cache_read", "cached_tokens")
-    if usage.input_tokens is not None and get(counts, "prompt_tokens") is None:
+        if cached is None:
+            cached = _count(get(counts, name), "cache_read", "cached_tokens")
+    if read is not None and get(counts, "prompt_tokens") is None:
         # Anthropic alone leaves what it read from or wrote to its cache out of the input.
-        usage.input_tokens += _count(counts, "cache_read_input_tokens") or 0
-        usage.input_tokens += _count(counts, "cache_creation_input_tokens") or 0
-    return usage
+        read += _count(counts, "cache_read_input_tokens") or 0
+        read += _count(counts, "cache_creation_input_tokens") or 0
+    return Usage(
+        model=model,
+        provider=provider,
+        input_tokens=read,
+        output_tokens=_count(counts, "completion_tokens", "output_tokens"),
+        cached_tokens=cached,
+    )
 
 
 def _count(source: object, *names: str) -> int | None:

@@ -1,7 +1,6 @@
 """The runner's end of one child, however it was started."""
 
 import asyncio
-import json
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from plurai_observability.harness.channel import Frame, encode
+from plurai_observability.records.wire import loads
 
 MAX_FRAME_BYTES = 512 * 2**20
 _LOG_END_BYTES = 2**20
@@ -149,7 +149,7 @@ class Child(asyncio.Protocol):
             *lines, self._received = self._received.split(b"\n")
             try:
                 for line in lines:
-                    self._take(json.loads(line))
+                    self._take(loads(line))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 self._break("Something other than the child wrote to its private channel.")
         elif len(self._received) > MAX_FRAME_BYTES:
