@@ -83,7 +83,7 @@ class EmbeddedBackend:
         from plurai_observability.backend.simulated_user import next_simulated_move
 
         caller = self._roles.caller("simulator", key)
-        return await next_simulated_move(caller, owner, scenario, history)
+        return await next_simulated_move(caller, owner, scenario, history, taken == len(script))
 
     async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
         from plurai_observability.backend.played_tools import play_tool

@@ -85,8 +85,8 @@ async def judge(spec: Eval, evidence: Evidence, caller_for: Callable[[int], Call
     def check(vote: _Vote) -> None:
         if vote.turn is not None and vote.turn not in numbers:
             raise ValueError(f'"turn" must be null or one of {numbers}')
-        if not vote.reason.strip():
-            raise ValueError('"reason" is empty')
+        if not any(map(str.isalpha, vote.reason)):
+            raise ValueError('"reason" must say, in words, what the record shows')
 
     async def cast(caller: Caller) -> _Vote | ModelError:
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from plurai_observability.backend.quoting import filled, prompt
 from plurai_observability.models import BadAnswer, Caller, ModelError
-from plurai_observability.records.events import Message
+from plurai_observability.models.answers import object_schema
 from plurai_observability.records.scenarios import Changes, ToolPlay, ToolRequest
 from plurai_observability.world.config import WorldConfig
 from plurai_observability.world.model_tools import check_writes
@@ -43,6 +43,11 @@ _SHOWN_FIELDS = (
     *("business_rules", "post_conditions"),
 )
 _ROUNDS = 2
+_SCHEMA = object_schema(
+    result={},
+    error={"anyOf": [{"type": "null"}, {"type": "string"}]},
+    writes={"type": "object", "additionalProperties": True},
+)
 
 
 @dataclass
@@ -98,8 +103,8 @@ async def _checked_answer(
 
     rejected = None
     for _ in range(_ROUNDS):
-        messages: list[Message] = prompt(_PLAYING, **facts, an_answer_that_was_rejected=rejected)
-        answer = await caller.ask(messages, _Answer, check=check)
+        messages = prompt(_PLAYING, **facts, an_answer_that_was_rejected=rejected)
+        answer = await caller.ask(messages, _Answer, check=check, schema=_SCHEMA)
         if not described.keys() & {"business_rules", "post_conditions"}:
             return answer
         review = await caller.ask(prompt(_CHECKING, **facts, answer=vars(answer)), _Review)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from plurai_observability.backend import api
 from plurai_observability.backend.protocol import Backend
 from plurai_observability.records.errors import UsageError, missing_extra
-from plurai_observability.records.scenarios import Catalog, ScenarioSetup
+from plurai_observability.records.scenarios import Catalog, ScenarioSetup, Scoring
 from plurai_observability.records.values import to_json
 
 try:
@@ -164,6 +164,9 @@ def _without_expected(result: object) -> object:
         return replace(result, items=[replace(item, expected={}) for item in result.items])
     if isinstance(result, ScenarioSetup):
         return replace(result, item=replace(result.item, expected={}))
+    if isinstance(result, Scoring):
+        # A judge's prompt holds its criterion.
+        return replace(result, model_calls=[replace(c, input=[]) for c in result.model_calls])
     return result
 
 

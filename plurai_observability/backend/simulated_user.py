@@ -1,6 +1,6 @@
 """The user whom a model plays. It is shown only what a real user would see."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -10,13 +10,14 @@ from plurai_observability.backend.scripted_user import attach, matching_choices
 from plurai_observability.bench.contents import ScenarioSet
 from plurai_observability.bench.formats import Scenario
 from plurai_observability.models import Caller, ModelError
+from plurai_observability.models.answers import object_schema
 from plurai_observability.records.messages.content import text_of
 from plurai_observability.records.scenarios import Exchange, UserMove, UserTurn
 from plurai_observability.records.values import to_text
 
 _INSTRUCTIONS = """\
 You play a person who is chatting with a company's assistant. You are that person, never the \
-assistant. You get your brief and the conversation so far, as JSON. Write your next message.
+assistant. You get your brief and the conversation so far, if any, as JSON. Write your next message.
 
 - Work toward your goal, in your persona's voice. Write as people type: briefly, one step at a time.
 - State only facts that your brief gives you. If asked for anything else, say that you do not know.
@@ -26,31 +27,18 @@ assistant. You get your brief and the conversation so far, as JSON. Write your n
 Agreeing to an offer is not the end: wait for the result.
 - When you are finished, set "done" to true and leave "message" empty. Do not say goodbye.
 
-Answer with one JSON object and nothing else:
-{"message": "<what you type>", "done": false}"""
-
-_CHOOSING = """
-
-The assistant waits for your choice. Add "choice" to the object: one of its choices, exactly."""
-
-_FILES = """
-
-To attach files to this message, add "files" to the object: a list of names from your brief."""
+Answer with one JSON object and nothing else. It has these keys:
+"message": the text that you send to the assistant
+"done": true or false"""
+_CHOOSING = '\n"choice": the assistant is waiting for you to pick; give one of its choices, exactly'
+_FILES = '\n"files": the names, from your brief, of the files that you attach now; [] for none'
 
 
 @dataclass
 class _Answer:
     message: str | None = None
-    choice: str | bool | int | float | dict[str, Any] | list[Any] | None = None
+    choice: Any = None
     files: list[str] | None = None
-    done: bool = False
-
-
-@dataclass
-class _PlainAnswer:
-    """With no choice to make and no file to hand over. A server can enforce this form."""
-
-    message: str | None
     done: bool = False
 
 
@@ -83,24 +71,25 @@ def conversation_of(scenario: Scenario, history: Sequence[Exchange]) -> list[dic
 
 
 async def next_simulated_move(
-    caller: Caller, owner: ScenarioSet, scenario: Scenario, history: Sequence[Exchange]
+    caller: Caller, owner: ScenarioSet, scenario: Scenario, history: Sequence[Exchange], first: bool
 ) -> UserMove:
-    """A message always reaches the agent, even one marked `done`: the user is then asked again."""
+    """A message always reaches the agent, even one marked `done`: the user is then asked again.
+
+    `first` says that the model has played no turn of this conversation yet.
+    """
     number = sum(exchange.index > 0 for exchange in history) + 1
     interrupt = history[-1].interrupt if history else None
     offered = (interrupt or {}).get("choices") or []
     paths = _paths_by_name(scenario)
 
-    def turn_of(answer: _Answer | _PlainAnswer) -> UserTurn | None:
+    def turn_of(answer: _Answer) -> UserTurn | None:
         turn = UserTurn(text=(answer.message or "").strip())
         if offered:
-            turn.interrupt_choice = _chosen(getattr(answer, "choice", None), turn.text, offered)
+            turn.interrupt_choice = _chosen(answer.choice, turn.text, offered)
         elif interrupt is not None:
             turn.interrupt_choice = turn.text or None
         if unknown := [name for name in files_of(answer) if name not in paths]:
             raise ValueError(f"you have no file {unknown[0]!r}; you have {to_text(list(paths))}")
-        if turn.text == "<what you type>":
-            raise ValueError('"message" must be your own words')
         if turn.text or turn.interrupt_choice is not None or files_of(answer):
             return turn
         if interrupt is not None:
@@ -111,25 +100,37 @@ async def next_simulated_move(
             raise ValueError('"message" is empty and "done" is not true')
         return None
 
-    def files_of(answer: _Answer | _PlainAnswer) -> list[str]:
-        return list(dict.fromkeys(getattr(answer, "files", None) or ())) if paths else []
+    def files_of(answer: _Answer) -> list[str]:
+        return list(dict.fromkeys(answer.files or ())) if paths else []
 
     messages = prompt(
         _INSTRUCTIONS + _CHOOSING * bool(offered) + _FILES * bool(paths),
         your_brief=brief_of(scenario),
-        conversation_so_far=conversation_of(scenario, history) or "You speak first.",
+        conversation_so_far=conversation_of(scenario, history) or None,
     )
-    shape: Any = _Answer if offered or paths else _PlainAnswer
     try:
-        answer = await caller.ask(messages, shape, check=turn_of)
+        answer = await caller.ask(messages, _Answer, check=turn_of, schema=_schema(offered, paths))
     except ModelError as error:
         move = UserMove(fault=error.fault("The user could not be played", number))
     else:
         turn = turn_of(answer)
         files = [paths[name] for name in files_of(answer)]
         move = await attach(owner, turn, files, number) if turn else UserMove()
+    if caller.calls and not first:
+        # The rest is in the earlier calls, and repeating it would make a trace grow quadratically.
+        newest = conversation_of(scenario, history)[-1]
+        caller.calls[0].input = [{"role": "user", "content": to_text(newest)}]
     move.model_calls = caller.calls
     return move
+
+
+def _schema(offered: Sequence[Any], files: Collection[str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"message": {"type": "string"}, "done": {"type": "boolean"}}
+    if offered:
+        fields["choice"] = {"type": "string", "enum": list(dict.fromkeys(map(to_text, offered)))}
+    if files:
+        fields["files"] = {"type": "array", "items": {"type": "string", "enum": list(files)}}
+    return object_schema(**fields)
 
 
 def _chosen(choice: Any, text: str, offered: Sequence[Any]) -> Any:

@@ -21,6 +21,11 @@ def schema_of(shape: type) -> dict[str, Any]:
     return _adapter(shape).json_schema()
 
 
+def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
+    """All are required: a small model leaves out whatever it may."""
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
 def is_closed(schema: Any) -> bool:
     """Whether a provider can enforce it: some would force a free-form value to be empty."""
     if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf", "$ref", "enum"}:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 Role = Literal["agent", "simulator", "judge", "tool"]
 
 ANSWER_TRIES = 3
+_TAKE_OPEN_SCHEMAS = ("openai", "llamacpp")
 _ECHOED_CHARACTERS = 2000
 _SHOWN_CHARACTERS = 120
 
@@ -67,16 +68,19 @@ class Caller:
         shape: type[T],
         *,
         check: Callable[[T], object] | None = None,
+        schema: dict[str, Any] | None = None,
     ) -> T:
         """A JSON answer as `shape`: a dataclass, TypedDict or pydantic model.
 
         The messages must describe the form, because not every server takes a schema. `check`
         raises ValueError to reject an answer. The model is told what was wrong and asked again.
+        `schema` is offered to the server in place of the one that `shape` implies.
         """
         from plurai_observability.models import answers
 
-        schema, form = answers.schema_of(shape), None
-        if answers.is_closed(schema):
+        takes_open = schema is not None and self._model.endpoint.provider in _TAKE_OPEN_SCHEMAS
+        schema, form = schema or answers.schema_of(shape), None
+        if takes_open or answers.is_closed(schema):
             form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
         asked = list(messages)
         for _ in range(ANSWER_TRIES):

@@ -108,8 +108,10 @@ class Model:
         if not response.choices:
             raise ValueError("the answer holds no message")
         choice, usage = response.choices[0], read_usage(response)
+        # `reasoning` is any-llm's own field, which a server may refuse to be sent back.
+        message = choice.message.model_dump(exclude_none=True, exclude={"reasoning"})
         return Completion(
-            message=clean({"content": None} | choice.message.model_dump(exclude_none=True)),
+            message=clean({"content": None} | message),
             finish_reason=choice.finish_reason,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,

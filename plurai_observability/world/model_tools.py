@@ -20,7 +20,7 @@ def rows_to_show(
     Those that the arguments name come first, then those that share a value with them.
     """
     types = {entry.partition(".")[0] for entry in descriptor.reads_from + descriptor.writes_to}
-    rows: Rows = clean(dict(entities))
+    rows = dict(entities)
     # `reads_from` may name a database or a service, which narrows nothing.
     rows = {key: row for key, row in rows.items() if row.get(TYPE) in types} or rows
     mentioned = set(_leaves(args))
@@ -31,10 +31,11 @@ def rows_to_show(
     shown: Rows = {}
     room = SHOWN_CHARACTERS
     for key in sorted(rows, key=distance):
-        room -= len(to_json({key: rows[key]}))
+        row = clean(rows[key])
+        room -= len(to_json({key: row}))
         if room < 0 and shown:
             break
-        shown[key] = rows[key]
+        shown[key] = row
     return shown, len(rows) - len(shown)
 
 

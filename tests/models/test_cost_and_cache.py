@@ -61,7 +61,7 @@ def test_a_cost_limit_needs_a_price(serve, monkeypatch):
 
 def test_a_recording_replays_each_trial_with_no_server_and_no_key(serve, monkeypatch):
     def user(request, openings=iter([says("Yes, go ahead."), says("Never mind.")])):  # noqa: B008
-        return next(openings) if "You speak first" in request["messages"][1]["content"] else DONE
+        return DONE if "CONVERSATION" in request["messages"][1]["content"] else next(openings)
 
     serve(cast(user=user, judge=[votes("pass"), votes("fail"), votes("pass")]))
     bench = shop(goal(evals=[REFUNDED, POLITE | {"votes": 3}]))
@@ -99,4 +99,5 @@ def test_a_served_backend_plays_every_role_with_its_own_settings(serve, monkeypa
     for run in runs:
         assert run.statuses == {"s1": "passed"}
         assert list(run.summary["usage"]) == ["simulator", "judge", "tool"]
+        assert POLITE["judge"] not in str(run.transcript())
     assert len(model.requests) == len(list(Path(bench, "model_cache").iterdir())) == 5

@@ -61,8 +61,8 @@ def test_a_verdict_takes_over_half_of_the_votes_asked_for(serve, steps, passed, 
     assert told in verdict.comment
 
 
-def test_a_turn_that_never_happened_is_asked_again(serve):
-    serve([votes("fail", turn=7), votes("pass", turn=None)])
+def test_a_vote_needs_a_real_turn_and_a_reason(serve):
+    serve([votes("fail", turn=7), votes("fail", reason=", "), votes("pass", turn=None)])
     assert judged().passed
 
 

@@ -113,6 +113,13 @@ def test_our_models_time_is_not_the_agents(serve):
     assert agent_seconds(events) == pytest.approx(whole - played, abs=1e-5)
 
 
+def test_an_agent_that_loops_on_a_played_tool_still_times_out(serve):
+    serve(cast(tool=[LAZY]))
+    looping = HARNESS.replace('return str(refund("o1"))', 'while True: refund("o1")')
+    run = play(bench(looping, {"description": "Refunds."}), scenario_time_budget=0.5)
+    assert run.statuses == {"s1": "timed_out"}
+
+
 def test_a_model_tool_needs_a_model_and_a_descriptor_unless_the_code_overrides_it():
     with pytest.raises(UsageError, match=r"'refund'.*Set SIMULATOR__MODEL"):
         play(bench())

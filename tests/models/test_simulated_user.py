@@ -31,6 +31,8 @@ def test_a_last_message_reaches_the_agent_and_the_user_sees_only_the_conversatio
     run = play(shop(scenario, harness=SHOP + harness_hook))
     assert said(run) == ["Hello.", "Refund o1?", "Yes, go ahead."]
     assert run.statuses == {"s1": "passed"}
+    recorded = [str(call["input"]) for call in run.transcript()["support_calls"]]
+    assert ["Curt." in text for text in recorded] == [True, False, False]
     last = shown_to("user", server)[-1]
     for seen in ("Curt.", '"order": "o1"', "I called yesterday.", "Hello.", "Refunded."):
         assert seen in last
@@ -58,6 +60,8 @@ def test_a_user_cannot_leave_before_asking_or_while_asked(serve):
     assert run.statuses == {"s1": "passed"}
     shown = shown_to("user", server)
     assert "Refund 40?" in shown[2]
+    form = server.requests[2]["response_format"]["json_schema"]["schema"]
+    assert form["properties"]["choice"]["enum"] == ["Yes", "2"]
     assert '"choice": 2' in shown[-1]
     assert "hidden-0.93" not in "".join(shown)
 
