@@ -1,11 +1,11 @@
 """Why a send failed, in the few kinds that decide what happens next."""
 
-import math
 import socket
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Literal, Self
+
+from plurai_observability.records.retry_after import seconds_to_wait
 
 Kind = Literal["outage", "unauthorized", "refused", "too_large", "duplicate", "not_ready"]
 
@@ -57,7 +57,7 @@ class SendError(Exception):
             f"HTTP {status}: {body}" if body.strip() else f"HTTP {status}",
             _KINDS.get(status, "outage"),
             status=status,
-            retry_after=_seconds(lowered.get("retry-after", "")),
+            retry_after=seconds_to_wait(lowered.get("retry-after", "")),
             # A server that failed midway, or a gateway that gave up on it, may have stored it.
             maybe_stored=status < 300 or (status >= 500 and status != 503),
         )
@@ -109,15 +109,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
-
-
-def _seconds(retry_after: str) -> float:
-    """The header holds either seconds or a date."""
-    from email.utils import mktime_tz, parsedate_tz
-
-    try:
-        seconds = float(retry_after)
-    except ValueError:
-        date = parsedate_tz(retry_after)
-        seconds = mktime_tz(date) - time.time() if date else 0.0
-    return max(seconds, 0.0) if math.isfinite(seconds) else 0.0

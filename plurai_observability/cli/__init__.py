@@ -1,5 +1,6 @@
 """The command line. A command parses, calls and prints; its module loads only when it is run."""
 
+import gc
 import io
 import signal
 import sys
@@ -23,6 +24,7 @@ _COMMANDS = (
 
 
 def main() -> None:
+    _collect_rarely()
     app = _app()
     app.callback()(_plurai)
     asked = [name for name in _COMMANDS if [name] == sys.argv[1:2]]
@@ -36,11 +38,17 @@ def main() -> None:
 
 
 def run_simulation() -> None:
+    _collect_rarely()
     from plurai_observability.cli.run import run_with_module_path
 
     app = _app()
     app.command()(run_with_module_path())
     _execute(app)
+
+
+def _collect_rarely() -> None:
+    """Our data has few cycles, and the default of a pass per 700 objects is a tenth of a run."""
+    gc.set_threshold(100_000)
 
 
 def _app() -> typer.Typer:

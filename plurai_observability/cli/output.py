@@ -54,7 +54,7 @@ class ProgressWatcher(Watcher):
     def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
         self._planned, self._finished = planned, already_finished
         earlier = f", {already_finished:,} finished earlier" * bool(already_finished)
-        show([Line(f"Playing {counted(planned, 'trial')}{earlier}")])
+        show([Line(f"{self._verb} {counted(planned, 'trial')}{earlier}")])
         if self._wants_bar and sys.stdout.isatty():
             from rich import progress
 

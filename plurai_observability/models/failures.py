@@ -1,14 +1,12 @@
 """Sorts what an SDK raised into what to do next."""
 
-import math
 import random
-import time
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
 from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import ModelError, ProviderFailed, RequestRefused
+from plurai_observability.records.retry_after import seconds_to_wait
 
 FIRST_WAIT = 0.5
 # Eight tries wait over a minute in all, and providers count their limits by the minute.
@@ -74,10 +72,4 @@ def _retry_after(error: Exception) -> float:
     """any-llm reads the header of a 429 only, and a 503 may have one too."""
     response = getattr(getattr(error, "original_exception", None), "response", None)
     headers = getattr(response, "headers", None) or {}
-    text = getattr(error, "retry_after", None) or headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        date = parsedate_tz(text)
-        seconds = mktime_tz(date) - time.time() if date else 0.0
-    return max(seconds, 0.0) if math.isfinite(seconds) else 0.0
+    return seconds_to_wait(getattr(error, "retry_after", None) or headers.get("retry-after", ""))

@@ -4,14 +4,24 @@ Its exact bytes may change with msgspec's version, so what is hashed goes throug
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
-
-import msgspec
 
 from plurai_observability.records.values import to_json
 
-_encode = msgspec.json.Encoder(enc_hook=vars).encode
-_decode = msgspec.json.Decoder().decode
+
+def _ascii(data: object) -> bytes:
+    return to_json(data).encode()
+
+
+_encode: Callable[[object], bytes] = _ascii
+_decode: Callable[[Any], Any] = json.loads
+try:
+    import msgspec
+except ImportError:
+    pass  # A Harness in a container is given no compiled library.
+else:
+    _encode, _decode = msgspec.json.Encoder(enc_hook=vars).encode, msgspec.json.Decoder().decode
 
 
 def dumps(data: object) -> bytes:
@@ -20,7 +30,7 @@ def dumps(data: object) -> bytes:
         return _encode(data)
     except UnicodeEncodeError:
         # A lone surrogate, which only an escape can carry.
-        return to_json(data).encode()
+        return _ascii(data)
 
 
 def dumps_indented(data: object) -> bytes:
@@ -34,5 +44,5 @@ def dumps_indented(data: object) -> bytes:
 def loads(encoded: bytes | bytearray | str) -> Any:
     try:
         return _decode(encoded)
-    except msgspec.DecodeError:
+    except ValueError:
         return json.loads(encoded)

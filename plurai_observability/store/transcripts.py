@@ -1,7 +1,7 @@
 """The files of one trial's folder."""
 
+import os
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
@@ -48,10 +48,11 @@ def transcript(trial: FinishedTrial) -> dict[str, Any]:
     }
 
 
-def write_trial_files(folder: Path, trial: FinishedTrial, log: str) -> None:
+def write_trial_files(folder: str, trial: FinishedTrial, log: str) -> None:
+    """Paths are text here: `pathlib` would double the cost of a small trial's files."""
     if trial.result.superseded:
-        folder /= f"attempt-{trial.start.attempt}"
-    folder.mkdir(parents=True, exist_ok=True)
+        folder += f"/attempt-{trial.start.attempt}"
+    os.makedirs(folder, exist_ok=True)
     tracebacks = "\n".join(
         event.traceback
         for event in trial.events
@@ -59,9 +60,14 @@ def write_trial_files(folder: Path, trial: FinishedTrial, log: str) -> None:
     )
     for name, text in ((LOG, log), (TRACEBACK, tracebacks)):
         if text:
-            (folder / name).write_bytes(text.encode(errors="backslashreplace"))
+            _write(f"{folder}/{name}", text.encode(errors="backslashreplace"))
     # The transcript goes last: where it exists, the folder is whole.
-    (folder / TRANSCRIPT).write_bytes(dumps_indented(transcript(trial)))
+    _write(f"{folder}/{TRANSCRIPT}", dumps_indented(transcript(trial)))
+
+
+def _write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
 
 
 def _fields(record: object, always: frozenset[str]) -> dict[str, Any]:

@@ -134,14 +134,15 @@ class RunWriter:
         for trial, log in files:
             write_trial_files(self._trial_folder(trial.start), trial, log)
 
-    def _trial_folder(self, start: TrialStart) -> Path:
+    def _trial_folder(self, start: TrialStart) -> str:
         query = "SELECT folder FROM scenarios WHERE scenario_id = ?"
         (name,) = self._store.connection.execute(query, (start.scenario_id,)).fetchone()
-        return Path(self._store.folder, TRIALS_FOLDER, name, str(start.trial))
+        return f"{self._store.folder}/{TRIALS_FOLDER}/{name}/{start.trial}"
 
     def _restore_files(self) -> None:
         """A kill can come between a commit and the files that derive from it."""
         for row in list(self._store.rows()):
             path = self._store.folder / row.folder / TRANSCRIPT
             if not (path.exists() and path.read_bytes().endswith(b"\n}\n")):
-                write_trial_files(path.parent, self._store.trial(row.id), self._store.log(row.id))
+                trial, log = self._store.trial(row.id), self._store.log(row.id)
+                write_trial_files(str(path.parent), trial, log)

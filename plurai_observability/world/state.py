@@ -190,6 +190,8 @@ def same_value(left: Any, right: Any) -> bool:
     """Equality as JSON means it: 1 equals 1.0, and neither equals true."""
     if left is right:
         return True
+    if type(left) is str:
+        return bool(left == right)
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same_value(v, right[k]) for k, v in left.items())
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):

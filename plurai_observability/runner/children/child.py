@@ -13,6 +13,7 @@ from plurai_observability.records.wire import loads
 
 MAX_FRAME_BYTES = 512 * 2**20
 _LOG_END_BYTES = 2**20
+_READ_BYTES = 2**16
 _EXIT_SECONDS = 2.0
 # An exit and the end of the channel come separately; a stray process can hold back either.
 _SETTLE_SECONDS = 1.0
@@ -50,6 +51,7 @@ class Child(asyncio.Protocol):
         self._gone: ChildGone | None = None
         self._settling: asyncio.TimerHandle | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._deadline: float | None = None
 
     @property
     def idle(self) -> bool:
@@ -69,8 +71,7 @@ class Child(asyncio.Protocol):
             await asyncio.wait([self._exit], timeout=_SETTLE_SECONDS)
             raise
         finally:
-            if self._timer:
-                self._timer.cancel()
+            self._deadline = None
             self._timer = None
         self._answer = None
         return reply
@@ -93,9 +94,12 @@ class Child(asyncio.Protocol):
 
     def allow(self, seconds: float) -> None:
         """Gives the pending request this long from now."""
-        if self._timer:
-            self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self.fail, TimeoutError())
+        self._deadline = deadline = self._loop.time() + seconds
+        # One timer serves many requests: a new one for each is a tenth of the runner's work.
+        if self._timer is None or deadline < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(deadline, self._check_deadline)
 
     def take_log(self) -> str:
         """What the child has printed since the last call; of a flood, the start and the end."""
@@ -122,6 +126,8 @@ class Child(asyncio.Protocol):
             await asyncio.shield(self._exit)
         finally:
             timer.cancel()
+            if self._timer:
+                self._timer.cancel()
             self._kill()
             self.log.close()
 
@@ -136,6 +142,8 @@ class Child(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.WriteTransport)
         self._transport = transport
+        # Each read allocates this much first, and asyncio's 256 KB takes a fresh mapping.
+        vars(transport)["max_size"] = _READ_BYTES
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._channel_ended = True
@@ -162,6 +170,16 @@ class Child(asyncio.Protocol):
             self.listener(frame)
         elif self._answer and not self._answer.done():
             self._answer.set_result(frame)
+
+    def _check_deadline(self) -> None:
+        assert self._timer is not None
+        fired_at, self._timer = self._timer.when(), None
+        if self._deadline is None:
+            return
+        if self._deadline > fired_at:
+            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+        else:
+            self._fail(TimeoutError())
 
     def _settle(self) -> None:
         if self._settling:

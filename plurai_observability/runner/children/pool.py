@@ -129,10 +129,10 @@ class ChildPool:
         async with self._template_ready:
             plan, self._plan = self._plan, None
             if plan and plan["modules"] and (refusal := await self._templates[-1].preload(plan)):
+                fewer = ", or list fewer libraries under preload: in plurai.config.yaml"
                 self._on_note(
                     f"Nothing is preloaded, so each trial starts more slowly: {refusal}. "
-                    "Set such variables before the run, or list fewer libraries under preload: "
-                    "in plurai.config.yaml."
+                    f"Set such variables before the run{'' if self._program else fewer}."
                 )
                 self._templates.append(Template(self.launch))
             elif not self._templates[-1].alive:
