@@ -30,26 +30,36 @@ def pack(harness: Harness) -> dict[str, Any]:
     """`pickle` is base64. `folder` is the Harness's own, if it has one, and `root` imports it."""
     own = _own_modules()
     folder = _own_folder(harness, own)
-    carried = [m for m, file in own.items() if folder is None or not file.is_relative_to(folder)]
-    for module in carried:
-        cloudpickle.register_pickle_by_value(module)
-    packed = io.BytesIO()
     try:
-        _Pickler(packed).dump(harness)
+        try:
+            packed = _dump(harness, list(own))
+        except TypeError:
+            if folder is None:
+                raise
+            # Its module holds a client or a lock, which importing it inside makes anew.
+            packed = _dump(harness, [m for m, f in own.items() if not f.is_relative_to(folder)])
     except Exception as error:
         cause = str(error) if isinstance(error, UsageError) else error_text(error)
         raise UsageError(
             f"The Harness {harness.name!r} cannot be carried into an isolated Runtime: {cause}. "
             "Let it hold and use only plain data, and make clients and locks inside `run`."
         ) from None
-    finally:
-        for module in carried:
-            cloudpickle.unregister_pickle_by_value(module)
     return {
-        "pickle": base64.b64encode(packed.getvalue()).decode(),
+        "pickle": base64.b64encode(packed).decode(),
         "folder": folder and str(folder),
         "root": folder and str(_import_root(harness, folder)),
     }
+
+
+def _dump(harness: Harness, by_value: list[ModuleType]) -> bytes:
+    for module in by_value:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        _Pickler(packed := io.BytesIO()).dump(harness)
+    finally:
+        for module in by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+    return packed.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -125,7 +125,7 @@ class EnvironmentView:
     def step(self, action: str, arguments: Any = None) -> str:
         """Calls one of `tools()`, and returns the observation. After the end it does nothing."""
         arguments = {} if arguments is None else _parsed(arguments)
-        own = self._own.get(action)
+        own = self._own.get(str(action))
         if own is None or own["denied"] or self.done:
             return str(self._line.ask("step", tool=action, arguments=arguments)["observation"])
         method = getattr(self._harness, own["method"])

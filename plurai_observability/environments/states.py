@@ -65,8 +65,8 @@ def snapshot(apps: list[App[Any]]) -> dict[str, dict[str, Any]]:
 def changes(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]) -> Any:
     """For each App whose State changed, the fields that differ."""
     differing = {
-        app: {field: value for field, value in state.items() if before[app].get(field) != value}
-        for app, state in after.items()
+        app: {field: value for field, value in after[app].items() if state.get(field) != value}
+        for app, state in before.items()
     }
     return {app: fields for app, fields in differing.items() if fields}
 

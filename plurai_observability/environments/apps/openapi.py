@@ -46,6 +46,7 @@ class OpenAPIApp(MCPApp):
             raise wrong("base_url", base_url, "Give a URL that starts with http:// or https://.")
         self._document = _read(document)
         self._response: Response | None = None
+        self._in_path: dict[str, list[str]] = {}
         super().__init__(
             base_url,
             name=name or str(self._document.get("info", {}).get("title") or self.name),
@@ -69,8 +70,17 @@ class OpenAPIApp(MCPApp):
         )
         self._connection.push_async_callback(client.aclose)
         return FastMCP.from_openapi(
-            self._document, client, mcp_component_fn=_mark_read_only, validate_output=False
+            self._document, client, mcp_component_fn=self._describe, validate_output=False
         )
+
+    def _describe(self, route: Any, tool: Any) -> None:
+        from mcp.types import ToolAnnotations
+
+        tool.annotations = ToolAnnotations(read_only_hint=route.method in ("GET", "HEAD"))
+        names = [each.name for each in route.parameters if each.location == "path"]
+        # FastMCP adds the suffix where the body has a field of the same name.
+        offered = tool.parameters.get("properties", {})
+        self._in_path[tool.name] = [f"{n}__path" if f"{n}__path" in offered else n for n in names]
 
     async def _sending(self, _: object) -> None:
         self._sent = True
@@ -81,6 +91,10 @@ class OpenAPIApp(MCPApp):
 
     def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
         """Shows the server's own body, which FastMCP would wrap or reword."""
+        for name in self._in_path[tool]:
+            # The path would be another operation's, which may not be on offer.
+            if arguments.get(name) in ("", []):
+                raise ValueError(f"Invalid arguments. {name}: It cannot be empty.")
         self._sent, self._response = False, None
         try:
             super()._call(tool, arguments)
@@ -101,12 +115,6 @@ def _shown(response: "Response") -> str:
     if response.is_client_error and response.status_code not in _NOT_THE_AGENTS:
         raise ValueError(text)
     raise RuntimeError(f"The server answered {text}")
-
-
-def _mark_read_only(route: Any, tool: Any) -> None:
-    from mcp.types import ToolAnnotations
-
-    tool.annotations = ToolAnnotations(read_only_hint=route.method in ("GET", "HEAD"))
 
 
 def _read(document: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:

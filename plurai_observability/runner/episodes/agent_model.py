@@ -16,20 +16,23 @@ class AgentModel:
     def __init__(
         self, agent: AgentOutline, folder: Path, options: RunOptions, variables: Mapping[str, str]
     ) -> None:
-        """Raises UsageError for a model that is sure to be called and cannot be."""
         mode = options.cache or "off"
-        self._name = agent.name
+        self._agent = agent
+        self._priced = options.max_cost is not None
         self._cache = None if mode == "off" else Cache(folder / FOLDER, mode)
         self._model = Model(_endpoint(agent, variables)) if agent.endpoint["model"] else None
+
+    def check(self) -> None:
+        """Raises UsageError. A Harness with its own loop may never call the model."""
         if self._model is None:
             return
-        if mode == "replay":
-            if not (folder / FOLDER).is_dir():
-                raise UsageError(f"There is no {folder / FOLDER}. Run once with --cache record.")
+        if self._cache and self._cache.mode == "replay":
+            if not self._cache.folder.is_dir():
+                raise UsageError(f"There is no {self._cache.folder}. Run once with --cache record.")
             return
-        if agent.native_loop:
+        if self._agent.native_loop:
             self._model.prepare()
-        if options.max_cost is not None and not has_price(self._model.endpoint):
+        if self._priced and not has_price(self._model.endpoint):
             raise UsageError(
                 f"--max-cost needs the price of {self._model.endpoint.model}. Give the Agent "
                 "price=(input, output), in US dollars per million tokens."
@@ -38,7 +41,7 @@ class AgentModel:
     def caller(self, start: TrialStart) -> Caller | None:
         if self._model is None:
             return None
-        scope = (self._name, start.scenario_id, start.trial)
+        scope = (self._agent.name, start.scenario_id, start.trial)
         return Caller(self._model, "agent", cache=self._cache, scope=scope)
 
     async def aclose(self) -> None:

@@ -53,6 +53,9 @@ class EpisodePlayer:
         self._on_note = on_note
         self._broken_rewards: set[str] = set()
 
+    def used_files(self) -> list[Path]:
+        return self._files
+
     def fingerprint(self) -> dict[str, str]:
         agent = self._arena.agent
         files: dict[str, str] = {}
@@ -116,9 +119,14 @@ async def open_episode_player(
         # Every Agent is checked before the first one plays.
         for agent in agents:
             seating = Seating(pool, agent, hidden)
-            await _admit(agent, tasks, seating)
+            for task in tasks:
+                task.policy.admit(agent.harness, task.id)
             model = AgentModel(agent, source.parent, options, settings.variables.values)
             await stack.enter_async_context(aclosing(model))
+            # With Dask the Runtime and the model's key are each worker's, which checks its own.
+            if not options.dask:
+                model.check()
+                await seating.check(task.runtime for task in tasks)
         if len(agents) > 1:
             raise choosing.a_run_for_each(agents, options)
         for warning in _warnings(agent, tasks):
@@ -144,14 +152,6 @@ async def _survey(pool: ChildPool, path: Path, redactor: Redactor) -> Frame:
     if refusal := found.get("refusal"):
         raise UsageError(redactor.text(f"{refusal}\n{printed}").strip())
     return found
-
-
-async def _admit(agent: AgentOutline, tasks: Sequence[TaskOutline], seating: Seating) -> None:
-    for task in tasks:
-        task.policy.admit(agent.harness, task.id)
-    isolated = {repr(task.runtime): task.runtime for task in tasks if task.runtime.isolated}
-    for runtime in isolated.values():
-        await seating.check(runtime)
 
 
 def _warnings(agent: AgentOutline, tasks: Sequence[TaskOutline]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Starts the Agent's Harness in the Runtime that a Task asks for."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +30,12 @@ class Seating:
         self._agent = agent
         self._hidden = hidden
 
-    async def check(self, runtime: Runtime) -> None:
-        """Starts the Harness once. A Runtime that does not work is refused, and never replaced."""
+    async def check(self, runtimes: Iterable[Runtime]) -> None:
+        """Starts the Harness once in each. One that does not work is refused, never replaced."""
+        for runtime in {repr(each): each for each in runtimes if each.isolated}.values():
+            await self._try(runtime)
+
+    async def _try(self, runtime: Runtime) -> None:
         if self._agent.unpackable:
             raise UsageError(self._agent.unpackable)
         if runtime.kind == "docker":
