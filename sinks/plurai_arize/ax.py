@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from plurai_arize.ax_api import AxApi
@@ -11,10 +11,15 @@ from plurai_arize.ax_experiments import AxExperiments, eval_columns, eval_names
 from plurai_arize.config import ArizeSinkConfig
 from plurai_arize.openinference import to_otlp
 from plurai_arize.uploads import Row
-from plurai_observability.bridge import Experiment, OtlpSpan, SendError, Span, Trace, send_otlp
-
-if TYPE_CHECKING:
-    from plurai_observability.bridge import HttpClient
+from plurai_observability.bridge import (
+    Experiment,
+    HttpClient,
+    OtlpSpan,
+    SendError,
+    Span,
+    Trace,
+    send_otlp,
+)
 
 # It is written into a filter expression.
 _TRACE_ID = re.compile(r"[\w-]+", re.ASCII)
@@ -23,7 +28,7 @@ _FETCH_WINDOW = timedelta(days=365)
 
 
 class Ax:
-    def __init__(self, config: ArizeSinkConfig, http: "HttpClient") -> None:
+    def __init__(self, config: ArizeSinkConfig, http: HttpClient) -> None:
         self._config, self._http = config, http
         self._space_id = config.space_id or ""
         self._key = config.api_key.get_secret_value() if config.api_key else ""

@@ -1,16 +1,14 @@
 """Arize AX's REST API. Its SDK takes three seconds to import, and brings pandas and pyarrow."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plurai_arize.uploads import Row
-
-if TYPE_CHECKING:
-    from plurai_observability.bridge import HttpClient
+from plurai_observability.bridge import HttpClient
 
 
 class AxApi:
-    def __init__(self, http: "HttpClient", url: str, key: str) -> None:
+    def __init__(self, http: HttpClient, url: str, key: str) -> None:
         self._http, self._url = http, f"{url}/v2"
         self._headers = {"authorization": f"Bearer {key}"}
 

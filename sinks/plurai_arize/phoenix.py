@@ -1,19 +1,18 @@
 """Phoenix: spans over OTLP, and everything else through its own client."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import httpx
 from phoenix.client import Client
-from phoenix.client.exceptions import PhoenixException
 
 from plurai_arize.config import ArizeSinkConfig
 from plurai_arize.openinference import outcome, to_otlp
 from plurai_arize.uploads import upload
 from plurai_observability.bridge import (
     Experiment,
+    HttpClient,
     Item,
     Score,
     SendError,
@@ -24,14 +23,12 @@ from plurai_observability.bridge import (
     stable_id,
 )
 
-if TYPE_CHECKING:
-    from plurai_observability.bridge import HttpClient
-
 _EXPERIMENT_KEY = "plurai_id"
+_OLDEST_SERVER = 15
 
 
 class Phoenix:
-    def __init__(self, config: ArizeSinkConfig, http: "HttpClient") -> None:
+    def __init__(self, config: ArizeSinkConfig, http: HttpClient) -> None:
         self._url, self._project, self._otlp = config.endpoint, config.project, http
         key = config.api_key and config.api_key.get_secret_value()
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -42,6 +39,7 @@ class Phoenix:
             event_hooks={"request": [_set_timeout], "response": [_require_an_answer]},
         )
         self._client = Client(http_client=self._http)
+        self._is_recent = False
 
     def send_spans(self, spans: Sequence[Span]) -> None:
         send_otlp(
@@ -74,13 +72,13 @@ class Phoenix:
         item_ids = sorted(item.id for item in experiment.items)
         # An experiment's examples and repetitions are fixed, and so is the trace of each run.
         key = stable_id(experiment.name, self._project, item_ids, experiment.trials)
-        with _refusing_old_servers():
-            others = self._experiments(experiment.dataset)
-            found = next((e for e in others if e["metadata"].get(_EXPERIMENT_KEY) == key), None)
-            found = found or self._create(experiment, key, {other["name"] for other in others})
-            dataset = self._client.datasets.get_dataset(
-                dataset={"id": found["dataset_id"]}, version_id=found["dataset_version_id"]
-            )
+        self._require_a_recent_server()
+        others = self._experiments(experiment.dataset)
+        found = next((e for e in others if e["metadata"].get(_EXPERIMENT_KEY) == key), None)
+        found = found or self._create(experiment, key, {other["name"] for other in others})
+        dataset = self._client.datasets.get_dataset(
+            dataset={"id": found["dataset_id"]}, version_id=found["dataset_version_id"]
+        )
         rows = {example["id"]: example["node_id"] for example in dataset.examples}
         examples = {item.id: rows[_example_id(item)] for item in experiment.items}
         experiment.state.update(id=found["id"], examples=examples)
@@ -88,19 +86,30 @@ class Phoenix:
 
     def probe(self) -> None:
         self._project_id()
+        self._require_a_recent_server()
         self.send_spans([])
 
     def close(self) -> None:
         self._http.close()
 
+    def _require_a_recent_server(self) -> None:
+        """Older ones drop the ids of examples, or cannot read spans back by trace."""
+        if not self._is_recent:
+            version = self._http.get("arize_phoenix_version").text.strip()
+            major = version.partition(".")[0]
+            if major.isdecimal() and int(major) < _OLDEST_SERVER:
+                reason = f"the server is Phoenix {version}. Upgrade it to {_OLDEST_SERVER} or later"
+                raise SendError(reason, "refused")
+            self._is_recent = True
+
     def _spans(self, trace_ids: list[str]) -> list[dict[str, Any]]:
         # By id, because a project's name may hold characters that Phoenix's routes cannot.
         if not (project_id := self._project_id()):
             return []
-        with _refusing_old_servers():
-            spans = self._client.spans.get_spans(
-                project_identifier=project_id, trace_ids=trace_ids, limit=sys.maxsize
-            )
+        self._require_a_recent_server()
+        spans = self._client.spans.get_spans(
+            project_identifier=project_id, trace_ids=trace_ids, limit=sys.maxsize
+        )
         return [dict(span) for span in spans]
 
     def _project_id(self) -> str | None:
@@ -189,21 +198,16 @@ def _example(item: Item) -> dict[str, Any]:
 
 
 def _example_id(item: Item) -> str:
-    """Phoenix labels each row of an experiment with it."""
-    return f"{item.scenario_id[:60]} #{item.id[:12]}".strip()
+    """Phoenix labels each row of an experiment with it. With the dot, it is never base64.
+
+    Phoenix would take base64 for one of its own ids.
+    """
+    return f"{item.scenario_id[:60]} · {item.id[:12]}".strip()
 
 
 def _result(score: Score) -> dict[str, Any]:
     result = {"score": score.value, "label": score.label, "explanation": score.comment or None}
     return {name: value for name, value in result.items() if value is not None}
-
-
-@contextmanager
-def _refusing_old_servers() -> Iterator[None]:
-    try:
-        yield
-    except PhoenixException as error:
-        raise SendError(f"{error} This sink needs Phoenix 15 or later", "refused") from error
 
 
 def _set_timeout(request: httpx.Request) -> None:
