@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from statistics import fmean
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import AGENT_FAILURES, SCORED
@@ -50,6 +50,11 @@ class Comparison:
         for name, change in self.gate.changes.items():
             groups[change].append(self._scenario(name))
         self.groups = {change: members for change, members in groups.items() if members}
+
+    def tone(self) -> Literal["bad", "warn", "good"]:
+        if self.gate.regressed:
+            return "bad"
+        return "warn" if self.gate.lost_scores or not self.gate.difference else "good"
 
     def verdict(self) -> str:
         found = {change: counted(len(each), "scenario") for change, each in self.groups.items()}

@@ -43,14 +43,13 @@ def comparison_lines(comparison: Comparison) -> Iterator[Line]:
         yield Line(f"{measure.name}: {measure.old} -> {measure.new}{relative}")
     for caution in comparison.cautions():
         yield Line(caution, "yellow")
-    gate = comparison.gate
-    colour = "red" if gate.regressed else "yellow" if gate.lost_scores else "green"
+    colour = {"bad": "red", "warn": "yellow", "good": "green"}[comparison.tone()]
     yield Line(f"{comparison.verdict()}.", f"bold {colour}")
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    old, new, gate = comparison.old, comparison.new, comparison.gate
-    mark = "❌" if gate.regressed else "⚠️" if gate.lost_scores else "✅"
+    old, new = comparison.old, comparison.new
+    mark = {"bad": "❌", "warn": "⚠️", "good": "✅"}[comparison.tone()]
     lines = [f"## {mark} {comparison.verdict()}", "", f"Scenarios: {comparison.counts()}.", ""]
     rates = (f"{rate_of(run)}, {run.total}" for run in (old, new))
     lines += _table(

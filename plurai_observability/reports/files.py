@@ -1,5 +1,6 @@
 """Writes a report where the user asked for it."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from plurai_observability.store.database import FILE_NAME
 
 def check_writable(path: Path, flag: str) -> None:
     """For a file that is written after long work. It leaves any earlier file as it was."""
-    existed = path.exists()
+    existed = os.path.lexists(path)
     with _explained(path, flag):
         path.open("a").close()
         if not existed:

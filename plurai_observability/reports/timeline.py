@@ -173,7 +173,8 @@ def _asked(turn: TurnEvent) -> Iterator[Entry]:
 
 
 def _file(file: Mapping[str, Any]) -> str:
-    return f"{file['name']} ({file['content_type']}, {counted(file['size_bytes'], 'byte')})"
+    """The size is text where a `redact` pattern matched its digits."""
+    return f"{file.get('name')} ({file.get('content_type')}, {file.get('size_bytes')} bytes)"
 
 
 def _answered(turn: TurnEvent) -> Iterator[Entry]:
@@ -218,13 +219,13 @@ def _fault(fault: FaultEvent) -> Entry:
 
 
 def _history(message: Message) -> Iterator[Entry]:
-    role, content = message["role"], shown(message.get("content") or "")
+    role, content = message.get("role"), shown(message.get("content") or "")
     if role == "user":
         yield Entry(kind="user", title="User", text=content)
     elif role == "tool":
         yield Entry(kind="tool", title=shown(message.get("name") or "result"), result=content)
     elif role != "assistant":
-        yield Entry(kind="note", title=f"{role} message", details=[("Content", content)])
+        yield Entry(kind="note", title=shown(f"{role} message"), details=[("Content", content)])
     elif content:
         yield Entry(kind="agent", title="Agent", text=content)
     for call in message.get("tool_calls") or ():

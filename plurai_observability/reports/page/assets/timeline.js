@@ -87,6 +87,7 @@ function reveal(entry) {
   pane.querySelector(".revealed")?.classList.remove("revealed");
   const node = drawnEntries.get(entry);
   for (let parent = node; parent; parent = parent.parentElement) if (parent.matches("details")) parent.open = true;
+  node.querySelector(".pair .note")?.setAttribute("open", "");
   node.classList.add("revealed");
   node.tabIndex = -1;
   node.focus({ preventScroll: true });
