@@ -17,6 +17,7 @@ from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import AGENT_FAILURES, DatasetItem, FinishedTrial
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line
+from plurai_observability.runner.episodes import defines_benchmark
 from plurai_observability.runner.options import DEFAULT_BENCH, RunOptions
 from plurai_observability.runner.stage import find_harness
 
@@ -35,6 +36,11 @@ def check(
     options = RunOptions(
         scenario_id=[] if scenario_id is None else [scenario_id], turn_timeout=turn_timeout
     )
+    if defines_benchmark(path):
+        raise UsageError(
+            f"{path} defines a Benchmark, and check is for benches. 'plurai run' checks a "
+            "Benchmark before it plays; add --scenario-id to play one Task."
+        )
     rules = options.rules()
     rules.redrive = False
     levels = Counter[str]()

@@ -44,7 +44,8 @@ def warn(text: str) -> None:
 class ProgressWatcher(Watcher):
     _wants_bar = True
 
-    def __init__(self) -> None:
+    def __init__(self, verb: str = "Playing") -> None:
+        self._verb = verb
         self._bar: Progress | None = None
         self._planned = self._finished = self._not_passed = 0
 

@@ -31,6 +31,6 @@ def rescore(
     """Apply the bench's present evals to a run's stored trials, as a new run."""
     options = RunOptions(path=bench, out=out, eval_set_id=eval_set_id, cache=cache)
     with RunStore(run) as old:
-        outcome = Rescore(old, options, Settings(), ProgressWatcher()).execute()
+        outcome = Rescore(old, options, Settings(), ProgressWatcher("Rescoring")).execute()
     show_outcome(outcome)
     raise typer.Exit(exit_code(outcome, None, require_delivery=False))
