@@ -72,7 +72,6 @@ class Child(asyncio.Protocol):
             raise
         finally:
             self._deadline = None
-            self._timer = None
         self._answer = None
         return reply
 
@@ -83,14 +82,13 @@ class Child(asyncio.Protocol):
     @contextmanager
     def clock_stopped(self) -> Iterator[None]:
         """The time within does not count against the pending request."""
-        timer, stopped_at = self._timer, self._loop.time()
-        if timer is not None:
-            timer.cancel()
+        pending, deadline, stopped_at = self._answer, self._deadline, self._loop.time()
+        self._deadline = None
         try:
             yield
         finally:
-            if timer is not None and timer is self._timer:
-                self.allow(timer.when() - stopped_at)
+            if deadline is not None and pending is not None and not pending.done():
+                self.allow(deadline - stopped_at)
 
     def allow(self, seconds: float) -> None:
         """Gives the pending request this long from now."""
@@ -179,7 +177,7 @@ class Child(asyncio.Protocol):
         if self._deadline > fired_at:
             self._timer = self._loop.call_at(self._deadline, self._check_deadline)
         else:
-            self._fail(TimeoutError())
+            self.fail(TimeoutError())
 
     def _settle(self) -> None:
         if self._settling:
