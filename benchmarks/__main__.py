@@ -1,0 +1,28 @@
+"""Runs the benchmarks of docs/performance.md. Use an otherwise idle Linux machine."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import leaks, peers, platforms, scale
+
+BENCHMARKS = {
+    function.__name__: function
+    for function in (
+        *(peers.throughput, peers.start, scale.langgraph, platforms.outage, scale.world),
+        *(scale.waiting, scale.trials, scale.turns, leaks.leaks),
+    )
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", help=f"Some of {', '.join(BENCHMARKS)}. Default: all.")
+names = parser.parse_args().names or list(BENCHMARKS)
+if unknown := [name for name in names if name not in BENCHMARKS]:
+    parser.error(f"there is no {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
+if not peers.SCRIPTS.is_dir():
+    print(f"The peers are left out: their scripts are not in {peers.SCRIPTS}.")
+for name in names:
+    print(name, flush=True)
+    with tempfile.TemporaryDirectory(prefix="plurai-benchmark-") as folder:
+        for line in BENCHMARKS[name](Path(folder).resolve()):
+            print(f"  {line}", flush=True)
