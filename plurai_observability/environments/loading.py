@@ -29,7 +29,9 @@ def load(path: Path) -> Loaded:
         raise UsageError("It defines no `benchmark`. Add: benchmark = Benchmark(tasks=[...])")
     if not isinstance(benchmark := defined["benchmark"], Benchmark):
         raise wrong("`benchmark`", benchmark, "Make it Benchmark(tasks=[...]).")
-    variable = "agents" if isinstance(defined.get("agents"), list | tuple) else "agent"
+    several = defined.get("agents")
+    listed = isinstance(several, list | tuple) and any(isinstance(a, Agent) for a in several)
+    variable = "agents" if listed else "agent"
     if not (agents := list_of(f"`{variable}`", defined.get(variable, []), Agent)):
         raise UsageError('It defines no `agent`. Add: agent = Agent(model="provider/model")')
     require_unique("Agents", (agent.name for agent in agents), "Give each its own `name`.")

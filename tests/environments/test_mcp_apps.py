@@ -105,6 +105,10 @@ def test_a_url_is_live_so_it_may_offer_only_read_only_actions():
         check_app(MCPApp(url))
 
 
+def test_a_server_without_a_name_has_the_same_one_in_every_trial():
+    assert (MCPApp(FastMCP()).name, MCPApp(notebook()).name) == ("mcp_app", "notebook")
+
+
 def test_a_command_that_does_not_exist_is_refused():
     with pytest.raises(UsageError, match="there is no such program"):
         check_app(MCPApp("no-such-mcp-server --stdio"))

@@ -12,7 +12,7 @@ from plurai.testing import MemorySink
 from tests.environments.playing import ending, play, turn, write
 from tests.support import REPOSITORY
 from tests.support.benches import PLURAI, Run, is_running, plurai, run_bench, wait_until
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, calls
 
 ADDS_ONE = """
 class Player(Harness):
@@ -95,6 +95,18 @@ def test_the_order_desk_behaves_alike_as_a_python_app_and_over_mcp():
     for request in ("in-time", "too-late", "unknown"):
         assert turn(run, f"python-{request}")["reply"] == turn(run, f"mcp-{request}")["reply"]
     assert len(run.statuses) == 6 and "Warning" not in run.output
+
+
+def test_the_manuals_examples_run(monkeypatch):
+    manual = (REPOSITORY / "docs/environments.md").read_text(encoding="utf-8")
+    safe, _, one_move, _ = re.findall(r"```python\n(.*?)```", manual, re.S)
+    with ModelServer([calls("turn", number=n) for n in (50, 62, 62)]) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        source = f"{safe}{one_move}agents = [agent, Agent(agent.model, harness=OneMove())]"
+        native = play(source, agent="gpt-4o-mini")
+        custom = play(source, agent="gpt-4o-mini-one-move", out="custom")
+    assert [call["result"] for call in turn(native, "safe-1")["tool_calls"]] == ["higher", "open"]
+    assert ending(native, "safe-1") == ending(custom, "safe-1") == ("passed", "terminated")
 
 
 def published_examples(shared):

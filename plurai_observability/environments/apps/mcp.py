@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -70,7 +71,7 @@ class MCPApp(App[State]):
         self._is_url = isinstance(server, str) and server.lower().startswith(("http:", "https:"))
         if not (self._is_url or is_fastmcp(server)):
             self._server = _command(server)
-        self.name = name or (self._server.name if is_fastmcp(server) else self.name)
+        self.name = name or (is_fastmcp(server) and _given_name(server)) or self.name
         self.live = self._is_url if live is None else live
         require_flag("live", self.live)
         require_positive("timeout_seconds", timeout_seconds)
@@ -160,6 +161,11 @@ def header_secrets(headers: Mapping[str, str]) -> set[str]:
             and any(word in name.lower() for word in ("auth", "key", "token", "secret", "cookie"))
         }
     )
+
+
+def _given_name(server: Any) -> str | None:
+    """FastMCP makes up a name for a server that has none, and another in each process."""
+    return None if re.fullmatch(r"FastMCP-[0-9a-f]+", server.name) else str(server.name)
 
 
 def _command(server: Any) -> list[str]:

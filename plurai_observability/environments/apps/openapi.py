@@ -49,7 +49,7 @@ class OpenAPIApp(MCPApp):
         self._in_path: dict[str, list[str]] = {}
         super().__init__(
             base_url,
-            name=name or str(self._document.get("info", {}).get("title") or self.name),
+            name=name or str(self._document["info"].get("title") or self.name),
             actions=actions,
             read_only=read_only,
             live=live,
@@ -125,6 +125,8 @@ def _read(document: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any
         raise UsageError(
             f"{label} is not OpenAPI 3: it has no `openapi: 3.x`. Convert a Swagger 2 file first."
         )
+    if not isinstance(data.get("info"), dict):
+        raise UsageError(f"{label} has no `info`. Add one, with a title and a version.")
     return data
 
 

@@ -105,7 +105,7 @@ async def open_episode_player(
         isolation="fresh",
         fork=True,
         on_secrets=redactor.add_secrets,
-        on_note=lambda note: on_note(note.partition(", or list fewer")[0].rstrip(".") + "."),
+        on_note=on_note,
         program=PROGRAM,
     )
     async with AsyncExitStack() as stack:
