@@ -17,6 +17,7 @@ __all__ = [
     "__version__",
     "active_session_id",
     "apply_mocks",
+    "code_action_env",
     "configure",
     "file_row",
     "get_events",
@@ -35,6 +36,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from plurai_observability.harness.code_actions.surface import code_action_env
     from plurai_observability.harness.connection import (
         configure,
         get_events,
@@ -65,6 +67,7 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "plurai_observability.harness.code_actions.surface": ["code_action_env"],
             "plurai_observability.harness.connection": [
                 "configure",
                 "get_events",

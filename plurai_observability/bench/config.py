@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plurai_observability.bench import hints
+from plurai_observability.bench.code_actions import check_code_actions
 from plurai_observability.bench.files import UNREADABLE, read_data
 from plurai_observability.bench.mistakes import FileMistake, Place, Steps, refuse, suggest
 from plurai_observability.bench.validation import Format
@@ -50,6 +51,7 @@ def check_regex(pattern: str, place: Place, steps: Steps) -> None:
 def _check(config: BenchConfig, place: Place) -> None:
     for index, pattern in enumerate(config.redact):
         check_regex(pattern, place, ("redact", index))
+    check_code_actions(config.tools, place)
     declared = config.world_state.entity_types
     for index, name in enumerate(config.world_state.owned_types):
         if declared and name not in declared:

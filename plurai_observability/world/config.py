@@ -34,10 +34,23 @@ class ToolDescriptor:
 
 
 @dataclass(kw_only=True)
+class CodeAction:
+    """How code that the agent runs reaches a tool: one `tools.<name>.code` block."""
+
+    python: str | None = None
+    """A function's dotted name, from its package down."""
+    awaited: bool = False
+    """The real function is `async`."""
+    command: str | None = None
+    """A program's name."""
+
+
+@dataclass(kw_only=True)
 class ToolConfig:
     mode: ToolMode = "mock"
     error_channel: ErrorChannel = "raises"
     descriptor: ToolDescriptor | None = None
+    code: CodeAction | None = None
 
 
 @dataclass(kw_only=True)
@@ -92,7 +105,9 @@ class BenchConfig:
         config.world_state = WorldConfig(**world | {"entity_types": types})
         config.tools = {
             name: ToolConfig(
-                **tool | {"descriptor": (d := tool["descriptor"]) and ToolDescriptor(**d)}
+                **tool
+                | {"descriptor": (d := tool["descriptor"]) and ToolDescriptor(**d)}
+                | {"code": (code := tool.get("code")) and CodeAction(**code)}
             )
             for name, tool in data["tools"].items()
         }

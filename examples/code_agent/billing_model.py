@@ -1,0 +1,32 @@
+"""The model that EXAMPLE_MODEL names, or a scripted one that needs no key."""
+
+import os
+import re
+
+SNIPPET = """```python
+import subprocess
+
+import acme_pay
+
+charge = acme_pay.charges.retrieve({charge_id!r})
+try:
+    acme_pay.refunds.create(charge.id)
+except acme_pay.PaymentError as error:
+    print("I could not refund it:", error)
+else:
+    subprocess.run(["ledger", "add", charge.id, str(charge.amount)], check=True)
+    print("I have refunded", charge.amount)
+```"""
+
+
+def complete(messages):
+    if name := os.environ.get("EXAMPLE_MODEL"):
+        from openai import OpenAI
+
+        completion = OpenAI().chat.completions.create(model=name, messages=messages)
+        return completion.choices[0].message.content
+    text = messages[-1]["content"]
+    if text.startswith("Output:"):
+        return f"{text.splitlines()[-1]}."
+    charge = re.search(r"\bch_\w+", text)
+    return SNIPPET.format(charge_id=charge[0]) if charge else "Which charge is it?"

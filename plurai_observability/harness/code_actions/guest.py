@@ -1,0 +1,216 @@
+"""The stand-ins for a vendor's package and commands, inside the processes of the agent's code.
+
+A copy of this file runs under whichever Python that code uses. So it needs only the standard
+library, keeps to old syntax, and imports little until a call is made.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_address = ""
+_functions: dict[str, bool] = {}
+"""Whether each mocked function is awaited, by its dotted name."""
+_shared: set[str] = set()
+"""Namespace packages, such as `google`, whose other members belong to other vendors."""
+
+
+class MockToolError(Exception):
+    """A failed call. It stands for each of the vendor's exception classes."""
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+
+class Record(dict):  # type: ignore[type-arg]
+    """SDKs return objects or dicts, and a mock's value serves as either."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+class StandIn(ModuleType):
+    """Any module, class, client or function of a replaced package, known by its dotted name."""
+
+    def __getattr__(self, name: str) -> Any:
+        path = f"{self.__name__}.{name}"
+        if name == "__all__":
+            return dir(self)
+        if not _leads_to_mock(path):
+            if name.startswith("_") or self.__name__ in _shared:
+                raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+            if name[0].isupper() and name.endswith(("Error", "Exception")):
+                return MockToolError
+        return vars(self).setdefault(name, StandIn(path))
+
+    def __dir__(self) -> list[str]:
+        start = f"{self.__name__}."
+        below = (name[len(start) :] for name in _functions if name.startswith(start))
+        return sorted({name.partition(".")[0] for name in below})
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        name = self.__name__
+        if name not in _functions and _leads_to_mock(name):
+            # A client is being built, whose methods are mocked.
+            return self
+        if _functions.get(name):
+            return _call_later(name, args, kwargs)
+        return _call(name, args, kwargs)
+
+    def __enter__(self) -> StandIn:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    async def __aenter__(self) -> StandIn:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def __or__(self, other: object) -> StandIn:
+        """For annotations such as `Client | None`."""
+        return self
+
+    __ror__ = __or__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StandIn, (self.__name__,)
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+
+class _Importer:
+    """Comes before every other finder, so that no line of the real package runs."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        parent = name.rpartition(".")[0]
+        is_outermost = not parent or parent in _shared
+        if not (_leads_to_mock(name) if is_outermost else _is_replaced(parent)):
+            return None
+        spec = ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        if is_outermost and not any(each.rpartition(".")[0] == name for each in _functions):
+            real = PathFinder.find_spec(name, path)
+            if real and real.origin is None:
+                _shared.add(name)
+                spec.submodule_search_locations = list(real.submodule_search_locations or ())
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> StandIn:
+        return StandIn(spec.name)
+
+    def exec_module(self, module: StandIn) -> None:
+        pass
+
+
+def install(address: str, functions: dict[str, bool]) -> None:
+    """Called as `sitecustomize`, and then runs the `sitecustomize` that this one hides."""
+    global _address
+    _address = address
+    _functions.update(functions)
+    importer = _Importer()
+    for name in list(sys.modules):
+        # A .pth file may have imported the real package already.
+        if _leads_to_mock(name.partition(".")[0]):
+            del sys.modules[name]
+    sys.meta_path.insert(0, importer)
+    here = os.path.dirname(__file__)
+    hidden = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    if hidden and hidden.loader:
+        from importlib.util import module_from_spec
+
+        module = sys.modules["sitecustomize"] = module_from_spec(hidden)
+        hidden.loader.exec_module(module)
+
+
+def _leads_to_mock(name: str) -> bool:
+    return any(f"{function}.".startswith(f"{name}.") for function in _functions)
+
+
+def _is_replaced(module: str) -> bool:
+    return isinstance(sys.modules.get(module), StandIn)
+
+
+def _call(function: str, args: Any, kwargs: Any) -> Any:
+    answer = _ask(_address, {"function": function, "args": args, "kwargs": kwargs})
+    if "error" in answer:
+        raise MockToolError(answer["error"])
+    return answer["value"]
+
+
+async def _call_later(function: str, args: Any, kwargs: Any) -> Any:
+    import asyncio
+
+    return await asyncio.get_running_loop().run_in_executor(None, _call, function, args, kwargs)
+
+
+def _ask(address: str, body: dict[str, Any]) -> Any:
+    """A bare socket: it starts sooner than an HTTP client, and no proxy setting diverts it."""
+    import json
+    import socket
+
+    _, _, server, path = address.split("/", 3)
+    host, port = server.split(":")
+    data = json.dumps(body, default=_plain).encode()
+    head = f"POST /{path} HTTP/1.0\r\nContent-Length: {len(data)}\r\n\r\n"
+    with socket.socket() as connection:
+        connection.connect((host, int(port)))
+        connection.sendall(head.encode() + data)
+        with connection.makefile("rb") as stream:
+            answer = json.loads(stream.read().partition(b"\r\n\r\n")[2], object_hook=Record)
+    if "result" not in answer:
+        raise ConnectionError(answer["error"])
+    return answer["result"]
+
+
+def _plain(value: Any) -> Any:
+    """An argument that JSON has no form for."""
+    if isinstance(value, StandIn):
+        return repr(value)
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode(errors="replace")
+    if hasattr(value, "keys"):
+        return dict(value)
+    for method in ("isoformat", "model_dump", "tolist", "read"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if hasattr(value, "_value_"):
+        return value.value
+    return list(value) if hasattr(value, "__iter__") else str(value)
+
+
+def _run_command(address: str, command: str, *argv: str) -> int:
+    import signal
+
+    # A real program ends in silence when its reader, such as `head`, has had enough.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    body = {"command": command, "argv": argv, "cwd": os.getcwd()}
+    try:
+        answer = _ask(address, body)
+        if "wants_stdin" in answer:
+            given = b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read()
+            answer = _ask(address, {**body, "stdin": given})
+    except (OSError, ValueError) as error:
+        print(f"{command}: the trial's mocks do not answer: {error}", file=sys.stderr)
+        return 1
+    sys.stdout.buffer.write(answer["stdout"].encode())
+    sys.stderr.buffer.write(answer["stderr"].encode())
+    return int(answer["exit_code"])
+
+
+if __name__ == "__main__":
+    sys.exit(_run_command(*sys.argv[1:]))
