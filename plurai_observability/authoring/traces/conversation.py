@@ -18,12 +18,13 @@ from plurai_observability.authoring.traces.payloads import (
     words_in,
 )
 from plurai_observability.authoring.traces.prompts import main_prompt, prompts_under, user_texts
-from plurai_observability.authoring.traces.spans import Span
+from plurai_observability.authoring.traces.spans import Span, as_map
 from plurai_observability.authoring.traces.turns import Step, Turn, add_tool_spans, turns_of
 from plurai_observability.bridge.cleaning import parsed
 from plurai_observability.records.messages import Converted, text_of
+from plurai_observability.records.values import clean_text
 
-_OWN_TURN = re.compile(r"(invoke_agent )?turn (\d+)")
+_OWN_TURN = re.compile(r"(invoke_agent )?turn (\d+)\b")
 
 
 @dataclass
@@ -77,6 +78,8 @@ def what_is_lacking(root: Span) -> str:
             "none of its spans has an input. Record message content, and export the inputs "
             "and outputs of every span"
         )
+    if any(map(_is_own_turn, spans)):
+        return "it is a trial in which no user spoke, such as a pipeline's. Copy its scenario"
     if not any(span.kind == "model" for span in spans):
         return (
             "it has no model call, and no input that reads as a user's message. Export the "
@@ -86,8 +89,8 @@ def what_is_lacking(root: Span) -> str:
 
 
 def _is_own_turn(span: Span) -> bool:
-    named = _OWN_TURN.fullmatch(span.name)
-    return named is not None and str(span.metadata.get("turn")) == named[2]
+    named = _OWN_TURN.match(span.name)
+    return span.kind == "step" and named is not None and str(span.metadata.get("turn")) == named[2]
 
 
 def _own_trial(root: Span, spans: list[Span]) -> list[Turn]:
@@ -95,9 +98,7 @@ def _own_trial(root: Span, spans: list[Span]) -> list[Turn]:
     seeds = (span.metadata.get("resume_seed") for span in root.walk())
     turns = turns_of(messages_in(next(filter(None, seeds), None), "user"))
     for span in sorted(spans, key=lambda span: int(span.metadata["turn"])):
-        asked = messages_in(span.input, "user") if not isinstance(span.input, str) else []
-        words = text_of(asked[-1].message) if asked else _own_words(span.input)
-        reply = reply_in(span.output)
+        words, reply = _own_words(span.input), reply_in(span.output)
         user = said("user", words).message if words else None
         turns.append(Turn(user, [Step(reply)] if reply else [], started_at=span.started_at))
         add_tool_spans(turns[-1:], span)
@@ -105,10 +106,10 @@ def _own_trial(root: Span, spans: list[Span]) -> list[Turn]:
 
 
 def _own_words(payload: object) -> str:
-    if isinstance(payload, str):
-        asked = messages_in(payload, "user")
-        return text_of(asked[-1].message) if asked else payload
-    return words_in(payload)
+    """A map that is no message is a pipeline's inputs."""
+    if asked := messages_in(payload, "user"):
+        return text_of(asked[-1].message)
+    return clean_text(payload) if isinstance(payload, str) and not as_map(payload) else ""
 
 
 def _requests(root: Span) -> list[_Request]:

@@ -67,10 +67,15 @@ def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conve
     made.turn = number if number > 0 else len(spoken) + 1 + number
     at = spoken[made.turn - 1]
     if not turns[at].words.strip():
-        made.notes.append(f"user turn {made.turn} has no text. Choose another with --turn")
+        remedy = "Record message content, or choose another with --turn"
+        made.notes.append(f"user turn {made.turn} has no text. {remedy}")
         return made
     made.scenario = _scenario(turns[:at], turns[at], last.id, redactor)
     made.notes += _caveats(turns[at], made.scenario)
+    if not all(trace.started_at for trace in thread):
+        made.notes.append(
+            "its times are neither ISO 8601 nor numbers, so the order of its spans is a guess"
+        )
     return made
 
 
@@ -80,7 +85,7 @@ def _scenario(
     words = redactor.text(turn.words)
     # The end of the id, because a UUID of version 7 starts with the time.
     ending = re.sub(r"[\W_]", "", trace_id)[-8:]
-    opening = "-".join(re.findall(r"[^\W_]+", words.lower().replace("'", ""))[:5])[:40]
+    opening = "-".join(re.findall(r"[^\W_]+", re.sub("['\u2019]", "", words.lower()))[:5])[:40]
     scenario = {
         "id": "-".join(filter(None, (opening.strip("-"), ending))) or "trace",
         "tags": [TAG],

@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +47,16 @@ class NewSet:
             raise UsageError(f"{twin} already has the set id {path.stem!r}. Give another --out.")
         self._ids = {name for file in others for name in _ids_in(file)}
 
+    def reserve_ids(self, taken: Iterable[str]) -> None:
+        self._ids.update(taken)
+
     def claim_id(self, wanted: str) -> str:
         """`wanted`, with a number if the bench or this set already has it."""
         names = itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2)))
         self._ids.add(name := next(name for name in names if name not in self._ids))
         return name
 
-    def encode(self, content: dict[str, Any], comment: Sequence[str] = ()) -> bytes:
+    def _encode(self, content: dict[str, Any], comment: Sequence[str]) -> bytes:
         """Only YAML has a place for the comment, and JSON Lines only for the scenarios."""
         content, suffix = clean(content), self.path.suffix.lower()
         if suffix in YAML_SUFFIXES:
@@ -65,8 +68,8 @@ class NewSet:
             text = "".join(f"{json.dumps(s, ensure_ascii=False)}\n" for s in content["scenarios"])
         return text.encode(errors="backslashreplace")
 
-    def write(self, content: dict[str, Any], comment: Sequence[str] = ()) -> None:
-        data = self.encode(content, comment)
+    def write(self, content: dict[str, Any], comment: Sequence[str]) -> None:
+        data = self._encode(content, comment)
         is_yaml = self.path.suffix.lower() in YAML_SUFFIXES
         if len(data) > (limit := limits.YAML_BYTES if is_yaml else limits.JSON_BYTES):
             remedy = "End --out in .json" if is_yaml else "Make several smaller sets"

@@ -128,6 +128,15 @@ def test_a_trace_with_no_model_call_is_read_from_its_request():
     assert content_of(convert(rows)) == TWO_TURNS
 
 
+def test_unreadable_times_and_messages_without_text_are_reported():
+    undated = model_row(WHOLE, metrics={}, created="01/03/2026")
+    (scenario,), notes = convert_files(
+        save([undated, model_row([user(""), *WHOLE[3:4]], trace="b")])
+    )
+    assert scenario == {"id": "refund-it-t1", "tags": ["from-trace"]} | TWO_TURNS
+    assert ("ISO 8601" in notes[0], "Record message content" in notes[1]) == (True, True)
+
+
 def test_an_observation_is_not_a_user_turn():
     react = [user("Where is o1?"), assistant("Action: look"), user("Observation: shipped")]
     assert convert([model_row([*react, assistant("Shipped.")])])["user"]["script"] == [

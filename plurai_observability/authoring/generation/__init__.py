@@ -1,0 +1,1 @@
+"""Has a model draft scenarios for a bench, and keeps those that pass its checks."""
