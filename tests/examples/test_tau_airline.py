@@ -1,7 +1,8 @@
-"""Real gpt-4o conversations, replayed through the whole product."""
+"""Real gpt-4o conversations, replayed through the whole product, and the live mode."""
 
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,13 +12,16 @@ import pytest
 
 from tests.support import EXAMPLES
 from tests.support.benches import Run
+from tests.support.model_server import ModelServer, calls, failure
 
 RECORDINGS = "gpt-4o-trajectories.json.gz"
 
 
-def replay(data, *options, out="out"):
-    command = [sys.executable, EXAMPLES / "tau_airline/replay.py", data, out, *options]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+def replay(data, *options, out="out", script="replay.py", **variables):
+    command = [sys.executable, EXAMPLES / "tau_airline" / script, data, out, *options]
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", env=os.environ | variables
+    )
     return Run(Path(out).resolve(), done.returncode, done.stdout + done.stderr)
 
 
@@ -90,3 +94,48 @@ def test_a_folder_of_another_layout_is_refused():
     assert (run.code, "Traceback" in run.output) == (2, False)
     assert "nowhere/flights.json.gz" in run.output
     assert not run.folder.exists()
+
+
+def test_live_mode_plays_a_tool_calling_model_against_the_simulated_user(airline):
+    tasks = {task["task_id"]: task for task in json.loads((airline / "tasks.json").read_bytes())}
+    (booking,) = tasks[0]["actions"]
+    garbled = calls("think")
+    garbled["tool_calls"][0]["function"]["arguments"] = '{"thought": "cut of'
+    steps = {
+        0: [garbled, "Shall I book it?", calls(booking["name"], **booking["kwargs"]), "Booked."],
+        1: [calls("transfer_to_human_agents", summary="I give up.")],
+        2: [failure(401, "Incorrect API key")],
+    }
+
+    def model(request):
+        first, *rest = request["messages"]
+        if "tools" in request:
+            assert first["content"] == (airline / "policy.md").read_text(encoding="utf-8")
+            return steps[int(rest[0]["content"])][sum(m["role"] == "assistant" for m in rest)]
+        seen = rest[-1]["content"]
+        number = next(n for n in steps if json.dumps(tasks[n]["instruction"])[1:60] in seen)
+        if "Booked." in seen or "transferred" in seen:
+            return json.dumps({"message": "", "done": True})
+        return json.dumps({"message": "Yes." if "Shall I" in seen else str(number), "done": False})
+
+    with ModelServer(model) as server:
+        Path(".env").write_text(
+            f"SIMULATOR__MODEL=openai/small\nSIMULATOR__BASE_URL={server.url}\n"
+        )
+        chosen = [word for number in steps for word in ("--scenario-id", f"task-{number}")]
+        run = replay(airline, *chosen, script="live.py", SIMULATOR__API_KEY="the-only-key")
+
+    statuses = {"task-0": "passed", "task-1": "failed", "task-2": "provider_failed"}
+    assert run.statuses == statuses, run.output
+    turns = run.transcript("task-0")["turns"]
+    said = [(turn["user"], turn["reply"]) for turn in turns]
+    assert said == [("0", "Shall I book it?"), ("Yes.", "Booked.")]
+    assert [call["input_tokens"] for turn in turns for call in turn["model_calls"]] == [11] * 4
+    assert run.transcript("task-0")["world_changes"]["reservation:HATHAT"]["origin"] == "JFK"
+    assert len(run.transcript("task-1")["turns"]) == 1
+    assert {headers["Authorization"] for headers in server.headers} == {"Bearer the-only-key"}
+
+
+def test_live_mode_names_the_missing_setting(airline):
+    run = replay(airline, script="live.py")
+    assert (run.code, "SIMULATOR__MODEL" in run.output, run.folder.exists()) == (2, True, False)

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-from airline import TOOLS
-
-import plurai
+from calls import call_tool
 
 RECORDINGS = Path(__file__).with_name("recordings")
 turns_left = {}
@@ -25,12 +23,3 @@ def recorded_turns(scenario_id, trial):
     """The assistant messages of each turn. Trials cycle through the recordings, as scripts do."""
     recordings = json.loads((RECORDINGS / f"{scenario_id}.json").read_bytes())
     return recordings[(trial - 1) % len(recordings)]
-
-
-def call_tool(call):
-    name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
-    try:
-        result = TOOLS[name](**arguments) if name in TOOLS else f"Unknown action {name}"
-    except plurai.MockToolError as error:
-        result = error.message
-    return {"role": "tool", "tool_call_id": call["id"], "name": name, "content": result}
