@@ -27,5 +27,5 @@ class AxApi:
 
     def id_of(self, collection: str, name: str, **scope: str) -> str | None:
         # The filter matches any part of a name, in any case.
-        found = self.rows(collection, collection, name=name, limit=100, **scope)
+        found = self.rows(collection, collection, None, name=name, limit=100, **scope)
         return next((row["id"] for row in found if row["name"] == name), None)

@@ -45,6 +45,13 @@ query ($id: String!) {
   }
 }
 """
+FILTERED = """
+query ($id: ID!, $filter: String!) {
+  node(id: $id) {
+    ... on Project { spans(first: 50, filterCondition: $filter) { edges { node { name } } } }
+  }
+}
+"""
 PATIENT = ("--require-delivery", "--delivery-timeout", str(PATIENCE))
 
 
@@ -95,6 +102,10 @@ def test_a_run_shows_its_tree_session_tokens_errors_and_scores(platform, phoenix
         "costSummary": {"total": {"cost": pytest.approx(0.007)}},
         "rootSpan": {"cumulativeTokenCountTotal": 2200},
     }
+
+    condition = 'metadata["status"] == "passed" and parent_id is None'
+    found = platform.graphql(FILTERED, id=platform.project_id(), filter=condition)
+    assert found["node"]["spans"]["edges"] == [{"node": {"name": "two-orders"}}]
 
     scores = {s.name: s.value for s in platform.scores() if s.trace_id == trace_id}
     assert scores.pop("latency_seconds") > 0
