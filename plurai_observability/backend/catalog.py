@@ -10,6 +10,7 @@ from plurai_observability.bench.contents import Bench, ScenarioSet
 from plurai_observability.bench.formats import Eval, Scenario
 from plurai_observability.bench.mistakes import Place, listed, refuse, suggest
 from plurai_observability.records.errors import UsageError
+from plurai_observability.records.packed import PackedList
 from plurai_observability.records.scenarios import Catalog, Selection
 from plurai_observability.records.trials import DatasetItem
 from plurai_observability.records.values import to_json
@@ -59,14 +60,16 @@ def dataset_item(owner: ScenarioSet, scenario: Scenario) -> DatasetItem:
 def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -> Catalog:
     """`code` has the digests of the Python evals' modules."""
     added = eval_set(bench, selection.eval_set_id)
-    catalog = Catalog(items=[], fingerprint="")
+    items = PackedList(lambda data: DatasetItem(**data))
+    catalog = Catalog(items=items, fingerprint="")
     digest = hashlib.sha256(to_json(added).encode())
     runs_code = False
     for owner, scenarios in _select(bench, selection):
         files: dict[str, str] = {}
         for scenario in scenarios:
             evals = evals_for(owner, scenario, added)
-            catalog.items.append(dataset_item(owner, scenario))
+            items.append(dataset_item(owner, scenario))
+            digest.update(to_json(scenario).encode())
             if scenario.get("resume_seed"):
                 catalog.resumed.append(scenario["id"])
             if "inputs" in scenario:
@@ -79,7 +82,7 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
             runs_code = runs_code or any("python" in spec for spec in evals)
             if owner.attachments:
                 files |= {typed: owner.attachments[typed].sha256 for typed in _files(scenario)}
-        digest.update(to_json([owner.id, owner.world, owner.evals, scenarios, files]).encode())
+        digest.update(to_json([owner.id, owner.world, owner.evals, files]).encode())
     if runs_code:
         digest.update(to_json(code).encode())
     catalog.fingerprint = digest.hexdigest()
@@ -103,10 +106,11 @@ def refuse_models(bench: Bench, selection: Selection, roles: Roles) -> None:
                     needs["judge"] = f"The judge eval {spec['name']!r} of {scenario['id']!r}"
     for tool in use.tools[:1]:
         needs["tool"] = f"The tool {tool!r}, whose mode is model,"
+        needs.setdefault("judge", needs["tool"])
     roles.require(needs, use)
 
 
-def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, list[Scenario]]]:
+def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, Iterator[Scenario]]]:
     sets = list(bench.sets.values())
     kind = "scenario"
     if selection.set_id:
@@ -121,15 +125,16 @@ def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, list[
         used = {t: t for owner in sets for s in owner.scenarios.values() for t in s.get("tags", ())}
         for tag in selection.tags:
             look_up("scenario with the tag", tag, used)
-    chosen = []
+    chosen: list[tuple[ScenarioSet, Iterator[Scenario]]] = []
     for owner in sets:
-        scenarios = [
-            scenario
-            for name, scenario in owner.scenarios.items()
-            if (not ids or name in ids) and (not tags or tags & set(scenario.get("tags", ())))
+        names = [
+            name
+            for name in owner.scenarios
+            if (not ids or name in ids)
+            and (not tags or tags.intersection(owner.scenarios[name].get("tags", ())))
         ]
-        if scenarios:
-            chosen.append((owner, scenarios))
+        if names:
+            chosen.append((owner, map(owner.scenarios.__getitem__, names)))
     if not chosen:
         raise UsageError(
             f"None of the scenarios {listed(selection.scenario_ids)} has one of the tags "

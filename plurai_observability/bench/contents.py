@@ -7,6 +7,7 @@ from pathlib import Path
 from plurai_observability.bench.attachments import Attachment
 from plurai_observability.bench.eval_modules import EvalModules
 from plurai_observability.bench.formats import Eval, Scenario
+from plurai_observability.records.packed import PackedMap
 from plurai_observability.records.scenarios import Rows
 from plurai_observability.world.config import BenchConfig
 
@@ -17,7 +18,7 @@ class ScenarioSet:
     file: Path
     world: Rows = field(default_factory=dict)
     evals: list[Eval] = field(default_factory=list)
-    scenarios: dict[str, Scenario] = field(default_factory=dict)
+    scenarios: PackedMap[Scenario] = field(default_factory=PackedMap)
     """By id, in file order."""
     attachments: dict[str, Attachment] = field(default_factory=dict)
     """By the path as a turn gives it."""

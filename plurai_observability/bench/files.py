@@ -2,7 +2,9 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +26,11 @@ def read_data(
     hint: Any,
     entity_types: Mapping[str, EntityType],
     rearrange: Callable[["Node"], None] | None = None,
+    collection: Callable[[], Any] = list,
 ) -> Any:
     """The data in `place.file`, or UNREADABLE. Teaches `place` the file's lines.
 
-    `hint` is the file's format. A JSON Lines file gives a list.
+    `hint` is the file's format. A JSON Lines file gives a `collection` of its values.
     """
     suffix = place.file.suffix.lower()
     try:
@@ -37,15 +40,19 @@ def read_data(
             from plurai_observability.bench.yaml_nodes import parse_yaml
             from plurai_observability.bench.yaml_values import YamlValues
 
-            root = parse_yaml(_read_text(place.file, limits.YAML_BYTES, "Save it as JSON."))
+            with _open_text(place.file, limits.YAML_BYTES, "Save it as JSON.") as file:
+                root = parse_yaml(file.read())
             if rearrange:
                 rearrange(root)
             place.line_of = root.line_of
             return YamlValues(place, entity_types).data(root, hint)
-        text = _read_text(place.file, limits.JSON_BYTES, "Split it into several files.")
-        if suffix == ".json":
-            return parse_json(text) if text.strip() else None
-        values, lines = parse_json_lines(text)
+        with _open_text(place.file, limits.JSON_BYTES, "Split it into several files.") as file:
+            if suffix == ".json":
+                return parse_json(text) if (text := file.read()).strip() else None
+            values, lines = collection(), array("q")
+            for number, value in parse_json_lines(file):
+                values.append(value)
+                lines.append(number)
 
         def line_of(steps: Steps) -> int | None:
             return next((lines[step] for step in steps if isinstance(step, int)), None)
@@ -58,6 +65,17 @@ def read_data(
 
 
 def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
+    with _open_bytes(path, limit, remedy) as file:
+        return file.read()
+
+
+def beside(file: Path, typed: str) -> Path:
+    """The path that `file` means by `typed`, with either kind of slash."""
+    return file.parent / typed.replace("\\", "/")
+
+
+@contextmanager
+def _open_bytes(path: Path, limit: int, remedy: str) -> Iterator[io.BufferedReader]:
     try:
         # Also refuses a pipe or a device, which could be read for ever.
         if not path.is_file():
@@ -67,21 +85,20 @@ def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
                 f"the file has {size / limits.MEGABYTE:,.1f} MB, and the limit is "
                 f"{limit // limits.MEGABYTE} MB. {remedy}"
             )
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise FileMistake(f"cannot be read: {error.strerror}. Check the file.") from None
 
 
-def beside(file: Path, typed: str) -> Path:
-    """The path that `file` means by `typed`, with either kind of slash."""
-    return file.parent / typed.replace("\\", "/")
-
-
-def _read_text(path: Path, limit: int, remedy: str) -> str:
-    data = read_bytes(path, limit, remedy)
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-    except UnicodeDecodeError as error:
-        raise FileMistake(
-            "the text is not UTF-8. Save the file as UTF-8.", data.count(b"\n", 0, error.start) + 1
-        ) from None
+@contextmanager
+def _open_text(path: Path, limit: int, remedy: str) -> Iterator[io.TextIOWrapper]:
+    with _open_bytes(path, limit, remedy) as file:
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
+        try:
+            yield text
+        except UnicodeDecodeError as error:
+            position = file.tell() - len(error.object) + error.start
+            file.seek(0)
+            line = file.read(position).count(b"\n") + 1
+            raise FileMistake("the text is not UTF-8. Save the file as UTF-8.", line) from None

@@ -4,6 +4,7 @@ import gc
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 from plurai_observability.bench import limits
@@ -35,19 +36,15 @@ def parse_json(text: str) -> Any:
     return data
 
 
-def parse_json_lines(text: str) -> tuple[list[Any], list[int]]:
-    """Each line's value, and its line number."""
-    values, numbers = [], []
-    # Not `splitlines`, which also splits at characters that JSON text may hold.
-    for number, line in enumerate(text.split("\n"), 1):
+def parse_json_lines(lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value."""
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            values.append(parse_json(line))
+            yield number, parse_json(line.rstrip("\n"))
         except FileMistake as mistake:
             raise FileMistake(f"{mistake} Each line holds one whole value.", number) from None
-        numbers.append(number)
-    return values, numbers
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

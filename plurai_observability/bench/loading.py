@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from plurai_observability.bench.formats import Eval, Scenario, SetFile
 from plurai_observability.bench.mistakes import MAX_REPORTED, Place, refuse
 from plurai_observability.bench.validation import Format
 from plurai_observability.records.errors import UsageError
+from plurai_observability.records.packed import PackedList
 from plurai_observability.records.scenarios import Rows
 
 SET_FILE = Format[SetFile](SetFile)
@@ -94,8 +95,9 @@ class _Loader:
             )
         by_id[file.stem] = value
 
-    def _read(self, place: Place, hint: Any) -> Any:
-        return read_data(place, hint, self._bench.config.world_state.entity_types)
+    def _read(self, place: Place, hint: Any, collection: Callable[[], Any] = list) -> Any:
+        entity_types = self._bench.config.world_state.entity_types
+        return read_data(place, hint, entity_types, collection=collection)
 
     def _eval_set(self, place: Place) -> list[Eval]:
         data = self._read(place, EVAL_SET_FILE.hint)
@@ -106,11 +108,11 @@ class _Loader:
 
     def _scenario_set(self, place: Place) -> ScenarioSet:
         read = ScenarioSet(id=place.file.stem, file=place.file)
-        data = self._read(place, SET_FILE.hint)
+        data = self._read(place, SET_FILE.hint, PackedList)
         if data is UNREADABLE:
             return read
         if place.file.suffix.lower() == ".jsonl":
-            data = {"scenarios": data}
+            data = {"scenarios": data or []}
         if not data or (isinstance(data, dict) and data.get("scenarios") == []):
             place.report((), "the set is empty. Add a scenario, or remove the file.")
             return read
@@ -118,7 +120,7 @@ class _Loader:
             place.report((), "a set is a map. Put the list of scenarios under the key 'scenarios'.")
             return read
         entries = data.get("scenarios")
-        if not isinstance(entries, list):
+        if not isinstance(entries, list | PackedList):
             SET_FILE.check(data, place)
             return read
         # Scenarios are checked one by one, so that a mistake in one hides none in another.

@@ -73,7 +73,7 @@ class SendError(Exception):
                 if isinstance(status := getattr(holder, "status_code", None), int):
                     body = getattr(holder, "text", None) or getattr(holder, "body", None) or cause
                     found = cls.from_status(status, str(body), getattr(holder, "headers", None))
-                    found.retry_after = found.retry_after or _seconds(
+                    found.retry_after = found.retry_after or seconds_to_wait(
                         str(getattr(cause, "retry_after", ""))
                     )
                     return found

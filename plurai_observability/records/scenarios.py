@@ -3,6 +3,7 @@
 Evals and the user's brief are not here: they stay with the backend.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -93,7 +94,7 @@ class Selection:
 class Catalog:
     """The scenarios that a selection matches, in file order."""
 
-    items: list[DatasetItem]
+    items: Sequence[DatasetItem]
     fingerprint: str
     """Changes when a selected scenario, its world or its evals do."""
     resumed: list[str] = field(default_factory=list)

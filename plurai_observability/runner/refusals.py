@@ -80,6 +80,8 @@ def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog)
     if hook not in harness.hooks:
         yield f"It has no {hook}, which a {shape or 'dialog'} needs. Define {_SIGNATURES[hook][1]}."
     pipelines = set(catalog.pipelines)
+    if len(pipelines) == (len(catalog.items) if shape == "pipeline" else 0):
+        return
     for item in catalog.items:
         if (item.scenario_id in pipelines) != (shape == "pipeline"):
             has, needs = ("user", "inputs") if shape == "pipeline" else ("inputs", "user")

@@ -39,7 +39,8 @@ class Scheduler:
         try:
             async with asyncio.TaskGroup() as tasks:
                 committing = tasks.create_task(self._commit_regularly())
-                workers = [tasks.create_task(self._work(remaining)) for _ in items[:concurrency]]
+                slots = range(min(concurrency, len(items)))
+                workers = [tasks.create_task(self._work(remaining)) for _ in slots]
                 await asyncio.wait(workers)
                 committing.cancel()
         except ExceptionGroup as group:

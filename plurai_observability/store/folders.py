@@ -1,7 +1,6 @@
 """Safe folder names for scenario ids, which are any text."""
 
 import re
-from collections.abc import Iterable
 
 from plurai_observability.records.trials import stable_id
 
@@ -10,15 +9,16 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
-def folder_names(scenario_ids: Iterable[str]) -> list[str]:
-    """The id itself where every system allows it; otherwise its safe part and a hash."""
-    taken: set[str] = set()
-    names = []
-    for scenario_id in scenario_ids:
+class FolderNames:
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def take(self, scenario_id: str) -> str:
+        """The id itself where every system allows it; otherwise its safe part and a hash."""
         name = _UNSAFE.sub("_", scenario_id)[:_MAX_LENGTH]
         # Case is ignored because the file systems of macOS and Windows ignore it.
-        if name != scenario_id or name.lower() in taken or _RESERVED_ON_WINDOWS.fullmatch(name):
+        is_taken = name.lower() in self._taken
+        if name != scenario_id or is_taken or _RESERVED_ON_WINDOWS.fullmatch(name):
             name = f"{name}.{stable_id(scenario_id)[:10]}"
-        taken.add(name.lower())
-        names.append(name)
-    return names
+        self._taken.add(name.lower())
+        return name

@@ -10,7 +10,7 @@ from plurai_observability.records.redaction import REDACTED, Redactor
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
 from plurai_observability.records.values import to_json
 from plurai_observability.store import database
-from plurai_observability.store.folders import folder_names
+from plurai_observability.store.folders import FolderNames
 from plurai_observability.store.reader import TRIALS_FOLDER, RunInfo, RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT, write_trial_files
 
@@ -19,14 +19,14 @@ def create_run(
     folder: Path, info: RunInfo, items: Sequence[DatasetItem], redactor: Redactor
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    names = folder_names(item.scenario_id for item in items)
+    names = FolderNames()
     with database.creating(folder) as connection:
         connection.execute("INSERT INTO run VALUES (?)", (to_json(info),))
         connection.executemany(
             "INSERT INTO scenarios (set_id, scenario_id, folder, item) VALUES (?, ?, ?, ?)",
             (
-                (item.set_id, item.scenario_id, name, redactor.json(item))
-                for item, name in zip(items, names, strict=True)
+                (item.set_id, item.scenario_id, names.take(item.scenario_id), redactor.json(item))
+                for item in items
             ),
         )
 

@@ -84,6 +84,7 @@ def test_served_answers_equal_embedded_ones_without_the_expected_answers(backend
 
     expected = asyncio.run(answers(backend))
     assert [verdict.passed for verdict in expected[-1].verdicts] == [True, False]
+    expected[0].items = list(expected[0].items)
     expected[0].items[0].expected = expected[1].item.expected = {}
     with served(backend) as url:
         client = OrchestratorClient(f"{url}/")

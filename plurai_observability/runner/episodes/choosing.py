@@ -9,7 +9,7 @@ from plurai_observability.records.errors import UsageError
 from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.players import SeveralRuns
 from plurai_observability.store.database import holds_run
-from plurai_observability.store.folders import folder_names
+from plurai_observability.store.folders import FolderNames
 
 
 def refuse_bench_options(options: RunOptions) -> None:
@@ -50,7 +50,7 @@ def a_run_for_each(agents: Sequence[AgentOutline], options: RunOptions) -> Sever
             out=options.out and options.out / folder,
         )
         for name, folder in zip(
-            names, folder_names(n.replace(".", "_") for n in names), strict=True
+            names, map(FolderNames().take, (n.replace(".", "_") for n in names)), strict=True
         )
     ]
     for run in runs:
