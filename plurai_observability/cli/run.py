@@ -114,10 +114,11 @@ def run(
         )
     if junit:
         check_writable(junit, "--junit")
-    outcomes = []
+    outcomes, is_several = [], False
     try:
         outcomes.append(_play(options, live, min_pass_rate))
     except SeveralRuns as several:
+        is_several = True
         for each in several.runs:
             if not any(outcome.interrupted for outcome in outcomes):
                 show([Line(f"Agent {one_line(each.agent or '', 100)}", "bold")])
@@ -125,7 +126,10 @@ def run(
     if junit:
         from plurai_observability.reports.junit import junit_xml
 
-        write_report(junit, [junit_xml([outcome.summary for outcome in outcomes])], "--junit")
+        for outcome in outcomes:
+            agent_part = f"-{outcome.summary.folder.name}" * is_several
+            file = junit.with_name(f"{junit.stem}{agent_part}{junit.suffix}")
+            write_report(file, [junit_xml(outcome.summary)], "--junit")
     codes = (exit_code(outcome, min_pass_rate, require_delivery) for outcome in outcomes)
     raise typer.Exit(min(codes, key=list(Exit).index))
 

@@ -1,7 +1,6 @@
 """JUnit XML: the agent's failures are failures, and trials that were not scored are errors."""
 
 import re
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -16,12 +15,11 @@ from plurai_observability.store.summary import RunSummary
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
-def junit_xml(runs: Sequence[RunSummary]) -> str:
-    """A suite for each scenario set of each run, and a case for each planned trial."""
+def junit_xml(summary: RunSummary) -> str:
+    """A suite for each scenario set, and a case for each planned trial."""
     root = Element("testsuites", name="plurai")
-    for summary in runs:
-        with RunStore(summary.folder) as store:
-            root.extend(_suites(store, summary))
+    with RunStore(summary.folder) as store:
+        root.extend(_suites(store, summary))
     for group in (root, *root):
         _count(group)
     indent(root)

@@ -54,17 +54,15 @@ def test_junit_tells_the_agents_failures_from_unscored_trials_and_keeps_text_as_
     assert text.endswith("rerun: plurai run bench --scenario-id s1")
 
 
-def test_junit_has_a_suite_for_each_agent_of_a_benchmark():
+def test_junit_has_a_file_for_each_agent_of_a_benchmark():
     run_bench(EXAMPLES / "word_game/benchmark.py", "--scenario-id", "word-3", "--junit", "j.xml")
-    failures = {
-        suite.get("name"): suite.get("failures") for suite in ElementTree.parse("j.xml").getroot()
-    }
-    assert failures == {"word-game (eliminator)": "0", "word-game (in-order)": "1"}
+    failures = {f.name: ElementTree.parse(f).getroot().get("failures") for f in Path().glob("j*")}
+    assert failures == {"j-eliminator.xml": "0", "j-in-order.xml": "1"}
 
 
 def test_junit_lists_the_trials_that_a_stopped_run_never_played():
     with RunStore(write_run("out", {HOSTILE: "P"}, trials=2)) as store:
-        played, unplayed = ElementTree.fromstring(junit_xml([summarize(store)])).iter("testcase")
+        played, unplayed = ElementTree.fromstring(junit_xml(summarize(store))).iter("testcase")
     assert (played.get("name"), played.get("time")) == (f"{HOSTILE_SHOWN} [trial 1]", "2.000")
     assert unplayed.find("error").get("type") == "not_played"
 

@@ -61,7 +61,7 @@ function summaryText(row) {
 }
 
 /** The cells whose conversation holds the phrase, or null if `isStale` stopped the search. */
-async function searchConversations(phrase, isStale) {
+async function searchConversations(phrase, isStale, onProgress) {
   const holds = (value) =>
     typeof value === "string" ? value.toLowerCase().includes(phrase) : Array.isArray(value) && value.some(holds);
   const mentions = (entry) =>
@@ -70,6 +70,7 @@ async function searchConversations(phrase, isStale) {
   for (let number = 0; number < chunks.length; number++) {
     const trials = await unpack(number);
     if (isStale()) return null;
+    onProgress(number / chunks.length);
     trials.forEach((trial, position) => {
       if (trial.sections.some((section) => section.entries.some(mentions))) places.add(`${number},${position}`);
     });

@@ -107,8 +107,9 @@ async function search() {
   const phrase = byId("search").value.trim().toLowerCase();
   refilter({ hits: null });
   if (!phrase || !byId("deep").checked) return;
-  byId("count").textContent = "searching…";
-  const hits = await searchConversations(phrase, () => ticket !== latestSearch);
+  const showProgress = (share) => (byId("count").textContent = `searching… ${Math.floor(share * 10) * 10}%`);
+  showProgress(0);
+  const hits = await searchConversations(phrase, () => ticket !== latestSearch, showProgress);
   if (hits) refilter({ hits });
 }
 
