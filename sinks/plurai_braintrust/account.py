@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from braintrust.api import BraintrustClient
@@ -13,6 +14,18 @@ from plurai_observability.bridge import SendError, request_timeout
 
 class _PunctualSession(requests.Session):
     """The SDK's methods take no timeout, and would follow a redirect to a login page."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # With no auth of its own, a session puts a password from ~/.netrc in place of the key.
+        self.auth = lambda request: request
+        self._ambient: dict[str, Any] = {}
+
+    def merge_environment_settings(self, url: Any, *args: Any, **options: Any) -> Any:
+        """Once for each host: looking for proxies costs more than a request does."""
+        if (host := urlsplit(url).netloc) not in self._ambient:
+            self._ambient[host] = super().merge_environment_settings(url, *args, **options)
+        return self._ambient[host]
 
     def request(self, *args: Any, **options: Any) -> requests.Response:
         options |= {"timeout": request_timeout(), "allow_redirects": False}

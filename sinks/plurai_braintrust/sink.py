@@ -15,6 +15,9 @@ from plurai_observability.bridge import BaseSink, Experiment, RunContext, Span, 
 if TYPE_CHECKING:
     from plurai_braintrust.account import Account
 
+# Longer ones go by themselves, where they can be cut if the server finds them too large.
+_SHORT_REASONS = 5_000
+
 
 class BraintrustRunContext(RunContext):
     """A trial that `BraintrustSink` is recording."""
@@ -33,11 +36,16 @@ class BraintrustSink(BaseSink[BraintrustSinkConfig]):
 
     def send_spans(self, spans: Sequence[Span]) -> None:
         by_trace = groupby(spans, key=lambda span: span.trace)
-        self._insert((trace, span_rows(trace, list(own))) for trace, own in by_trace)
+        rows = [(trace, span_rows(trace, list(own))) for trace, own in by_trace]
+        # Short reasons ride along, which saves a request.
+        explained = [s.trace for s in spans if s.parent is None and _has_short_reasons(s.trace)]
+        self._insert(rows + [(trace, score_rows(trace)) for trace in explained])
+        for trace in explained:
+            trace.state["explained"] = True
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
-        """The scores themselves came with the root, where a resend cannot erase them."""
-        self._insert((trace, score_rows(trace)) for trace in traces)
+        """Only long reasons are left. The scores are on the root, so a resend cannot erase them."""
+        self._insert((t, score_rows(t)) for t in traces if not t.state.get("explained"))
 
     def trace_url(self, trace: Trace) -> str | None:
         container = self._container(trace)
@@ -80,3 +88,7 @@ class BraintrustSink(BaseSink[BraintrustSinkConfig]):
     def _page(self, path: str) -> str | None:
         org = quote(self._account.org_name, safe="")
         return f"{self.config.app_url}/app/{org}/{path}" if org else None
+
+
+def _has_short_reasons(trace: Trace) -> bool:
+    return sum(len(score.comment) for score in trace.scores) <= _SHORT_REASONS

@@ -110,9 +110,16 @@ class Api:
 
 def _connect(config: LangSmithSinkConfig) -> "Client":
     from langsmith import Client
+    from requests import Session
     from urllib3.util import Retry
 
+    # Looking for proxies in the environment costs more than a request does, so it is done once.
+    session = Session()
+    ambient = session.merge_environment_settings(config.endpoint, {}, None, None, None)
+    session.proxies, session.verify = dict(ambient["proxies"]), ambient["verify"] or True
+    session.trust_env = False
     return Client(
+        session=session,
         api_url=config.endpoint,
         api_key=config.api_key.get_secret_value(),
         # With None, the SDK would take the workspace of whichever profile is logged in.

@@ -19,7 +19,7 @@ class LangSmithSinkConfig(SinkConfig):
     workspace_id: str | None = None
     """Needed with a key that belongs to the whole organization."""
     extend_retention: bool = True
-    """False keeps an experiment's scores from moving its traces to the dearer retention tier."""
+    """False keeps scores from moving traces to the dearer tier, at one request for each score."""
 
     @classmethod
     def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:

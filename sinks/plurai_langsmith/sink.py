@@ -9,8 +9,10 @@ from plurai_langsmith import datasets, feedback, reading
 from plurai_langsmith.api import Api, Json, raise_listed_errors
 from plurai_langsmith.config import LangSmithSinkConfig, web_url
 from plurai_langsmith.runs import RunTree, Session, trace_start
-from plurai_observability.bridge import BaseSink, Experiment, RunContext, Span, Trace
+from plurai_observability.bridge import BaseSink, Experiment, RunContext, SendError, Span, Trace
 
+# In a trace's state: its runs were there already. A copy of the folder may have scored them too.
+_FOUND = "found"
 _SHIFTED = (
     "LangSmith refuses runs that are a day old, so older trials were sent with shifted times. "
     "The true ones are in their metadata, as true_start_time and true_end_time."
@@ -42,7 +44,13 @@ class LangSmithSink(BaseSink[LangSmithSinkConfig]):
     def send_spans(self, spans: Sequence[Span]) -> None:
         trees = {trace: self._tree(trace) for trace in dict.fromkeys(s.trace for s in spans)}
         runs = [trees[span.trace].run(span) for span in spans]
-        raise_listed_errors(self._api.send("POST", "/runs/batch", {"post": runs}, expect=202))
+        try:
+            raise_listed_errors(self._api.send("POST", "/runs/batch", {"post": runs}, expect=202))
+        except SendError as error:
+            if error.kind == "duplicate":
+                for trace in trees:
+                    trace.state[_FOUND] = True
+            raise
         for span, run in zip(spans, runs, strict=True):
             if span.parent is None:
                 _note_start(span.trace, run["dotted_order"])
@@ -62,20 +70,19 @@ class LangSmithSink(BaseSink[LangSmithSinkConfig]):
                 self._tree(span.trace).dotted_orders[span.id] = stored[run_id]
                 if span.parent is None:
                     _note_start(span.trace, stored[run_id])
+                    span.trace.state[_FOUND] = True
                 yield span.id
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
         # What LangSmith makes of a repeated feedback id is not documented.
-        repeats = [self._tree(t).root_id for t in traces if t.maybe_scored and t.scores]
-        stored = feedback.stored_feedback_ids(self._api, repeats)
-        together: list[Json] = []
-        singly: list[Json] = []
-        for trace in traces:
-            rows = [feedback.to_feedback(score, trace, self._tree(trace)) for score in trace.scores]
-            batch = together if trace.experiment and self.config.extend_retention else singly
-            batch += (row for row in rows if row["id"] not in stored)
-        feedback.post_together(self._api, together)
-        feedback.post_each(self._api, singly, extend_retention=False)
+        doubtful = [t for t in traces if t.scores and (t.maybe_scored or t.state.get(_FOUND))]
+        stored = feedback.stored_feedback_ids(self._api, [self._tree(t).root_id for t in doubtful])
+        rows = [feedback.to_feedback(score, t, self._tree(t)) for t in traces for score in t.scores]
+        missing = [row for row in rows if row["id"] not in stored]
+        if self.config.extend_retention:
+            feedback.post_together(self._api, missing)
+        else:
+            feedback.post_each(self._api, missing, extend_retention=False)
 
     def trace_url(self, trace: Trace) -> str:
         tree = self._tree(trace)

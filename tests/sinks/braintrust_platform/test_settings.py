@@ -24,6 +24,12 @@ def test_a_missing_key_names_both_variables(platform):
         BraintrustSinkConfig(endpoint=platform.url)
 
 
+def test_a_password_in_netrc_does_not_replace_the_key(rig, monkeypatch):
+    Path("netrc").write_text("default login someone password another-secret\n")
+    monkeypatch.setenv("NETRC", "netrc")
+    assert rig.sink().check(PATIENCE) is None
+
+
 def test_data_goes_to_the_api_that_the_login_names(rig, platform):
     with Proxy(platform.url) as app:
         rig.deliver([rig.trial()], app_url=app.url)

@@ -8,7 +8,7 @@ from plurai.observability import BraintrustRunContext, RollupMetric
 from plurai_observability.bridge.direct import send_trial
 from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import Reply
-from tests.sinks.rig import PATIENCE, assert_complete
+from tests.sinks.rig import PATIENCE, assert_complete, only
 from tests.support.benches import run_bench, scenario, write_bench
 
 ECHO = "def invoke_agent(payload, config):\n    return 'You said hello.'\n"
@@ -52,6 +52,16 @@ def test_a_huge_scenario_does_not_get_its_trials_refused(rig, platform):
     rig.deliver([trial])
     assert list(platform.roots()[0][1]["input"]) == ["scenario_id", "user"]
     assert "[cut: 500000 characters in full]" in platform.items()[0].text
+
+
+@pytest.mark.parametrize(("limit", "is_cut"), [(100_000, False), (8_000, True)])
+def test_a_long_reason_arrives_and_is_cut_only_if_it_must_be(rig, platform, limit, is_cut):
+    platform.fault = lambda request: Reply(413) if len(request.body) > limit else None
+    trial = rig.trial()
+    trial.result.verdicts[0].comment = "r" * 9_000
+    rig.deliver([trial])
+    comment = only(platform.scores(), name="answered").comment
+    assert comment.endswith("[cut: 9000 characters in full]" if is_cut else "r" * 9_000)
 
 
 def test_a_trial_with_no_experiment_goes_to_the_logs_with_any_number_it_has(rig, platform):

@@ -25,7 +25,7 @@ class BraintrustPlatform(FakeBraintrust, Platform):
 
     def carries_spans(self, request):
         traced = request.path.startswith(("/v1/experiment/", "/v1/project_logs/"))
-        return traced and request.path.endswith("/insert") and b'"scorer"' not in request.body
+        return traced and request.path.endswith("/insert")
 
     def held(self, *kinds):
         """Each row of these kinds of container, after the container's id."""

@@ -221,10 +221,12 @@ def _from_cursor(rows, cursor, size):
 
 def _as_v2(run):
     ancestors = [part.partition("Z")[2] for part in run["dotted_order"].split(".")[:-1]]
+    metadata = run["extra"]["metadata"]
     return run | {
+        "prompt_tokens": metadata.get("usage_metadata", {}).get("input_tokens"),
         "project_id": run["session_id"],
         "run_type": run["run_type"].upper(),
         "parent_run_ids": ancestors,
         "is_root": not ancestors,
-        "metadata": run.get("extra", {}).get("metadata", {}),
+        "metadata": metadata,
     }

@@ -8,6 +8,7 @@ import pytest
 
 from plurai.observability import LangSmithSink, LangSmithSinkConfig
 from plurai_langsmith.config import web_url
+from tests.sinks.fake_server import Proxy, Reply
 from tests.sinks.langsmith_platform.fake import TENANT
 from tests.sinks.rig import PATIENCE
 
@@ -46,6 +47,16 @@ def test_the_sdks_tracing_switches_and_profile_change_nothing(rig, platform, mon
     rig.assert_holds_samples(1)
     assert platform.roots()[0]["inputs"]
     assert not [request for request in platform.requests if "x-tenant-id" in request.headers]
+
+
+def test_a_proxy_in_the_environment_is_used_unless_the_host_is_exempt(rig, platform, monkeypatch):
+    with Proxy(platform.url) as proxy:
+        proxy.fault = lambda request: Reply(200, [])
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for exempt in ("elsewhere.invalid", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            assert rig.sink().check(PATIENCE) is None
+            assert (len(proxy.requests), len(platform.requests)) == (1, exempt == "127.0.0.1")
 
 
 def test_an_unreachable_server_names_the_endpoint_and_no_part_of_the_key(rig):

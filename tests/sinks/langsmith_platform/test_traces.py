@@ -110,9 +110,17 @@ def test_a_second_project_really_gets_the_run(rig, platform, from_a_copy):
     assert names == [f"{p}: refunds {rig.run_id}" for p in ("plurai", "plurai", "second", "second")]
 
 
+@pytest.mark.parametrize("failures", [0, 1], ids=["by a conflict", "by a query"])
+def test_what_a_copy_of_the_folder_sent_is_found_and_not_doubled(rig, failures):
+    folder = rig.write(rig.trials(2))
+    assert_complete(rig.sync(shutil.copytree(folder, folder.with_name("copy"))), 2)
+    rig.fail_spans(Reply(500), times=failures)
+    assert_complete(rig.sync(folder), 2)
+    rig.assert_holds_samples(2)
+
+
 @pytest.mark.parametrize("suffix", ["/api", "/api/v1"])
 def test_another_address_for_the_same_project_doubles_nothing(rig, platform, suffix):
-    platform.keeps_repeated_feedback = False
     folder = rig.deliver(rig.trials(2))
     report = rig.sync(folder, endpoint=platform.url + suffix)
     assert_complete(report, 2)
@@ -146,24 +154,38 @@ def test_a_count_beyond_the_range_of_a_score_is_sent_as_a_value(rig, platform):
     assert feedback["answered"]["score"] == 0.6667
 
 
-def test_an_experiments_scores_take_one_request_and_extend_retention(rig, platform):
+def test_scores_take_one_request_and_extend_retention(rig, platform):
     rig.deliver(rig.trials(3))
     assert len([r for r in platform.requests if b'"key":' in r.body]) == 1
     assert len(platform.extended_traces) == 3
 
 
-def test_retention_stays_when_asked_and_always_in_the_tracing_project(rig, platform):
-    sink = rig.sink(project="shop")
-    send_trial(sink, rig.trial("alone"))
+def test_retention_stays_when_asked_and_the_destination_is_the_same(rig, platform):
+    destination = rig.sink().destination
     rig.deliver([rig.trial()], extend_retention="false")
-    assert platform.sessions[platform.roots()[0]["session_id"]]["name"] == "shop"
-    assert (len(platform.feedback), platform.extended_traces) == (12, set())
-    assert rig.sink().destination == sink.destination
+    rig.assert_holds_samples(1)
+    assert not platform.extended_traces and rig.sink().destination == destination
+
+
+def test_a_trial_with_no_experiment_goes_to_the_tracing_project(rig, platform):
+    send_trial(rig.sink(project="shop"), rig.trial())
+    (project,) = platform.sessions.values()
+    assert (project["name"], project["reference_dataset_id"]) == ("shop", None)
+    assert (len(platform.runs), len(platform.feedback), platform.rows()) == (4, 6, [])
+
+
+def test_feedback_that_is_stored_but_not_yet_listed_is_not_doubled_by_its_conflict(rig, platform):
+    platform.keeps_repeated_feedback = False
+    folder = rig.deliver(rig.trials(2))
+    del platform.feedback[-1]
+    platform.fault = lambda request: Reply(200, []) if "/feedback?" in request.target else None
+    assert_complete(rig.sync(folder, endpoint=f"{platform.url}/api"), 2)
+    rig.assert_holds_samples(2)
 
 
 def test_feedback_waits_for_a_run_that_is_not_yet_taken_in(rig, platform):
     platform.fault = lambda request: Reply(404) if request.path == "/feedback" else None
-    sink = rig.sink()
+    sink = rig.sink(extend_retention="false")
     replay(sink, rig.trial())
     assert [receipt.outcome for receipt in sink.flush(PATIENCE)] == ["accepted"]
     rig.heal()
