@@ -89,8 +89,10 @@ class EmbeddedBackend:
         from plurai_observability.backend.played_tools import play_tool
 
         _, scenario = self._scenario(key)
-        caller = self._roles.caller("tool", key, request.repeat)
-        return await play_tool(caller, request, self.bench.config.world_state, scenario.get("now"))
+        player = self._roles.caller("tool", key, request.repeat)
+        reviewer = self._roles.caller("tool", key, request.repeat, played_by="judge")
+        world = self.bench.config.world_state
+        return await play_tool(player, reviewer, request, world, scenario.get("now"))
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
         owner, scenario = self._scenario(key)

@@ -64,23 +64,19 @@ class _Review:
 
 
 async def play_tool(
-    caller: Caller, request: ToolRequest, config: WorldConfig, now: str | None
+    player: Caller, reviewer: Caller, request: ToolRequest, config: WorldConfig, now: str | None
 ) -> ToolPlay:
     try:
-        answer = await _checked_answer(caller, request, config, now)
+        answer = await _checked_answer(player, reviewer, request, config, now)
+        play = ToolPlay(result=answer.result, error=answer.error, writes=answer.writes or {})
     except ModelError as error:
-        fault = error.fault(f"The tool {request.tool} could not be played")
-        return ToolPlay(fault=fault, model_calls=caller.calls)
-    return ToolPlay(
-        result=answer.result,
-        error=answer.error or None,
-        writes=answer.writes or {},
-        model_calls=caller.calls,
-    )
+        play = ToolPlay(fault=error.fault(f"The tool {request.tool} could not be played"))
+    play.model_calls = sorted(player.calls + reviewer.calls, key=lambda call: call.started_at)
+    return play
 
 
 async def _checked_answer(
-    caller: Caller, request: ToolRequest, config: WorldConfig, now: str | None
+    player: Caller, reviewer: Caller, request: ToolRequest, config: WorldConfig, now: str | None
 ) -> _Answer:
     described = filled(**{name: request.descriptor.get(name) for name in _SHOWN_FIELDS})
     facts = {
@@ -99,19 +95,21 @@ async def _checked_answer(
             raise ValueError('a call that fails makes no "writes"')
         world = World(request.rows, entity_types=config.entity_types)
         check_writes(answer.writes or {}, described.get("writes_to", []), world.get_entity)
-        world.apply(answer.writes or {})
+        # The reviewer is shown what really changes, not a record that was merely restated.
+        answer.writes = world.apply(answer.writes or {})
 
     rejected = None
     for _ in range(_ROUNDS):
         messages = prompt(_PLAYING, **facts, an_answer_that_was_rejected=rejected)
-        answer = await caller.ask(messages, _Answer, check=check, schema=_SCHEMA)
-        if not described.keys() & {"business_rules", "post_conditions"}:
+        answer = await player.ask(messages, _Answer, check=check, schema=_SCHEMA)
+        # An error is always checked: one that the model made up would count against the agent.
+        if not (answer.error or described.keys() & {"business_rules", "post_conditions"}):
             return answer
-        review = await caller.ask(prompt(_CHECKING, **facts, answer=vars(answer)), _Review)
+        review = await reviewer.ask(prompt(_CHECKING, **facts, answer=vars(answer)), _Review)
         if review.valid:
             return answer
         rejected = {"answer": vars(answer), "why": review.reason}
     raise BadAnswer(
-        f"its answers broke the descriptor's rules: {review.reason.rstrip('.')}. Make the "
+        f"its answers do not follow from the descriptor: {review.reason.rstrip('.')}. Make the "
         "descriptor clearer, or write a mock."
     )

@@ -17,7 +17,7 @@ Role = Literal["simulator", "judge", "tool"]
 
 
 class Roles:
-    """The simulator's model also plays tools."""
+    """The simulator's model also plays tools, and the judge's checks its answers."""
 
     def __init__(self, bench_folder: Path, settings: Settings | None) -> None:
         self._cache_folder = bench_folder / FOLDER
@@ -55,9 +55,11 @@ class Roles:
                     "output tokens, such as 0.15,0.60, or 0,0 if it is free."
                 )
 
-    def caller(self, role: Role, key: TrialKey, *scope: object) -> Caller:
+    def caller(
+        self, role: Role, key: TrialKey, *scope: object, played_by: Role | None = None
+    ) -> Caller:
         return Caller(
-            self._model(role),
+            self._model(played_by or role),
             role,
             cache=None if key.cache == "off" else Cache(self._cache_folder, key.cache),
             scope=(key.scenario_id, key.trial, *scope),

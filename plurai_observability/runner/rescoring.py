@@ -11,12 +11,12 @@ from plurai_observability.bench.config import load_config
 from plurai_observability.bench.mistakes import listed
 from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.events import FaultEvent
+from plurai_observability.records.events import Event, FaultEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.scenarios import ModelUse, Played, Selection, TrialKey
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
-from plurai_observability.runner.options import RESCORED_FROM, RunOptions, new_run_id
 from plurai_observability.runner.episodes import defines_benchmark
+from plurai_observability.runner.options import RESCORED_FROM, RunOptions, new_run_id
 from plurai_observability.runner.run import RUNS_FOLDER, Run
 from plurai_observability.runner.stage import open_backend
 from plurai_observability.runner.statuses import deciding_fault, status_of_verdicts
@@ -148,7 +148,7 @@ async def _rescored(trial: FinishedTrial, backend: Backend, key: TrialKey) -> Fi
     if earlier.ended_early_cause is not None:
         return trial
     # The faults of one that ran to its end all came from scoring it.
-    events = [event for event in trial.events if not isinstance(event, FaultEvent)]
+    events: list[Event] = [event for event in trial.events if not isinstance(event, FaultEvent)]
     began = time.time()
     scoring = await backend.score(key, Played(events=events, written=None, earlier=earlier))
     if scoring.faults:

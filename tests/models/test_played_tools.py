@@ -83,6 +83,20 @@ def test_an_answer_that_is_not_a_success_writes_nothing(serve, tool, review, sta
     assert transcript["turns"][0]["reply"].startswith("failed: ")
 
 
+def test_an_error_that_the_model_made_up_does_not_count_against_the_agent(serve):
+    serve(cast(tool=[json.dumps({"error": "The database is down."})], review=[INVALID]))
+    assert play(bench(descriptor={"description": "Refunds."})).statuses == {"s1": "not_valid"}
+
+
+def test_the_judges_model_checks_what_an_answer_really_changes(serve, monkeypatch):
+    restated = json.dumps({"result": "Refunded.", "writes": WORLD})
+    server = serve(cast(tool=[restated, GOOD], review=[INVALID, VALID]))
+    monkeypatch.setenv("JUDGE__MODEL", "openai/stronger")
+    assert play(bench()).statuses == {"s1": "passed"}
+    assert [request["model"] for request in server.requests] == ["gpt-4o-mini", "stronger"] * 2
+    assert shown_to("review", server)[0].endswith('"writes": {}}')
+
+
 def test_parallel_calls_each_get_their_own_answer(serve):
     harness = """
         import asyncio, plurai
