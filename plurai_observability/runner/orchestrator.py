@@ -1,7 +1,9 @@
 """Plays one scenario for a program that does its own scheduling."""
 
 import asyncio
+import contextlib
 import logging
+import math
 import os
 import time
 from pathlib import Path
@@ -16,7 +18,13 @@ from plurai_observability.records.scenarios import Selection, Shape
 from plurai_observability.records.trials import FinishedTrial, TrialStart
 from plurai_observability.runner.attempt import Attempt, HookFailure, Rules
 from plurai_observability.runner.options import new_run_id
-from plurai_observability.runner.stage import HarnessRefused, Stage, find_harness, open_stage
+from plurai_observability.runner.stage import (
+    HarnessRefused,
+    Stage,
+    find_harness,
+    open_backend,
+    open_stage,
+)
 from plurai_observability.runner.thread_results import (
     GraphRecursionWrap,
     OrchestratorAdapterError,
@@ -31,7 +39,7 @@ _child_log = logging.getLogger("plurai.child")
 class Orchestrator:
     """Each `run` plays one trial in a child process of its own. Runs may overlap.
 
-    Without `client`, the bench beside `simulate_path` is played and scored in this process.
+    Without `client` or `BACKEND__URL`, the bench beside `simulate_path` is scored in this process.
     `shape` overrides the bench's declaration. The sink is never closed here.
     """
 
@@ -49,7 +57,9 @@ class Orchestrator:
         self._harness = find_harness(Path(simulate_path)).resolve()
         self._settings = settings or Settings()
         self._sink = observability or NoOpSink()
-        self._backend = client or EmbeddedBackend(self._harness.parent, self._settings)
+        self._backend = client
+        if client is None and not self._settings.backend.url:
+            self._backend = EmbeddedBackend(self._harness.parent, self._settings)
         self._shape = shape
         self._run_id = new_run_id()
         self._trials_begun: dict[str, int] = {}
@@ -74,6 +84,11 @@ class Orchestrator:
         timeout if that is allowed too. When a hook raises, hangs or dies, the trial is recorded
         and OrchestratorAdapterError is raised.
         """
+        _require_above_zero(
+            max_turns=max_turns,
+            turn_timeout=turn_timeout,
+            scenario_time_budget=scenario_time_budget,
+        )
         selection = Selection(
             set_id=scenario_set_id, scenario_ids=[scenario_id], eval_set_id=eval_set_id
         )
@@ -88,15 +103,18 @@ class Orchestrator:
         )
         trial = self._trials_begun[scenario_id] = self._trials_begun.get(scenario_id, 0) + 1
         try:
-            async with open_stage(
-                self._harness,
-                self._backend,
-                selection,
-                self._settings,
-                on_note=Watcher().note,
-                fork=False,
-                shape=self._shape,
-            ) as stage:
+            async with (
+                self._open_backend() as backend,
+                open_stage(
+                    self._harness,
+                    backend,
+                    selection,
+                    self._settings,
+                    on_note=Watcher().note,
+                    fork=False,
+                    shape=self._shape,
+                ) as stage,
+            ):
                 return await self._play(stage, rules, trial, agent_version)
         except HarnessRefused as refusal:
             fault = refusal.fault
@@ -104,6 +122,11 @@ class Orchestrator:
                 str(refusal), child_exc_class=fault.error_type if fault else None
             )
             raise error from (rebuilt_exception(fault) if fault else refusal)
+
+    def _open_backend(self) -> contextlib.AbstractAsyncContextManager[Backend]:
+        if self._backend is None:
+            return open_backend(self._harness.parent, self._settings)
+        return contextlib.nullcontext(self._backend)
 
     async def _play(
         self, stage: Stage, rules: Rules, trial: int, agent_version: str | None
@@ -137,6 +160,13 @@ class Orchestrator:
         ):
             return thread
         raise _adapter_error(stage, failure, thread)
+
+
+def _require_above_zero(**limits: float | None) -> None:
+    """The agent would be blamed for overrunning a limit of nothing."""
+    for name, value in limits.items():
+        if value is not None and not 0 < value < math.inf:
+            raise ValueError(f"{name} is {value}. Give a number above 0.")
 
 
 def _adapter_error(

@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from plurai.orchestrator import (
     ThreadResult,
 )
 from plurai.testing import MemorySink
-from tests.support.benches import run_bench, scenario, write_bench
+from tests.support.benches import PLURAI, run_bench, scenario, write_bench
 from tests.support.model_server import ModelServer, failure
 
 WORLD = {"n": {"_entity_type": "note", "text": ""}}
@@ -178,3 +180,23 @@ def test_the_world_can_live_in_the_programs_own_mock_service():
         result = play(bench, mock_service_url=service.url)
         state = plurai.MockServiceClient(service.url).get_full_state(result.thread_id)
     assert (result.status, state["n"]["text"]) == ("passed", "bye")
+
+
+@pytest.mark.parametrize("limit", ["max_turns", "turn_timeout", "scenario_time_budget"])
+def test_a_limit_of_nothing_is_refused_and_not_held_against_the_agent(limit):
+    with pytest.raises(ValueError, match=f"{limit} is 0"):
+        play(write_bench("b", HARNESS), **{limit: 0})
+
+
+def test_without_a_client_the_settings_may_name_a_served_backend(monkeypatch):
+    served = write_bench("served", "", [scenario(script=["bye"], evals=[NOTED], world=WORLD)])
+    Path("simulate.py").write_text(HARNESS)
+    command = [PLURAI, "serve", served, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            monkeypatch.setenv(
+                "BACKEND__URL", re.search(r"http://[\d.:]+\d", server.stdout.readline())[0]
+            )
+            assert play(".").status == "passed"
+        finally:
+            server.terminate()

@@ -4,11 +4,12 @@ import asyncio
 from typing import Annotated
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
+from langchain_core.tools import InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import InjectedState, ToolNode
+from langgraph.prebuilt import InjectedState, ToolNode, create_react_agent
 from langgraph.types import Command, interrupt
 
 import plurai
@@ -105,3 +106,53 @@ def test_an_interrupt_in_a_mock_pauses_the_graph(session):
     assert answers(app.invoke(Command(resume="yes"), config))[0][4] == "yes"
     assert [event.status for event in session.events] == ["interrupted", "ok"]
     assert session.faults == []
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_a_prebuilt_agent_takes_it_in_place_of_a_tool_node():
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools):
+            assert [offered.args for offered in tools] == [lookup.args]
+            return self
+
+    @plurai.mock("lookup")
+    def handler(kind):
+        raise plurai.MockToolError("gone")
+
+    model = Model(messages=iter([*asking(("lookup", {"kind": "a"}))["messages"], "Sorry."]))
+    state = create_react_agent(model, plurai.MockToolNode([lookup])).invoke({"messages": "hi"})
+    assert [message.content for message in state["messages"][2:]] == ["Error: gone", "Sorry."]
+
+
+def test_a_tool_that_takes_one_text_reaches_its_mock():
+    plurai.mock("search")(lambda query: query.upper())
+    node = plurai.MockToolNode([Tool("search", lambda query: "real", "Searches.")])
+    assert answers(graph(node).invoke(asking(("search", {"__arg1": "tea"}))))[0][4] == "TEA"
+
+
+def test_a_tools_own_error_messages_are_kept():
+    @plurai.mock("lookup")
+    def handler(kind):
+        raise plurai.MockToolError("gone")
+
+    handling = {"handle_tool_error": "Try later.", "handle_validation_error": "Name a kind."}
+    node = plurai.MockToolNode([StructuredTool.from_function(lookup.func, **handling)])
+    state = graph(node).invoke(asking(("lookup", {"kind": "a"}), ("lookup", {})))
+    assert [answer[2::2] for answer in answers(state)] == [("error", m) for m in handling.values()]
+
+
+def test_a_handler_may_ask_for_the_call_id_and_the_config():
+    @tool
+    def hand_over(tool_call_id: Annotated[str, InjectedToolCallId]):
+        """Hands over."""
+
+    plurai.mock("hand_over")(lambda tool_call_id, config: tool_call_id + config["metadata"]["m"])
+    app = graph(plurai.MockToolNode([hand_over]))
+    assert answers(app.invoke(asking(("hand_over", {})), {"metadata": {"m": "!"}}))[0][4] == "c0!"
+
+
+def test_a_handler_with_a_misnamed_parameter_is_not_the_agents_mistake(session):
+    plurai.mock("lookup")(lambda type: type)
+    graph(plurai.MockToolNode([lookup])).invoke(asking(("lookup", {"kind": "a"})))
+    (fault,) = session.faults
+    assert fault.owner == "harness" and "it needs type" in fault.message

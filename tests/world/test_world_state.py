@@ -80,3 +80,10 @@ def test_a_write_keeps_key_order_and_never_reaches_the_shared_world():
     tags.append("black")
     assert list(world.get_entity("a").items())[1:3] == [("x", 9), ("tags", ["blue"])]
     assert SHARED["a"] == {"_entity_type": "t", "x": 1, "tags": ["red"]}
+
+
+def test_a_store_record_keeps_an_id_that_is_not_a_copy_of_its_key(session):
+    rows = {"t1": {}, "ticket_7": {"id": 7}, "ticket_b": {"id": "b"}, "ticket_o1": {"id": "o1"}}
+    plurai.world_state.apply({key: {"_entity_type": "ticket", **row} for key, row in rows.items()})
+    records = map(plurai.store_record, plurai.world_state.query("ticket"))
+    assert list(records) == list(rows.values())

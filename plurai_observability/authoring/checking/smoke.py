@@ -60,6 +60,14 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
             f"The tool {tool!r} ran for real, and the bench does not know it. Mock it, or give "
             "it mode: real under tools: in plurai.config.yaml.",
         )
+    refused = (call for call in calls if call.mode == "mock" and call.status == "error")
+    for result in dict.fromkeys(str(call.result) for call in refused):
+        if result.startswith("Invalid arguments for"):
+            yield Finding(
+                "warning",
+                f"{one_line(result, 300)} The agent got this as a tool error. If the real tool "
+                "takes these arguments, give its mock the same parameters.",
+            )
     called = {call.tool for call in calls}
     evals = trial.start.item.expected.get("evals", ()) if trial.start.item else ()
     expected = {
@@ -112,6 +120,8 @@ def _may_route_later(source: Source) -> bool:
 def _hint(fault: FaultEvent, source: Source) -> str | None:
     if fault.turn == 0 and fault.error_type == "IndexError":
         return 'With may_open, payload["messages"] is empty on the first call. Allow for that.'
+    if "SeededEntities" in fault.message:
+        return 'initial_world_state["entities"] is a lazy mapping. Make a dict of it with dict().'
     return env_hint(source) if fault.owner == "provider" or fault.error_type == "KeyError" else None
 
 

@@ -1,6 +1,7 @@
 """Routes LangChain tool objects, keeping their validation, callbacks and output format."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -23,18 +24,41 @@ def route_in_place(
     mode: ToolMode,
     failure: Failure | None = None,
     render: Callable[[Any], Any] = lambda content: content,
+    offered: Callable[[], dict[str, Any]] = dict,
 ) -> None:
-    # Building a schema is slow, so it waits for the first call.
-    arguments = functools.cache(lambda: tool.args)
+    """`offered` gives the framework's values to a handler, for a tool with no body to take them."""
+    bodies = _bodies(tool)
+    has_json_schema = isinstance(tool.args_schema, dict)
+
+    @functools.cache
+    def arguments() -> dict[str, Any]:
+        # Building a schema is slow, so it waits for the first call.
+        return dict(tool.args_schema.get("properties", {}) if has_json_schema else tool.args)
+
+    @functools.cache
+    def named_by_body() -> set[str]:
+        return {name for body in bodies.values() for name in inspect.signature(body).parameters}
 
     def is_argument(name: str) -> bool:
         if tool.args_schema is None and hasattr(tool, "func"):
             return name not in _FRAMEWORK_PARAMETERS
+        if has_json_schema and name not in named_by_body():
+            # LangChain passes on all that the model wrote, whether or not the schema lists it.
+            return True
         # `arg1` is the one text of a tool whose schema names no field.
         return name in arguments() or name == "arg1"
 
-    def schema_defaults() -> dict[str, Any]:
-        return {name: arg["default"] for name, arg in arguments().items() if "default" in arg}
+    def supplied() -> dict[str, Any]:
+        own = {name: value for name, value in offered().items() if name not in arguments()}
+        # In a JSON Schema, `true` stands for an argument of any type.
+        described = ((name, arg) for name, arg in arguments().items() if isinstance(arg, dict))
+        return own | {name: arg["default"] for name, arg in described if "default" in arg}
+
+    def schema_names() -> list[str] | None:
+        takes_others = has_json_schema and tool.args_schema.get("additionalProperties")
+        if tool.args_schema is None or takes_others or not arguments():
+            return None
+        return list(arguments())
 
     def present(value: Any) -> Any:
         if tool.response_format != "content_and_artifact":
@@ -48,16 +72,21 @@ def route_in_place(
         failure=failure,
         raised=_tool_exception if tool.handle_tool_error else None,
         is_argument=is_argument,
-        schema_defaults=schema_defaults,
+        supplied=supplied,
+        schema_names=schema_names,
         present=present,
     )
-    bodies = [name for name in ("func", "coroutine") if getattr(tool, name, None)]
-    if not bodies:
+    for name, body in bodies.items():
+        object.__setattr__(tool, name, route.wrap(body, awaited=name in ("coroutine", "_arun")))
+
+
+def _bodies(tool: Any) -> dict[str, Callable[..., Any]]:
+    names = [name for name in ("func", "coroutine") if getattr(tool, name, None)]
+    if not names:
         # The inherited `_arun` only calls `_run` in a thread.
         has_own_async = not type(tool)._arun.__module__.startswith("langchain_core")
-        bodies = ["_run", "_arun"] if has_own_async else ["_run"]
-    for name in bodies:
-        object.__setattr__(tool, name, route.wrap(getattr(tool, name)))
+        names = ["_run", "_arun"] if has_own_async else ["_run"]
+    return {name: getattr(tool, name) for name in names}
 
 
 def _tool_exception(error: MockToolError) -> Exception:

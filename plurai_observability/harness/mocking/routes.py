@@ -1,12 +1,15 @@
 """Sends the calls of one real function to the mock engine."""
 
+import contextlib
 import functools
 import inspect
+import re
+import sys
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass
 from inspect import Parameter
-from typing import Any
+from typing import Any, NamedTuple
 
 from plurai_observability.world import active
 from plurai_observability.world.config import ToolMode
@@ -20,10 +23,23 @@ Failure = Callable[[MockToolError], Any]
 call_id: ContextVar[str] = ContextVar("plurai_call_id", default="")
 """The model's id for the call being dispatched, where the dispatcher knows it."""
 
+_awaited: "ContextVar[Route | None]" = ContextVar("plurai_awaited_route", default=None)
+
 _REAL = "_plurai_real"
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_FRAMEWORK_TYPE = re.compile(
+    r"\b(Injected(State|Store|ToolArg|ToolCallId)|RunnableConfig|ToolRuntime|RunContext(Wrapper)?"
+    r"|ToolContext)\b"
+)
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Mark(NamedTuple):
+    """Kept on a stand-in."""
+
+    wrapper: Callable[..., Any]
+    real: Callable[..., Any]
 
 
 @dataclass(kw_only=True)
@@ -35,33 +51,50 @@ class Route:
     """Builds what the real function would raise, where its caller catches only that."""
     is_argument: Callable[[str], bool] = lambda name: name not in ("self", "cls")
     """False for a parameter that a framework supplies, which is not recorded as the agent's."""
-    schema_defaults: Callable[[], dict[str, Any]] = dict
-    """The values that a framework fills in for arguments which the agent left out."""
+    supplied: Callable[[], dict[str, Any]] = dict
+    """What a framework fills in: its own values, and arguments which the agent left out."""
+    schema_names: Callable[[], Collection[str] | None] = lambda: None
+    """Every argument of a tool whose function takes any, where a schema lists them."""
     present: Callable[[Any], Any] = lambda value: value
     """Gives a mock's value the shape that the real function's caller needs."""
 
-    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def wrap(self, function: Callable[..., Any], *, awaited: bool = False) -> Callable[..., Any]:
+        """`awaited` says that its caller awaits it, however it is written."""
         real = unwrapped(function)
+        decorates_async = _is_async(inspect.unwrap(real))
         parameters = functools.cache(lambda: _parameters(real))
+        injected = functools.cache(lambda: _injected(parameters()))
 
         async def dispatch(wait: Awaiting, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            call = self._call(parameters(), args, kwargs)
+            call = self._call(parameters(), injected(), args, kwargs)
             runs_for_real = self.mode in ("observe", "real")
             run = functools.partial(real, *args, **kwargs) if runs_for_real else None
             response = await active.require_session().call(call, wait, run)
             return self.present(self._value(response))
 
         def sync_tool(*args: Any, **kwargs: Any) -> Any:
+            if decorates_async and _in_event_loop():
+                # A plain decorator hands the coroutine on; one that runs it cannot do so here.
+                return async_tool(*args, **kwargs)
+            if _awaited.get() is self and self.mode in ("observe", "real"):
+                # The tool's async body calls its sync one: still one call.
+                return real(*args, **kwargs)
             return finish(dispatch(BLOCKING, args, kwargs))
 
         async def async_tool(*args: Any, **kwargs: Any) -> Any:
-            return await dispatch(AWAITING, args, kwargs)
+            token = _awaited.set(self)
+            try:
+                return await dispatch(AWAITING, args, kwargs)
+            finally:
+                # A coroutine that is abandoned may be closed from another context.
+                with contextlib.suppress(ValueError):
+                    _awaited.reset(token)
 
-        wrapper = functools.wraps(real)(async_tool if _is_async(real) else sync_tool)
+        wrapper = functools.wraps(real)(async_tool if awaited or _is_async(real) else sync_tool)
         for name in ("name", "description", "args_schema"):
             if hasattr(real, name):
                 setattr(wrapper, name, getattr(real, name))
-        setattr(wrapper, _REAL, (wrapper, real))
+        setattr(wrapper, _REAL, Mark(wrapper, real))
         return wrapper
 
     def _value(self, response: Any) -> Any:
@@ -75,7 +108,11 @@ class Route:
             return self.failure(error) if self.failure else {"error": error.message}
 
     def _call(
-        self, parameters: Collection[Parameter], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        parameters: Collection[Parameter],
+        injected: Collection[str],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> ToolCall:
         kinds = {p.kind for p in parameters}
         named = {p.name: p for p in parameters if p.kind not in _VARIADIC}
@@ -90,14 +127,16 @@ class Route:
         missing = [n for n, p in named.items() if p.default is p.empty and n not in given]
         unknown = repeated + [name for name in given if closed and name not in named]
         defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
-        defaults |= self.schema_defaults()
+        defaults |= self.supplied()
+        arguments = {n: v for n, v in given.items() if n not in injected and self.is_argument(n)}
+        listed = () if closed else self.schema_names()
         return ToolCall(
             self.tool,
-            {name: value for name, value in given.items() if self.is_argument(name)},
+            arguments,
             call_id.get(),
             self.mode,
-            defaults | {name: value for name, value in given.items() if not self.is_argument(name)},
-            frozenset(named) if closed else None,
+            defaults | {name: value for name, value in given.items() if name not in arguments},
+            None if listed is None else frozenset([*named, *listed]),
             wrong_arguments(self.tool, missing, unknown) if missing or unknown else "",
         )
 
@@ -111,6 +150,15 @@ def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def _injected(parameters: Collection[Parameter]) -> set[str]:
+    """Those that a framework fills in, known by the name of their type so that none is imported."""
+    return {p.name for p in parameters if _FRAMEWORK_TYPE.search(str(p.annotation))}
+
+
+def _in_event_loop() -> bool:
+    return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:

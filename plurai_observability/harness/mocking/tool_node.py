@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, Self, cast
 
 from plurai_observability.harness.mocking.langchain_tools import is_langchain_tool, route_in_place
@@ -39,21 +39,25 @@ class MockToolNode:
     ) -> None:
         from langchain_core.tools import tool as make_tool
 
-        self.name = name
-        self._messages_key = messages_key
         self._tools: dict[str, Any] = {}
         modes = mock_config or {}
         for given in tools:
             tool = given if is_langchain_tool(given) else make_tool(given)
             mode = choose_mode(tool.name, modes.get(tool.name))
-            routed = tool.model_copy() if mode in ("observe", "real") else _without_body(tool)
-            route_in_place(routed, mode, _raise, _as_json)
+            # A tool with no schema takes one text, which only its function names.
+            keeps_body = mode in ("observe", "real") or _takes_one_text(tool)
+            routed = tool.model_copy() if keeps_body else _without_body(tool)
+            route_in_place(routed, mode, _raise, _as_json, _offered)
             self._tools[tool.name] = routed
         if unknown := [name for name in modes if name not in self._tools]:
             raise ValueError(
                 f"mock_config names {', '.join(unknown)}, and the node has no such tool. "
                 f"Its tools are {', '.join(self._tools)}."
             )
+        if hasattr(type(self), "tools_by_name"):
+            cast(Any, super()).__init__(list(self._tools.values()), name=name)
+        self.name = name
+        self._messages_key = messages_key
 
     def invoke(self, input: Any, config: Any = None, **_: Any) -> Any:
         outputs: list[Any] = []
@@ -133,12 +137,28 @@ class MockToolNode:
 
 @functools.cache
 def _runnable(node_class: type) -> type:
-    """A graph awaits `ainvoke` only on a real Runnable."""
+    """A graph awaits `ainvoke` only on a Runnable, and a prebuilt agent takes only a ToolNode."""
     from langchain_core.runnables import Runnable
 
     if issubclass(node_class, Runnable):
         return node_class
-    return type(node_class.__name__, (node_class, Runnable), {"__module__": node_class.__module__})
+    base: type = Runnable
+    with suppress(ImportError):
+        from langgraph.prebuilt.tool_node import ToolNode
+
+        # A harness may have put this very class in its place.
+        base = ToolNode if isinstance(ToolNode, type) and issubclass(ToolNode, Runnable) else base
+    return type(node_class.__name__, (node_class, base), {"__module__": node_class.__module__})
+
+
+def _takes_one_text(tool: Any) -> bool:
+    return tool.args_schema is None and hasattr(tool, "func")
+
+
+def _offered() -> dict[str, Any]:
+    from langchain_core.runnables import ensure_config
+
+    return {"tool_call_id": call_id.get(), "config": ensure_config()}
 
 
 def _without_body(tool: Any) -> Any:
@@ -154,6 +174,9 @@ def _without_body(tool: Any) -> Any:
         description=tool.description,
         args_schema=tool.args_schema if keeps_schema else tool.tool_call_schema,
         response_format=tool.response_format,
+        return_direct=tool.return_direct,
+        handle_tool_error=tool.handle_tool_error,
+        handle_validation_error=tool.handle_validation_error,
         func=body,
         coroutine=async_body,
     )

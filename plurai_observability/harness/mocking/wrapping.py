@@ -1,6 +1,7 @@
 """`mock_wrap` and `apply_mocks`."""
 
 import functools
+import inspect
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast, get_args
 
@@ -35,24 +36,42 @@ def apply_mocks(module: object, mock_config: Mapping[str, str]) -> list[str]:
 
     A LangChain tool is changed in place, which also covers the lists that already hold it.
     """
+    if isinstance(module, str | Mapping | list | tuple):
+        raise TypeError(
+            f"apply_mocks takes an imported module, not a {type(module).__name__}. Import the "
+            "module that defines the tools, or replace each tool with mock_wrap(tool)."
+        )
+    if not isinstance(mock_config, Mapping):
+        raise TypeError('apply_mocks takes a mode for each tool, as in {"get_order": "mock"}.')
     patched = []
     for name, mode in mock_config.items():
         tool = getattr(module, name, None)
         in_place = is_langchain_tool(tool)
+        # One map of modes may be applied to several modules, each with some of the tools.
+        reached = registry.routed.get(name, "real") != "real" and name not in registry.unreached
         chosen = choose_mode(tool_name(tool) if in_place else name, mode)
         if chosen == "real":
             continue
         if in_place:
             route_in_place(tool, chosen)
-        elif callable(tool):
-            setattr(module, name, Route(tool=name, mode=chosen).wrap(tool))
+        elif callable(tool) and not isinstance(tool, type):
+            wrapper = Route(tool=name, mode=chosen).wrap(tool)
+            setattr(module, name, staticmethod(wrapper) if _is_static(module, name) else wrapper)
             registry.replaced[name] = unwrapped(tool)
         else:
-            registry.unreached.add(name)
+            if not reached:
+                registry.unreached.add(name)
             continue
         registry.unreached.discard(name)
         patched.append(name)
     return patched
+
+
+def _is_static(owner: object, name: str) -> bool:
+    """Whether it is an attribute of a class that is called without an instance."""
+    return isinstance(owner, type) and isinstance(
+        inspect.getattr_static(owner, name, None), staticmethod | classmethod
+    )
 
 
 def tool_name(tool: object) -> str:
@@ -72,5 +91,6 @@ def choose_mode(tool: str, mode: str | None) -> ToolMode:
         raise ValueError(
             f'Tool {tool} has the mode {mode!r}. Use "mock", "observe", "real" or "model".'
         )
+    registry.unreached.discard(tool)
     registry.routed[tool] = cast(ToolMode, mode) or registry.default_mode(tool)
     return registry.routed[tool]
