@@ -12,10 +12,10 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
-from plurai_observability.harness import connection
+from plurai_observability.harness import connection, current
 from plurai_observability.harness.channel import Channel, Frame
 from plurai_observability.harness.failures import raised
-from plurai_observability.harness.hooks import Hooks, search_roots
+from plurai_observability.harness.hooks import import_harness, search_roots
 from plurai_observability.harness.mocking.stale import stale_references
 from plurai_observability.harness.preload import Survey
 from plurai_observability.harness.spans import SpanCapture
@@ -112,12 +112,13 @@ class _Child:
         if "config" in frame:
             registry.config = BenchConfig.from_json(frame["config"])
         tracing = registry.config.agent.tracing
+        current.folder = self._harness.parent
         connection.host()
         survey = Survey(self._harness) if frame.get("survey") else None
         self._spans = SpanCapture(export=tracing)
         self._spans.install()
         try:
-            self._hooks = Hooks(self._harness)
+            self._hooks = import_harness(self._harness)
         finally:
             if survey:
                 # The harness may have loaded credentials that the runner has not seen.

@@ -54,6 +54,12 @@ def host() -> MockService:
     return _hosted
 
 
+def forget() -> None:
+    """Back to before `configure`, for a service that never listened."""
+    global _hosted, _client
+    _hosted = _client = None
+
+
 def open_remote(url: str, session_id: str, rows: Rows, agent_context: dict[str, Any]) -> Session:
     """A trial's session on a service of the user's own."""
     global _client

@@ -1,12 +1,14 @@
 """Imports `simulate.py` and calls its hooks."""
 
+import functools
 import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable
-from importlib.machinery import SourceFileLoader
+from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -21,15 +23,27 @@ def search_roots(harness: Path) -> list[str]:
     return list(dict.fromkeys([str(harness.parent), str(harness.parent.parent), os.getcwd()]))
 
 
+@functools.cache
+def compiled(path: Path) -> tuple[ModuleSpec, CodeType]:
+    """The template calls this before it forks, so that no child reads or compiles the file."""
+    loader = SourceFileLoader(path.stem, str(path))
+    spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
+    code = loader.get_code(path.stem)
+    assert spec is not None and code is not None
+    return spec, code
+
+
+def import_harness(path: Path) -> "Hooks":
+    spec, code = compiled(path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    exec(code, vars(module))
+    return Hooks(vars(module))
+
+
 class Hooks:
-    def __init__(self, path: Path) -> None:
-        loader = SourceFileLoader(path.stem, str(path))
-        spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
-        assert spec is not None
-        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
+    def __init__(self, names: Mapping[str, Any]) -> None:
         self._functions: dict[str, Callable[..., Any]] = {
-            name: hook for name in HOOKS if callable(hook := vars(module).get(name))
+            name: hook for name in HOOKS if callable(hook := names.get(name))
         }
         self._loop: asyncio.AbstractEventLoop | None = None
         if any(map(inspect.iscoroutinefunction, self._functions.values())):
@@ -37,8 +51,6 @@ class Hooks:
             importlib.import_module("asyncio")
         self.argument_counts = {name: _argument_counts(f) for name, f in self._functions.items()}
         """How many positional arguments each hook can take."""
-        agent = self._functions.get("invoke_agent")
-        self._names_config = agent is not None and "config" in inspect.signature(agent).parameters
 
     def __contains__(self, name: str) -> bool:
         return name in self._functions
@@ -53,6 +65,10 @@ class Hooks:
         if self._names_config:
             return self.call("invoke_agent", payload, config=config)
         return self.call("invoke_agent", payload)
+
+    @functools.cached_property
+    def _names_config(self) -> bool:
+        return "config" in inspect.signature(self._functions["invoke_agent"]).parameters
 
     def _event_loop(self) -> "asyncio.AbstractEventLoop":
         """One loop for the child's life, since async clients are bound to the loop they met."""

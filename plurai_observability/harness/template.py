@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from plurai_observability.harness import child, shared_worlds
 from plurai_observability.harness.channel import Channel, Frame, encode
+from plurai_observability.harness.hooks import compiled
 from plurai_observability.harness.preload import preload
 
 MAX_PACKET_BYTES = 65536
@@ -82,8 +83,17 @@ class Template:
             case "preload":
                 with open(descriptors[0], "rb", closefd=False) as plan:
                     reason = preload(json.load(plan))
+                self._warm_up()
                 _freeze()
                 self._control.send(encode({"op": "preloaded", "refusal": reason}))
+
+    def _warm_up(self) -> None:
+        from plurai_observability.harness.rehearsal import rehearse
+
+        rehearse()
+        # A file that has been broken since is for each child to report.
+        with contextlib.suppress(Exception):
+            compiled(self._harness)
 
     def _fork(self, number: int, channel: int, log: int) -> None:
         try:
