@@ -57,9 +57,15 @@ class Caller:
         *,
         tools: Sequence[dict[str, Any]] = (),
         max_tokens: int | None = None,
+        on_try: Callable[[bool], None] = lambda sending: None,
     ) -> Message:
-        """The assistant's message, with any `tool_calls`. All is in OpenAI's chat format."""
-        completion = await self._complete(messages, tools=list(tools), max_tokens=max_tokens)
+        """The assistant's message, with any `tool_calls`. All is in OpenAI's chat format.
+
+        `on_try` is as in `Model.complete`.
+        """
+        completion = await self._complete(
+            messages, on_try, tools=list(tools), max_tokens=max_tokens
+        )
         return completion.message
 
     async def ask(
@@ -106,14 +112,22 @@ class Caller:
             f"began {said}. Try a more capable {endpoint.setting('model')}."
         )
 
-    async def _complete(self, messages: Sequence[Message], **options: Any) -> Completion:
+    async def _complete(
+        self,
+        messages: Sequence[Message],
+        on_try: Callable[[bool], None] = lambda sending: None,
+        **options: Any,
+    ) -> Completion:
         endpoint, cache = self._model.endpoint, self._cache
         sent = self._redactor.copy(list(messages)) if self._redactor else list(messages)
         request = {"messages": sent} | {name: value for name, value in options.items() if value}
         key = self._key(request) if cache else ""
         started_at = time.time()
         replayed = cache is not None and cache.mode == "replay"
-        completion = cache.read(key) if cache and replayed else await self._model.complete(request)
+        if cache and replayed:
+            completion = cache.read(key)
+        else:
+            completion = await self._model.complete(request, on_try)
         call = ModelCall(
             role=self._role,
             model=endpoint.name,

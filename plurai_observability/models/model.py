@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,18 +50,23 @@ class Model:
         """Loads the SDK and makes no request. Raises UsageError if no call could succeed."""
         self._connect()
 
-    async def complete(self, request: dict[str, Any]) -> Completion:
-        """`request` holds OpenAI's chat arguments. Raises ModelError."""
+    async def complete(
+        self, request: dict[str, Any], on_try: Callable[[bool], None] = lambda sending: None
+    ) -> Completion:
+        """`request` holds OpenAI's chat arguments. Raises ModelError.
+
+        `on_try` gets True as each try is sent, and False if that try fails.
+        """
         plain = {name: value for name, value in request.items() if name != "response_format"}
         if self._takes_schemas and len(plain) < len(request):
             try:
-                return await self._with_retries(request)
+                return await self._with_retries(request, on_try)
             except RequestRefused:
                 # Servers word this refusal in too many ways to recognise, so try without.
-                completion = await self._with_retries(plain)
+                completion = await self._with_retries(plain, on_try)
                 self._takes_schemas = False
                 return completion
-        return await self._with_retries(plain)
+        return await self._with_retries(plain, on_try)
 
     async def aclose(self) -> None:
         connection, self._connection = self._connection, None
@@ -76,7 +82,9 @@ class Model:
             self._connection = _Connection(_create_client(self.endpoint), slots)
         return self._connection
 
-    async def _with_retries(self, request: dict[str, Any]) -> Completion:
+    async def _with_retries(
+        self, request: dict[str, Any], on_try: Callable[[bool], None]
+    ) -> Completion:
         loop = asyncio.get_running_loop()
         if self._connection is not None and self._connection.loop not in (None, loop):
             self._connection = None
@@ -88,10 +96,12 @@ class Model:
                 while (pause := self._paused_until - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
                 tries += 1
+                on_try(True)
                 try:
                     async with asyncio.timeout(self.endpoint.timeout):
                         return await self._send(connection.client, request)
                 except Exception as error:
+                    on_try(False)
                     failure = read_failure(error, self.endpoint)
                     if (wait := failure.wait(tries)) is None:
                         raise failure.error(self.endpoint, tries) from error

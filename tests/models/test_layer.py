@@ -84,6 +84,13 @@ def test_passing_failures_are_retried(serve):
     assert chat() == "hi"
 
 
+def test_a_caller_is_told_when_a_request_is_on_the_wire(serve):
+    serve([failure(429), "hi"])
+    told = []
+    use(lambda caller: caller.chat(HELLO, on_try=told.append))
+    assert told == [True, False, True]
+
+
 def test_retry_after_holds_back_every_caller(serve, monkeypatch):
     arrivals = []
     serve(lambda _: (arrivals.append(time.monotonic()), LIMITED if len(arrivals) == 1 else "hi")[1])
