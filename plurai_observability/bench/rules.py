@@ -96,6 +96,11 @@ def check_scenario(bench: Bench, owner: ScenarioSet, scenario: Scenario, place: 
     check_evals(bench, own_evals, place, ("evals",))
     check_names(own_evals, place, ("evals",), owner.evals)
     check_fit(owner.evals + own_evals, scenario, place)
+    for key in ("messages", "interrupt_choice", "channel_inputs"):
+        declared = bench.config.agent.context.get(key)
+        in_payload = "user" in scenario and not (declared and declared.inject == "request")
+        if in_payload and key in scenario.get("agent_context", ()):
+            place.report(("agent_context", key), "the payload has a key of this name. Rename it.")
     for index, fault in enumerate(scenario.get("inject", ())):
         _check_inject(fault, place, ("inject", index))
     for index, message in enumerate(scenario.get("resume_seed", ())):

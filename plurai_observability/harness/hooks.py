@@ -68,7 +68,8 @@ class Hooks:
 
     @functools.cached_property
     def _names_config(self) -> bool:
-        return "config" in inspect.signature(self._functions["invoke_agent"]).parameters
+        parameters = inspect.signature(self._functions["invoke_agent"]).parameters.values()
+        return any(p.name == "config" or p.kind is p.VAR_KEYWORD for p in parameters)
 
     def _event_loop(self) -> "asyncio.AbstractEventLoop":
         """One loop for the child's life, since async clients are bound to the loop they met."""
@@ -85,7 +86,14 @@ def _awaits(returned: object) -> bool:
 
 
 def _argument_counts(function: Callable[..., Any]) -> list[int]:
-    parameters = inspect.signature(function).parameters.values()
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        # A built-in, such as `reset = STORE.clear`.
+        return list(range(_MOST_ARGUMENTS + 1))
+    required = (p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
+    if set(required) - {"config"}:
+        return []
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     least = sum(p.default is p.empty for p in positional)
     takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)

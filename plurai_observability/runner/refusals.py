@@ -1,11 +1,14 @@
 """Reasons to refuse a bench before any trial is played."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from plurai_observability.records.scenarios import Catalog, Shape
 from plurai_observability.runner.children.pool import HarnessInfo
 from plurai_observability.world.config import BenchConfig
 
+_ROUTERS = re.compile(rb"apply_mocks|mock_wrap|MockToolNode|mock_service_url|MockService|confine")
 _SIGNATURES = {
     "invoke_agent": ((1, 2), "invoke_agent(payload, config=None)"),
     "invoke_pipeline": ((1,), "invoke_pipeline(inputs)"),
@@ -51,6 +54,11 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
                 f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "
                 f"{known}Check the spelling, or list it under tools: in plurai.config.yaml."
             )
+    if harness.mocks and not harness.routed and not _may_route_later(harness, config):
+        yield (
+            f"No tool is routed to the mocks of {', '.join(harness.mocks)}, so the real tools may "
+            "run. Route them with plurai.apply_mocks, mock_wrap or MockToolNode."
+        )
     for tool in harness.unreached:
         yield (
             f"apply_mocks could not reach {tool!r}, so the real tool may run. Pass the module "
@@ -67,6 +75,14 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
             f"The config declares world_state.owner: {owner}, and there is no world_snapshot(), "
             "so evals that read the world are not measured. Define it."
         )
+
+
+def _may_route_later(harness: HarnessInfo, config: BenchConfig) -> bool:
+    """A harness may route its tools during a turn, which importing it does not show."""
+    files = filter(Path.is_file, map(Path, harness.own_files.values()))
+    return any(tool.code for tool in config.tools.values()) or any(
+        _ROUTERS.search(file.read_bytes()) for file in files
+    )
 
 
 def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog) -> Iterator[str]:

@@ -156,6 +156,16 @@ class Entities(Mapping[str, Row]):
     def __len__(self) -> int:
         return len(self.world.ids_of())
 
+    def copy(self) -> Rows:
+        return dict(self)
+
+    def __or__(self, other: Mapping[str, Row]) -> Rows:
+        return {**self, **other}
+
+    def __reduce__(self) -> tuple[type[Rows], tuple[Rows]]:
+        # A copy or a pickle is plain data, without the world and its lock.
+        return dict, (dict(self),)
+
     def __bool__(self) -> bool:
         return any(map(self.world.__contains__, self.world._shared)) or len(self) > 0
 

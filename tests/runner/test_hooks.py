@@ -288,3 +288,29 @@ def test_awkward_tool_values_are_stored_as_strict_json():
     assert plain[5:] == [[3], keys, ["[cycle]"], "a\\ud800\0b"]
     assert "Unprintable" in unprintable
     assert "[cut: nested" in json.dumps(deep)
+
+
+def test_a_hook_may_be_a_built_in_and_may_take_its_config_among_keywords():
+    harness = """
+        reset = {}.clear
+
+        def invoke_agent(payload, **options):
+            return options["config"]["configurable"]["scenario_id"]
+    """
+    assert run_bench(write_bench("bench", harness)).transcript()["turns"][0]["reply"] == "s1"
+
+
+def test_a_hook_with_a_required_keyword_is_refused():
+    run = run_bench(write_bench("bench", "def invoke_agent(payload, *, model): ..."))
+    assert run.code == 2 and "invoke_agent(payload, config=None)" in run.output
+
+
+def test_context_that_would_collide_with_the_payload_is_a_mistake():
+    scenarios = [scenario(agent_context={"messages": []})]
+    run = run_bench(write_bench("bench", "def invoke_agent(payload): return 'hi'", scenarios))
+    assert run.code == 2 and "agent_context.messages" in run.output
+
+
+def test_mocks_that_nothing_is_routed_to_draw_a_warning():
+    harness = "import plurai\nplurai.mock('pay')(print)\ndef invoke_agent(payload): return 'hi'"
+    assert "No tool is routed to the mocks of pay" in run_bench(write_bench("b", harness)).output

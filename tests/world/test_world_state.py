@@ -1,3 +1,4 @@
+import copy
 import uuid
 from collections.abc import Mapping
 
@@ -34,6 +35,12 @@ def test_entities_is_a_mapping_and_the_snapshot_a_dict(session):
     snapshot = plurai.world_state_snapshot()
     assert type(snapshot) is dict
     assert snapshot == dict(world_state.entities) == plurai.get_full_state("s1")
+
+
+def test_a_copy_of_the_entities_is_a_plain_dict(session):
+    entities = world_state.entities
+    for copied in (copy.deepcopy(entities), entities.copy(), entities | {}):
+        assert type(copied) is dict and copied == plurai.world_state_snapshot()
 
 
 def test_the_context_has_the_scenarios_values_and_its_world(session):
