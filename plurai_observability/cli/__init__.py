@@ -4,7 +4,7 @@ import gc
 import io
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import FrameType
 from typing import Annotated
@@ -17,7 +17,7 @@ from plurai_observability.records.version import __version__
 from plurai_observability.reports.text import printable
 
 # Each is the function, or the group, of that name in the module of that name.
-_COMMANDS = (
+COMMANDS = (
     *("init", "check", "run", "report", "compare", "rescore", "scenarios"),
     *("export", "sync", "doctor", "serve"),
 )
@@ -25,16 +25,20 @@ _COMMANDS = (
 
 def main() -> None:
     _collect_rarely()
+    asked = [name for name in COMMANDS if [name] == sys.argv[1:2]]
+    _execute(application(asked or COMMANDS))
+
+
+def application(commands: Sequence[str]) -> typer.Typer:
     app = _app()
     app.callback()(_plurai)
-    asked = [name for name in _COMMANDS if [name] == sys.argv[1:2]]
-    for name in asked or _COMMANDS:
+    for name in commands:
         command = getattr(import_module(f"{__name__}.{name}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
-    _execute(app)
+    return app
 
 
 def run_simulation() -> None:

@@ -1,0 +1,72 @@
+"""Lists everything that a program or a script may rely on, one fact a line."""
+
+import dataclasses
+import inspect
+from importlib import import_module
+
+import typer
+
+from plurai_observability import cli
+from plurai_observability.backend import api
+from plurai_observability.bridge.base import BaseSink
+from plurai_observability.bridge.config import SettingsGroup
+from plurai_observability.bridge.hooks import SinkHooks
+from plurai_observability.bridge.settings import BackendSettings, JudgeSettings, SimulatorSettings
+
+MODULES = (
+    *("plurai", "plurai.orchestrator", "plurai.observability", "plurai.testing"),
+    *("plural", "plurai_observability.bridge"),
+)
+
+
+def surface():
+    lines = [f"route {api.PREFIX}/{name}" for name in ("health", *api.OPERATIONS.values())]
+    lines += _commands("plurai", typer.main.get_command(cli.application(cli.COMMANDS)))
+    for group in (SimulatorSettings, JudgeSettings, BackendSettings):
+        lines += _settings(group)
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            lines += _names(f"{module.__name__}.{name}", getattr(module, name))
+    return sorted(set(lines))
+
+
+def _commands(path, command):
+    yield f"command {path}"
+    for parameter in command.params:
+        yield from (f"command {path} {flag}" for flag in parameter.opts if flag.startswith("-"))
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from _commands(f"{path} {name}", inner)
+
+
+def _settings(group):
+    return [f"setting {group.variable(field)}" for field in group.model_fields]
+
+
+def _names(path, value):
+    yield f"name {path}"
+    if inspect.isfunction(value):
+        yield from _parameters(path, value)
+    elif inspect.isclass(value) and issubclass(value, SettingsGroup):
+        yield from _settings(value) if hasattr(value, "prefix") else ()
+    elif inspect.isclass(value) and BaseSink not in value.__mro__[1:]:
+        if dataclasses.is_dataclass(value):
+            yield from (f"name {path}.{field.name}" for field in dataclasses.fields(value))
+        hooks = vars(SinkHooks) if value is BaseSink else {}
+        for name, member in {**hooks, **vars(value)}.items():
+            if name == "__init__" and inspect.isfunction(member):
+                if not dataclasses.is_dataclass(value):
+                    yield from _parameters(path, member)
+            elif inspect.isfunction(member) or isinstance(member, property):
+                yield from () if name.startswith("_") else _names(f"{path}.{name}", member)
+
+
+def _parameters(path, function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
+            optional = ", optional" * (parameter.default is not parameter.empty)
+            yield f"parameter {path}({parameter.name}): {place}{optional}"
+
+
+if __name__ == "__main__":
+    print("\n".join(surface()))
