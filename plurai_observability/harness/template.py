@@ -21,6 +21,8 @@ from plurai_observability.harness.hooks import compiled
 from plurai_observability.harness.preload import preload
 
 MAX_PACKET_BYTES = 65536
+# The wrapper in `signal` builds enums, which would copy fifty pages in every child.
+_raw_signal = sys.modules["_signal"]
 
 
 class Template:
@@ -113,7 +115,7 @@ class Template:
     def _become_child(self, channel: int, log: int) -> NoReturn:
         os.setsid()
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        _raw_signal.signal(_raw_signal.SIGCHLD, _raw_signal.SIG_DFL)
         self._control.close()
         os.dup2(log, 1)
         os.dup2(log, 2)

@@ -1,6 +1,5 @@
 """A trial's identity and its outcome."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -18,6 +17,9 @@ SCORED: frozenset[Status] = AGENT_FAILURES | {"passed"}
 
 def stable_id(*parts: object) -> str:
     """32 hex digits that depend on `parts` alone, so that a resend is the same data."""
+    # Imported late: children need this module too, and each fork would copy OpenSSL's mappings.
+    import hashlib
+
     return hashlib.sha256(to_json(parts).encode()).hexdigest()[:32]
 
 
