@@ -114,6 +114,8 @@ class EpisodeChild:
             import pickle
 
             sys.path[:0] = filter(None, [packed["root"]])
+            for name in packed["imports"]:
+                __import__(name)
             harness: Harness = pickle.loads(base64.b64decode(packed["pickle"]))
             return harness
         if frame.get("built_in"):

@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from plurai_observability.environments import states
-from plurai_observability.environments.apps.python import render
+from plurai_observability.environments.apps.python import feedback, render
 from plurai_observability.environments.calling import call_hook, on_apps_loop
 from plurai_observability.environments.definitions import Task
 from plurai_observability.environments.toolbox import Tool, Toolbox
 from plurai_observability.environments.verdicts import reward_of, verdict_of
 from plurai_observability.environments.views import Apps, Step, Trial
 from plurai_observability.records.trials import Verdict
-from plurai_observability.records.values import clean_text
 
 Announce = Callable[[str, float], None]
 
@@ -27,7 +26,7 @@ class StepResult(NamedTuple):
     terminated: bool
     truncated: bool
     info: dict[str, Any]
-    """The fields of the step's ToolEvent that the runner cannot know."""
+    """The step's `status`, its `rewards` by Verifier, and the `reward_seconds` that they took."""
 
 
 class Episode:
@@ -81,7 +80,9 @@ class Episode:
         if on_step := self._environment.on_step:
             with self._watched("on_step"):
                 call_hook(on_step, copy.deepcopy(step), Apps(self._task, self._call))
+        began = time.monotonic()
         rewards = self._rewards(step)
+        info = {"rewards": rewards, "reward_seconds": time.monotonic() - began}
         known = [reward for reward in rewards.values() if reward is not None]
         terminated = self.terminated()
         return StepResult(
@@ -89,7 +90,7 @@ class Episode:
             reward=sum(known, 0.0) if len(known) == len(rewards) else None,
             terminated=terminated,
             truncated=at_limit and not terminated,
-            info={"status": "error" if step.failed else "ok", "rewards": rewards},
+            info={"status": "error" if step.failed else "ok", **info},
         )
 
     def terminated(self) -> bool:
@@ -119,7 +120,7 @@ class Episode:
                     raise ValueError("The arguments must be a JSON object.")
                 returned, failed = tool.action.run(copy.deepcopy(arguments)), False
             except ValueError as error:
-                returned, failed = f"Error: {clean_text(str(error))}", True
+                returned, failed = feedback(error), True
             # Outside the `try`: a ValueError from `render` is a bug, not feedback.
             observation = render(returned)
         return Step(

@@ -11,8 +11,9 @@ def marked_methods(instance: object, mark: str) -> Iterator[tuple[str, Any]]:
     for kind in reversed(type(instance).__mro__):
         for name, member in vars(kind).items():
             function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-            if not inspect.isfunction(function):
+            # Not only a function: `functools.cache` and its like wrap one in an object.
+            if not callable(function):
                 found.pop(name, None)
-            elif mark in vars(function):
-                found[name] = vars(function)[mark]
+            elif marked := inspect.getattr_static(function, mark, None):
+                found[name] = marked
     yield from found.items()

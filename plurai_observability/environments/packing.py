@@ -8,13 +8,14 @@ import base64
 import io
 import sys
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
 from plurai_observability.environments.agents import Agent
-from plurai_observability.environments.apps.python import App
+from plurai_observability.environments.apps.mcp import is_fastmcp
+from plurai_observability.environments.apps.python import App, State
 from plurai_observability.environments.built_in import is_built_in
 from plurai_observability.environments.content_hash import source_of
 from plurai_observability.environments.definitions import Benchmark, Environment, Task, Verifier
@@ -23,11 +24,14 @@ from plurai_observability.environments.runtimes.mounts import OUR_PACKAGES, is_l
 from plurai_observability.records.errors import UsageError
 from plurai_observability.world.faults import error_text
 
-_STAYS_OUTSIDE = (App, Environment, Task, Verifier, Benchmark, Agent)
+_STAYS_OUTSIDE = (App, State, Environment, Task, Verifier, Benchmark, Agent)
 
 
 def pack(harness: Harness) -> dict[str, Any]:
-    """`pickle` is base64. `folder` is the Harness's own, if it has one, and `root` imports it."""
+    """`pickle` is base64, and needs the modules in `imports`.
+
+    `folder` is the Harness's own, if it has one, and `root` imports it.
+    """
     own = _own_modules()
     folder = _own_folder(harness, own)
     try:
@@ -45,25 +49,44 @@ def pack(harness: Harness) -> dict[str, Any]:
             "Let it hold and use only plain data, and make clients and locks inside `run`."
         ) from None
     return {
-        "pickle": base64.b64encode(packed).decode(),
+        **packed,
         "folder": folder and str(folder),
         "root": folder and str(_import_root(harness, folder)),
     }
 
 
-def _dump(harness: Harness, by_value: list[ModuleType]) -> bytes:
+def _dump(harness: Harness, by_value: list[ModuleType]) -> dict[str, Any]:
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(packed := io.BytesIO()).dump(harness)
+        (pickler := _Pickler(packed := io.BytesIO())).dump(harness)
     finally:
         for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
-    return packed.getvalue()
+    return {"pickle": base64.b64encode(packed.getvalue()).decode(), "imports": pickler.submodules()}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._libraries: set[str] = set()
+        self._names: set[str] = set()
+
+    def submodules(self) -> list[str]:
+        """Such as `urllib.request`, which cloudpickle misses in a lambda or a comprehension."""
+        return [
+            name
+            for name in list(sys.modules)
+            for library in self._libraries
+            if name.startswith(f"{library}.")
+            and self._names.issuperset(name.removeprefix(f"{library}.").split("."))
+        ]
+
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:
+            self._names.update(value.co_names)
+        elif type(value) is ModuleType and is_library(vars(value).get("__file__") or ""):
+            self._libraries.add(value.__name__)
         if _stays_outside(value):
             kind = value if isinstance(value, type) else type(value)
             raise UsageError(f"it refers to a {kind.__name__}, which must stay outside")
@@ -72,8 +95,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _stays_outside(value: object) -> bool:
     if issubclass(type(value), type):
-        return value is not App and App in getattr(value, "__mro__", ())
-    return issubclass(type(value), _STAYS_OUTSIDE)
+        # Our own classes, which `from plural import *` brings along, hold nothing of a Task.
+        ours = str(getattr(value, "__module__", "")).partition(".")[0] in OUR_PACKAGES
+        return not ours and not {App, State}.isdisjoint(getattr(value, "__mro__", ()))
+    return issubclass(type(value), _STAYS_OUTSIDE) or is_fastmcp(value)
 
 
 def _own_modules() -> dict[ModuleType, Path]:

@@ -67,9 +67,8 @@ class Signature:
 
 
 def mistakes(error: ValidationError) -> str:
-    return " ".join(
-        f"{'.'.join(map(str, each['loc']))}: {each['msg'].rstrip('.')}." for each in error.errors()
-    )
+    said = ((".".join(map(str, each["loc"])), each["msg"].rstrip(".")) for each in error.errors())
+    return " ".join(f"{place}: {what}." if place else f"{what}." for place, what in said)
 
 
 class _Untitled(GenerateJsonSchema):

@@ -34,7 +34,8 @@ def _trajectory(item: DatasetItem, trial: FinishedTrial) -> dict[str, Any]:
                 "app": step.app,
                 "action": step.action,
                 "arguments": step.args,
-                "observation": step.result,
+                # The result of a step that broke its App is a fault, which no Agent saw.
+                "observation": None if step.reward is None and not step.rewards else step.result,
                 "reward": step.reward,
                 "rewards": step.rewards,
                 "terminated": step is steps[-1] and result.stop_reason == "terminated",

@@ -2,6 +2,8 @@
 
 import pytest
 
+from plurai_observability.environments.trajectories import trajectories
+from plurai_observability.store.reader import RunStore
 from tests.environments.playing import ending, fault, play, turn
 from tests.support.benches import is_running, wait_until
 
@@ -81,6 +83,15 @@ class Player(ByTask):
     def no_model(self, agent, environment):
         agent.complete([{"role": "user", "content": "Hello"}])
 
+    def no_messages(self, agent, environment):
+        agent.complete([])
+
+    def bad_limit(self, agent, environment):
+        agent.complete([{"role": "user", "content": "Hello"}], max_tokens="many")
+
+    def hosted_tool(self, agent, environment):
+        agent.complete([{"role": "user", "content": "Hello"}], [{"type": "web_search"}])
+
     def __getattr__(self, name):
         if not name.startswith("app_"):
             raise AttributeError(name)
@@ -102,6 +113,7 @@ benchmark = Benchmark([
     task("broken_hook", on_step=lambda step: 1 / 0),
     task("crashing_verifier", [ANY, Verifier(name="crash", score=lambda t: os._exit(1)), TEN]),
     task("raises"), task("dies"), task("misuses"), task("no_model"),
+    task("no_messages"), task("bad_limit"), task("hosted_tool"),
     *(task(f"app_{name}", apps=[Faulty()]) for name in ("crash", "bug", "hang", "slow")),
     task("no_start", apps=[NoStart()]),
 ])
@@ -187,11 +199,22 @@ def test_a_broken_app_does_not_count_against_the_agent(run, task, said):
 def test_the_step_that_broke_is_recorded(run):
     (call,) = turn(run, "app_crash")["tool_calls"]
     assert (call["app"], call["action"], call["status"]) == ("faulty", "crash", "error")
+    with RunStore(run.folder) as store:
+        steps = {each["task_id"]: each["steps"] for each in trajectories(store)}
+    assert steps["app_crash"][0]["observation"] is None
+    assert steps["broken_reward"][0]["observation"] == "total 1"
 
 
 @pytest.mark.parametrize(
     ("task", "said"),
-    [("raises", "KeyError: 'plan'"), ("dies", "exited with code 3"), ("misuses", "a tool's name")],
+    [
+        ("raises", "KeyError: 'plan'"),
+        ("dies", "exited with code 3"),
+        ("misuses", "a tool's name"),
+        ("no_messages", "one or more dicts"),
+        ("bad_limit", "max_tokens"),
+        ("hosted_tool", "function tools"),
+    ],
 )
 def test_a_harness_that_fails_counts_against_the_agent(run, task, said):
     assert ending(run, task) == ("agent_raised", "agent_error")

@@ -110,10 +110,10 @@ def test_a_live_app_with_only_read_only_actions_may_enter_a_benchmark():
 
 
 def test_the_command_gives_the_line_and_no_traceback(tmp_path):
-    (tmp_path / "b.py").write_text('import plural\nplural.Agent("a/m", harness="codex")\n')
+    (tmp_path / "b.py").write_text('import plural\nplural.Agent("gpt-4o")\n')
     done = plurai("run", "b.py")
     assert done.returncode == 2
-    assert done.stderr.startswith("Error: b.py, line 2: This version cannot run the vendor")
+    assert done.stderr.startswith("Error: b.py, line 2: model is 'gpt-4o'. Write it as")
     assert "Traceback" not in done.stderr
 
 
@@ -139,3 +139,4 @@ def test_a_benchs_harness_is_not_taken_for_a_benchmark(tmp_path):
     harness = tmp_path / "other.py"
     harness.write_text("# A benchmark of our agent.\ndef invoke_agent(payload): ...\n")
     assert defines_benchmark(write("")) and not defines_benchmark(harness)
+    assert defines_benchmark(write("from simulate import invoke_agent\nbenchmark = Benchmark([])"))

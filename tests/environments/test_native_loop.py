@@ -1,11 +1,20 @@
 """The built-in loop, through the real OpenAI SDK, against a scripted model."""
 
+import asyncio
 import json
+import time
+from contextlib import aclosing
 
 import pytest
 
-from tests.environments.playing import ending, fault, play, turn
-from tests.support.model_server import ModelServer, calls, failure
+from plurai_observability.environments.limits import Limits
+from plurai_observability.models import Caller, Endpoint, Model
+from plurai_observability.models.failures import FIRST_WAIT
+from plurai_observability.runner.episodes.offer import Offer
+from plurai_observability.runner.episodes.referee import Referee
+from plural import App, Verifier, action
+from tests.environments.playing import Opened, ending, fault, play, turn
+from tests.support.model_server import HANG, ModelServer, calls, failure
 
 KEY = "key-of-the-agent"
 TWO_CALLS = {
@@ -26,6 +35,7 @@ SCRIPTS = {
     "turns": [calls("read")],
     "offline": [calls("web_search", query="the answer"), calls("add", amount=10)],
     "stubborn": [calls("web_search")],
+    "slow_model": [HANG],
     "outage": [failure(401, "bad key")],
     "too_long": [failure(400, "context_length_exceeded")],
 }
@@ -41,6 +51,7 @@ benchmark = Benchmark([
     task("own_finish", apps=[Race()]),
     task("steps", limits={"max_steps": 2}),
     task("turns", limits={"max_turns": 3}),
+    task("slow_model", limits={"max_seconds": 1}),
     task("offline", [TEN], runtime={"network": "no-network"}),
     task("stubborn", runtime={"network": "no-network"}),
 ])
@@ -150,6 +161,35 @@ def test_a_providers_failure_is_tried_again_and_is_not_the_agents(run):
     assert ending(run, "outage") == ("provider_failed", "provider_error")
     assert (fault(run, "outage")["owner"], run.transcript("outage")["attempt"]) == ("provider", 2)
     assert ending(run, "too_long") == ("agent_raised", "agent_error")
+
+
+def test_max_seconds_cuts_a_model_call_short(run):
+    assert ending(run, "slow_model") == ("passed", "max_seconds")
+
+
+def test_a_rate_limit_and_a_slow_reward_are_off_the_clock():
+    class Bell(App):
+        @action
+        def ring(self): ...
+
+    episode = Opened(Bell(), verifiers=[Verifier("slow", reward=lambda step: time.sleep(0.3))])
+
+    class Host:
+        async def step(self, tool, arguments):
+            return episode.step(tool, arguments)._asdict()
+
+    async def seconds_off_the_clock(url):
+        async with aclosing(Model(Endpoint(model="openai/m", base_url=url))) as model:
+            began, caller = time.monotonic(), Caller(model, "agent")
+            referee = Referee(Host(), Offer([], [], {}), Limits(max_seconds=600), caller, print)
+            said = [{"role": "user", "content": "Hi"}]
+            await referee.answer({"ask": "model", "messages": said, "tools": [], "limit": 9}, 600)
+            await referee.answer({"ask": "step", "tool": "ring", "arguments": {}}, 600)
+            used, elapsed = 600 - referee.seconds_left(), time.monotonic() - began
+            return elapsed - used, elapsed - referee.agent_seconds
+
+    with ModelServer([failure(429), "Hello."]) as server:
+        assert min(asyncio.run(seconds_off_the_clock(server.url))) >= FIRST_WAIT + 0.3
 
 
 def test_a_recorded_run_replays_without_the_model():

@@ -1,11 +1,12 @@
 import asyncio
 import enum
+import functools
 import json
 import re
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plurai_observability.environments.naming import tool_names
 from plural import App, Observation, State, action
@@ -33,6 +34,10 @@ class Spine(Observation):
 
     def render(self):
         return self.title.upper()
+
+
+class Row(Observation):
+    spines: list[Observation]
 
 
 class Library(App[Shelf]):
@@ -67,12 +72,15 @@ class Library(App[Shelf]):
 
     @action(timeout_seconds=2)
     def show(self, kind: str):
+        spine = Spine(title="Emma", shelf_mark="hidden")
         return {
             "text": ' as "is" ',
             "dict": {"é": 1},
             "list": [1, None],
             "model": Loan(title="Emma"),
-            "observation": Spine(title="Emma", shelf_mark="hidden"),
+            "observation": spine,
+            "nested": {"top": spine, "row": Row(spines=[spine])},
+            "view": {1: spine}.values(),
             "none": None,
         }[kind]
 
@@ -125,6 +133,8 @@ def test_arguments_arrive_as_their_declared_types():
         ("list", "[1, null]"),
         ("model", '{"title": "Emma", "days": 14}'),
         ("observation", "EMMA"),
+        ("nested", '{"top": "EMMA", "row": {"spines": ["EMMA"]}}'),
+        ("view", '["EMMA"]'),
         ("none", ""),
     ],
 )
@@ -167,6 +177,44 @@ def test_a_call_that_does_not_fit_is_feedback(name, arguments, said):
 def test_any_other_exception_breaks_the_episode():
     with pytest.raises(KeyError):
         Opened(Library()).see("show", kind="unheard of")
+
+
+class Vault(State):
+    model_config = ConfigDict(validate_assignment=True)
+    code: str = "hidden"
+    tries: int = 0
+    loan: Loan = Loan(title="Emma")
+
+    @model_validator(mode="after")
+    def few_tries(self):
+        if self.tries > 3:
+            raise ValueError("Too many tries.")
+        return self
+
+
+class Bank(App[Vault]):
+    @action
+    def assign(self, field: str, nested: bool = False):
+        setattr(self.state.loan if nested else self.state, field, 4)
+
+    @action
+    @functools.cache  # noqa: B019
+    def double(self, number: int):
+        return number * 2
+
+
+def test_a_validation_error_is_feedback_that_does_not_quote_the_state():
+    assert Opened(Bank()).see("assign", field="tries") == "Error: Value error, Too many tries."
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_assignment_to_a_misspelt_field_is_a_bug(nested):
+    with pytest.raises(ValueError, match="trys"):
+        Opened(Bank()).see("assign", field="trys", nested=nested)
+
+
+def test_a_method_that_a_decorator_wraps_in_an_object_is_an_action():
+    assert Opened(Bank()).see("double", number="4") == "8"
 
 
 def test_a_value_error_from_render_is_a_bug():

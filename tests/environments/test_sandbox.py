@@ -6,10 +6,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from fastmcp import FastMCP
 
+from plurai_observability.environments.packing import pack
 from plurai_observability.environments.runtimes.mounts import Exposure
 from plurai_observability.environments.runtimes.sandbox import sandbox_command
 from plurai_observability.environments.runtimes.spec import Runtime
+from plurai_observability.records.errors import UsageError
+from plural import Harness, State
 from tests.environments.playing import ending, play, refusal, turn, write
 from tests.environments.web import WebServer
 from tests.runner.test_dask import running_cluster
@@ -23,7 +27,9 @@ import http.client, pathlib, socket, urllib.request
 ALLOWED, OTHER, MODEL = %r, %r, %r
 
 def fetch(host):
-    return urllib.request.urlopen(f"http://{host}/page?q=1", timeout=60).read().decode()
+    # In a lambda, where cloudpickle does not see that urllib.request is needed.
+    opened = lambda url: urllib.request.urlopen(url, timeout=60)
+    return opened(f"http://{host}/page?q=1").read().decode()
 
 def tunnel(host):
     connection = http.client.HTTPConnection(os.environ["https_proxy"].removeprefix("http://"))
@@ -152,10 +158,13 @@ def test_a_harness_sees_its_own_folder_read_only_and_nothing_beside_it(bubblewra
         "loops/prompt.txt": "hello",
         "loops/reader.py": """
         from pathlib import Path
-        import helpers, os, plural
+        import helpers, os
+        from plural import *
 
-        class Reader(plural.Harness):
+        class Reader(Harness):
             def run(self, task, agent, environment):
+                if task.id == "no_model":
+                    agent.complete([{"role": "user", "content": "Hi"}])
                 here = Path(__file__).parent
                 seen = os.listdir(here.parent), os.listdir(here / "out"), os.access(here, os.W_OK)
                 return f"{helpers.shout((here / 'prompt.txt').read_text())} {seen}"
@@ -163,10 +172,13 @@ def test_a_harness_sees_its_own_folder_read_only_and_nothing_beside_it(bubblewra
     }
     source = """
     from loops.reader import Reader
-    benchmark, agent = Benchmark([task("t", runtime="sandbox")]), Agent(harness=Reader())
+    benchmark = Benchmark([task(id, runtime="sandbox") for id in ("t", "no_model")])
+    agent = Agent(harness=Reader())
     """
     run = play(source, files=files, out="loops/out")
     assert turn(run, "t")["reply"] == "HELLO (['loops'], [], False)"
+    # It would otherwise have a way to leave any trial unscored.
+    assert ending(run, "no_model") == ("agent_raised", "agent_error")
 
 
 def test_a_harness_in_its_own_folder_may_make_a_lock_on_import(bubblewrap):
@@ -216,6 +228,18 @@ def test_a_harness_that_would_carry_the_task_inside_is_refused():
     benchmark, agent = Benchmark([task("t", runtime="sandbox")]), Agent(harness=Peeker())
     """)
     assert "it refers to a Benchmark, which must stay outside" in said
+
+
+class Hidden(State):
+    secret: str = "crane"
+
+
+@pytest.mark.parametrize("held", [Hidden, Hidden(), FastMCP("desk")])
+def test_neither_a_state_nor_an_mcp_server_is_carried_inside(held):
+    harness = Harness()
+    harness.held = held
+    with pytest.raises(UsageError, match="must stay outside"):
+        pack(harness)
 
 
 @pytest.mark.parametrize(

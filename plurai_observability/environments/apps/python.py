@@ -1,24 +1,31 @@
 """Apps, their hidden State, and the actions that a Python App declares."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar, get_args, overload
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_serializer
 
 from plurai_observability.environments.calling import on_apps_loop
 from plurai_observability.environments.checking import require_flag, require_positive, wrong
 from plurai_observability.environments.marks import marked_methods
 from plurai_observability.environments.naming import named_after_class
-from plurai_observability.environments.signatures import Signature
+from plurai_observability.environments.signatures import Signature, mistakes
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.values import clean, clean_text
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 _MARK = "__plural_action__"
 _LIFECYCLE = ("reset", "terminated")
+_LAZY = (Iterator, KeysView, ValuesView, ItemsView)
+_SHOWING = "plural_showing"
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+# Pydantic raises a ValueError for an assignment to a misspelt or a frozen field.
+_NO_FIELD = re.compile(r'".+" object has no field ".+"')
+_BAD_ASSIGNMENTS = ("no_such_attribute", "frozen_instance", "frozen_field")
 
 
 class State(BaseModel):
@@ -32,6 +39,13 @@ class Observation(BaseModel):
 
     def render(self) -> str:
         return _as_json(self)
+
+    @model_serializer(mode="wrap")
+    def _serialize(self, fields: Any, info: Any) -> Any:
+        """Within another value too, the Agent gets none of the fields that `render` leaves out."""
+        shown = info.context.get(_SHOWING, self) if isinstance(info.context, dict) else self
+        plain = shown is self or type(self).render is Observation.render
+        return fields(self) if plain else render(self)
 
 
 @dataclass(kw_only=True)
@@ -140,8 +154,22 @@ def render(value: object) -> str:
     return clean_text("".join(value)) if isinstance(value, str) else _as_json(value)
 
 
+def feedback(error: ValueError) -> str:
+    """What the Agent is shown for an action's ValueError. One that is a bug is raised again."""
+    if isinstance(error, ValidationError):
+        if any(each["type"] in _BAD_ASSIGNMENTS for each in error.errors()):
+            raise error
+        # Its own text quotes the input, which may be the State.
+        return f"Error: {clean_text(mistakes(error))}"
+    if _NO_FIELD.fullmatch(str(error)):
+        raise error
+    return f"Error: {clean_text(str(error))}"
+
+
 def _as_json(value: object) -> str:
-    return json.dumps(clean(value), ensure_ascii=False)
+    whole = list(value) if isinstance(value, _LAZY) else value
+    dumped = _ANY.dump_python(whole, context={_SHOWING: value}, warnings=False)
+    return json.dumps(clean(dumped), ensure_ascii=False)
 
 
 def _method_action(app: App[Any], name: str, read_only: bool, timeout_seconds: float) -> Action:

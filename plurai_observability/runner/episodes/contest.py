@@ -9,7 +9,7 @@ from plurai_observability.records.values import clean, to_text
 from plurai_observability.runner.attempt import Rules
 from plurai_observability.runner.children.child import Child, ChildGone
 from plurai_observability.runner.episodes.ending import Stopped
-from plurai_observability.runner.episodes.referee import BadQuestion, Referee
+from plurai_observability.runner.episodes.referee import BadQuestion, NoModel, Referee
 
 
 class Contest:
@@ -34,6 +34,8 @@ class Contest:
                 raise stopped from None
             except BadQuestion as error:
                 raise _agent_error(str(error)) from None
+            except NoModel as error:
+                raise self._setup_error(str(error)) from None
             if referee.moves != moves:
                 self._silent_seconds = 0.0
         return dict(clean(answer))
@@ -51,10 +53,7 @@ class Contest:
         except TimeoutError:
             raise stopped from None
         except ChildGone as gone:
-            if gone.ours and self._trusted:
-                fault = FaultEvent(owner="harness", message=str(gone))
-                raise Stopped("runtime_error", fault) from None
-            raise _agent_error(str(gone)) from None
+            raise (self._setup_error if gone.ours else _agent_error)(str(gone)) from None
         self._silent_seconds += time.monotonic() - began
         self._referee.agent_seconds += time.monotonic() - began
         if answer["op"] == "raised":
@@ -70,6 +69,11 @@ class Contest:
             message = f"The Agent took over {budget:g} seconds (--scenario-time-budget)."
             return budget - referee.agent_seconds, _timed_out(message)
         return limit, Stopped("max_seconds")
+
+    def _setup_error(self, message: str) -> Stopped:
+        if not self._trusted:
+            return _agent_error(message)
+        return Stopped("runtime_error", FaultEvent(owner="harness", message=message))
 
     def _failure(self, reported: object) -> Stopped:
         said = clean(reported) if isinstance(reported, dict) else {}

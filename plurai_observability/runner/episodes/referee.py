@@ -5,7 +5,8 @@ Nothing in a question is trusted. Steps, observations and rewards come from the 
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from plurai_observability.environments.limits import Limits, StopReason
@@ -13,7 +14,7 @@ from plurai_observability.environments.seats import denial
 from plurai_observability.harness.channel import Frame
 from plurai_observability.models import Caller, ModelError, ProviderFailed
 from plurai_observability.models.errors import RequestRefused
-from plurai_observability.records.events import Event, FaultEvent, ToolEvent
+from plurai_observability.records.events import Event, ToolEvent
 from plurai_observability.records.values import clean, to_text
 from plurai_observability.runner.episodes.ending import Stopped
 from plurai_observability.runner.episodes.host import Host
@@ -30,6 +31,10 @@ _QUESTIONS_AFTER_THE_END = 200
 
 class BadQuestion(Exception):
     """The Harness called one of its views wrongly."""
+
+
+class NoModel(Exception):
+    """The Harness called the model of an Agent that has none."""
 
 
 class Referee:
@@ -64,7 +69,7 @@ class Referee:
         return None if limit is None else limit - (time.monotonic() - self._started)
 
     async def answer(self, question: Frame, budget: float | None) -> Frame:
-        """Raises Stopped, BadQuestion, or TimeoutError if a model call outlasts `budget`."""
+        """Raises Stopped, BadQuestion, NoModel, or TimeoutError if a model outlasts `budget`."""
         if self.stop_reason:
             self._late_questions += 1
             if self._late_questions > _QUESTIONS_AFTER_THE_END:
@@ -72,14 +77,11 @@ class Referee:
         match clean(question):
             case {"ask": "step", "tool": str(tool), "arguments": arguments}:
                 answer = {"observation": await self._step(tool, arguments)}
-            case {"ask": "model", "messages": list(said), "tools": list(tools), "limit": limit}:
-                if not all(isinstance(each, dict) for each in (*said, *tools)):
-                    raise BadQuestion("Give agent.complete its messages and tools as dicts.")
+            case {"ask": "model", "messages": said, "tools": tools, "limit": limit}:
+                _check_request(said, tools, limit)
                 answer = await self._complete(said, tools, limit, budget)
             case {"ask": "report", "tool": str(tool)} as report if tool in self._offer.own:
                 answer = self._record_own_tool(tool, report)
-            case {"ask": "model"}:
-                raise BadQuestion("Give agent.complete a list of messages and a list of tools.")
             case _:
                 raise BadQuestion("Give environment.step a tool's name and a dict of arguments.")
         return {"op": "answer", "over": self.stop_reason is not None, **answer}
@@ -111,6 +113,8 @@ class Referee:
         except Stopped as stopped:
             event.result = stopped.fault and stopped.fault.message
             raise
+        # A slow reward would otherwise use up `max_seconds`, and so change a score.
+        self._started += result["info"].pop("reward_seconds", 0.0)
         vars(event).update(result["info"], result=result["observation"], reward=result["reward"])
         if result["info"]["status"] == "not_dispatchable":
             event.tool, event.app, event.action = name, None, None
@@ -144,26 +148,42 @@ class Referee:
         self, messages: list[Frame], tools: list[Frame], max_tokens: Any, budget: float | None
     ) -> Frame:
         if self._caller is None:
-            remedy = (
+            raise NoModel(
                 'The Harness calls a model, and the Agent has none. Pass model="provider/name".'
             )
-            raise Stopped("runtime_error", FaultEvent(owner="harness", message=remedy))
         self._count_turn()
-        began = time.monotonic()
         try:
-            async with asyncio.timeout(budget):
-                message = await self._caller.chat(messages, tools=tools, max_tokens=max_tokens)
+            async with self._on_the_clock(budget) as on_try:
+                message = await self._caller.chat(
+                    messages, tools=tools, max_tokens=max_tokens, on_try=on_try
+                )
         except RequestRefused as refused:
             return {"refused": str(refused)}
         except ModelError as error:
             reason: StopReason
             reason = "provider_error" if isinstance(error, ProviderFailed) else "runtime_error"
             raise Stopped(reason, error.fault("The Agent's model")) from None
-        finally:
-            self.agent_seconds += time.monotonic() - began
         calls = message.get("tool_calls") or ()
         self._unanswered = [(call["function"]["name"], call["id"]) for call in calls]
         return {"message": message}
+
+    @asynccontextmanager
+    async def _on_the_clock(self, budget: float | None) -> AsyncIterator[Callable[[bool], None]]:
+        """Times a call's last try only: a queue, a rate limit or an outage is not the Agent's."""
+        began = sent_at = time.monotonic()
+
+        def on_try(sending: bool) -> None:
+            nonlocal sent_at
+            sent_at = time.monotonic()
+            now = asyncio.get_running_loop().time()
+            limit.reschedule(now + budget if sending and budget is not None else None)
+
+        try:
+            async with asyncio.timeout(None) as limit:
+                yield on_try
+        finally:
+            self._started += sent_at - began
+            self.agent_seconds += time.monotonic() - sent_at
 
     def _count_turn(self) -> None:
         if self.stop_reason:
@@ -178,3 +198,21 @@ class Referee:
         self.moves += 1
         self._turns += 1
         self._idle_turns += 1
+
+
+def _check_request(messages: Any, tools: Any, max_tokens: Any) -> None:
+    """The SDK's own refusal of these would pass for an outage, and spare the Agent its failure."""
+    said = messages if isinstance(messages, list) and messages else [None]
+    if not all(isinstance(each, dict) and isinstance(each.get("role"), str) for each in said):
+        raise BadQuestion('Give agent.complete a list of one or more dicts, each with a "role".')
+    for tool in tools if isinstance(tools, list) else [None]:
+        match tool:
+            case {"type": "function", "function": {"name": str()}}:
+                pass
+            case _:
+                # A tool that the provider runs, such as its web search, would get round the policy.
+                raise BadQuestion(
+                    "Give agent.complete a list of function tools, like environment.tools()."
+                )
+    if max_tokens is not None and not (type(max_tokens) is int and max_tokens > 0):
+        raise BadQuestion("Give agent.complete a whole number above 0 as max_tokens.")
