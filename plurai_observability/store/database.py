@@ -83,6 +83,8 @@ def connect(folder: Path) -> sqlite3.Connection:
     """Each thread needs a connection of its own."""
     path = folder / FILE_NAME
     if not path.is_file():
+        if runs := sorted(str(each.parent) for each in folder.glob(f"*/{FILE_NAME}")):
+            raise UsageError(f"{folder} holds runs, and is not one. Name one, such as {runs[-1]}.")
         raise UsageError(f"{folder} holds no {FILE_NAME}. Name a folder that 'plurai run' wrote.")
     try:
         connection = sqlite3.connect(path, timeout=30)

@@ -69,3 +69,7 @@ def test_a_newer_format_is_refused_and_left_alone(run):
         done = plurai(*command)
         assert (done.returncode, "Upgrade plurai-observability" in done.stderr) == (2, True)
     assert (run / "run.sqlite").read_bytes() == before
+
+
+def test_a_folder_of_runs_is_told_from_a_run(run):
+    assert "Name one, such as run." in plurai("report", ".").stderr
