@@ -19,12 +19,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MAX_BASE_MEGABYTES = 40
-TEST_TOOLS = ["pytest", "pytest-timeout", "jsonschema"]
+TEST_TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "jsonschema"]
 # These need no extra and no agent framework.
 CORE_TESTS = [
     "tests/bench",
     "tests/properties",
-    "tests/release/test_without_posix.py",
     "tests/backend/test_evals.py",
     "tests/backend/test_python_evals.py",
     "tests/bridge/test_delivery.py",

@@ -175,7 +175,7 @@ class Settings:
     def warnings(self) -> list[str]:
         """Variables that look meant for us and have no effect, each with the right name."""
         self.warnings_read = True
-        return [*self._unknown_fields(), *self._misspelt_switches()]
+        return [*self.variables.doubts, *self._unknown_fields(), *self._misspelt_switches()]
 
     def _is_on(self, name: str) -> bool:
         word = self.variables.values.get(name, "false").lower()

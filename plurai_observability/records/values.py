@@ -13,6 +13,9 @@ from typing import Any
 MAX_DEPTH = 64
 TOO_DEEP = f"[cut: nested more than {MAX_DEPTH} levels]"
 CYCLE = "[cycle]"
+# Objects that refer to each other are written once for each path to them: there can be billions.
+MAX_REPEATS = 1_000_000
+TOO_REPETITIVE = f"[cut: more than {MAX_REPEATS:,} repeated values]"
 # Python refuses to print an integer of more than 4,300 digits.
 _MAX_INTEGER_BITS = 14_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -43,7 +46,17 @@ def clean(value: object) -> Any:
         return clean_text(value)
     if type(value) is dict and _is_flat_and_clean(value):
         return value.copy()
-    return _clean(value, [])
+    return _clean(value, _Walk())
+
+
+class _Walk:
+    __slots__ = ("parents", "repeats", "seen")
+
+    def __init__(self) -> None:
+        self.parents: list[int] = []
+        # Holds each object too, so that no later one can get its id.
+        self.seen: dict[int, object] = {}
+        self.repeats = 0
 
 
 def _is_flat_and_clean(mapping: dict[Any, Any]) -> bool:
@@ -64,7 +77,7 @@ def describe(value: object) -> str:
         return object.__repr__(value)
 
 
-def _clean(value: Any, parents: list[int]) -> Any:
+def _clean(value: Any, walk: _Walk) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() else clean_text(value)
@@ -74,19 +87,26 @@ def _clean(value: Any, parents: list[int]) -> Any:
         return value if value.bit_length() <= _MAX_INTEGER_BITS else hex(value)
     if kind is float:
         return value if math.isfinite(value) else json.dumps(value)
-    if id(value) in parents:
-        return CYCLE
+    parents, identity = walk.parents, id(value)
+    if identity in walk.seen:
+        if identity in parents:
+            return CYCLE
+        if size := _size(value):
+            if walk.repeats >= MAX_REPEATS:
+                return TOO_REPETITIVE
+            walk.repeats += size
     if len(parents) >= MAX_DEPTH:
         return TOO_DEEP
-    parents.append(id(value))
+    walk.seen[identity] = value
+    parents.append(identity)
     try:
         if kind is dict or isinstance(value, Mapping):
-            return _clean_mapping(value, parents)
+            return _clean_mapping(value, walk)
         if isinstance(value, list | tuple):
-            return [_clean(item, parents) for item in value]
+            return [_clean(item, walk) for item in value]
         if isinstance(value, set | frozenset):
-            return sorted((_clean(item, parents) for item in value), key=to_json)
-        return _clean(_simplify(value), parents)
+            return sorted((_clean(item, walk) for item in value), key=to_json)
+        return _clean(_simplify(value), walk)
     except Exception:
         # The value's own code failed while it was being read.
         return describe(value)
@@ -94,17 +114,27 @@ def _clean(value: Any, parents: list[int]) -> Any:
         parents.pop()
 
 
-def _clean_mapping(mapping: Mapping[Any, Any], parents: list[int]) -> dict[str, Any]:
+def _size(value: Any) -> int:
+    """How many values it holds directly, as far as that shows without running its own code."""
+    kind = type(value)
+    if kind in (dict, list, tuple, set, frozenset):
+        return len(value)
+    if dataclasses.is_dataclass(kind):
+        return len(dataclasses.fields(kind))
+    return int(issubclass(kind, Mapping | list | tuple | set | frozenset))
+
+
+def _clean_mapping(mapping: Mapping[Any, Any], walk: _Walk) -> dict[str, Any]:
     cleaned: dict[str, Any] = {}
     for key, item in mapping.items():
         if type(key) is str and key.isascii() and key not in cleaned:
-            cleaned[key] = _clean(item, parents)
+            cleaned[key] = _clean(item, walk)
             continue
-        name = clean_text(key) if type(key) is str else to_text(_clean(key, parents))
+        name = clean_text(key) if type(key) is str else to_text(_clean(key, walk))
         # 1 and "1" are two keys in Python and must stay two in JSON.
         while name in cleaned or (name is not key and name in mapping and name != key):
             name += f" ({type(key).__name__})"
-        cleaned[name] = _clean(item, parents)
+        cleaned[name] = _clean(item, walk)
     return cleaned
 
 

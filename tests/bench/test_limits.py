@@ -2,22 +2,16 @@
 
 import json
 import os
-import subprocess
-import sys
 
 from plurai_observability.bench import limits
+from tests.release.capped import under_a_cap
 from tests.support.bench_files import load, one_set, refusal, write_files
 from tests.support.benches import scenario
 
-LOAD_UNDER_A_CAP = """
-import pathlib, resource
+LOAD = """
+import pathlib
 from plurai_observability.bench.loading import load_bench
-if pathlib.Path("/proc").exists():
-    resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20,) * 2)
-try:
-    load_bench(pathlib.Path("bench"))
-except ValueError as error:
-    print(error)
+load_bench(pathlib.Path("bench"))
 """
 
 
@@ -44,7 +38,7 @@ def test_each_oversized_file_is_refused_under_a_memory_cap():
     for name in ("scenarios/big.json", "scenarios/large.yaml", "scan.pdf"):
         os.truncate(folder / name, 300 * limits.MEGABYTE)
 
-    output = subprocess.check_output([sys.executable, "-c", LOAD_UNDER_A_CAP], text=True)
+    output = under_a_cap(200, LOAD)
 
     for name, cause in {
         "laughs.yaml": "aliases stand for more than 1,000,000 values",
