@@ -6,11 +6,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
-from plurai_arize.ax_api import AxApi
+from plurai_arize.ax_api import AxApi, Row
 from plurai_arize.ax_experiments import AxExperiments, eval_columns, eval_names
 from plurai_arize.config import ArizeSinkConfig
 from plurai_arize.openinference import to_otlp
-from plurai_arize.uploads import Row
 from plurai_observability.bridge import (
     Experiment,
     HttpClient,

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from plurai_arize.uploads import Row
 from plurai_observability.bridge import HttpClient
+
+Row = dict[str, Any]
 
 
 class AxApi:

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from plurai_arize.ax_api import AxApi
+from plurai_arize.ax_api import AxApi, Row
 from plurai_arize.openinference import outcome
-from plurai_arize.uploads import Row, upload
 from plurai_observability.bridge import (
     Experiment,
     Item,
     SendError,
     Trace,
+    send_in_parts,
     stable_id,
     to_text,
 )
@@ -42,9 +42,9 @@ class AxExperiments:
             if (old := stored.get(example[_ITEM_KEY]))
             and any(old.get(column) != value for column, value in example.items())
         ]
-        upload(edited, partial(self._edit, dataset_id, experiment.run_id))
+        send_in_parts(edited, partial(self._edit, dataset_id, experiment.run_id))
         new = [example for example in examples if example[_ITEM_KEY] not in stored]
-        upload(new, partial(self._add_examples, experiment.dataset))
+        send_in_parts(new, partial(self._add_examples, experiment.dataset))
 
         dataset_id = dataset_id or self._dataset_id(experiment.dataset)
         stored = self._examples(dataset_id) if dataset_id else {}

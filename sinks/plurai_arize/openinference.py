@@ -43,10 +43,8 @@ def _attributes(span: Span) -> Attributes:
         found["tag.tags"] = span.trace.tags or None
         if len(span.messages) > 2:
             # Pages show the input above the output, so the two read on as one conversation.
-            *earlier, last = span.messages
-            answered = last["role"] == "assistant"
-            given = transcript(earlier if answered else span.messages)
-            returned = last["content"] if answered else returned
+            earlier, reply = span.trace.conversation()
+            given, returned = transcript(earlier), reply[0]["content"] if reply else returned
     return found | _value("input", given) | _value("output", returned)
 
 
@@ -81,13 +79,12 @@ def _holds_json(text: str) -> bool:
 
 
 def _model_call(span: Span) -> Attributes:
-    counts = [count for count in (span.input_tokens, span.output_tokens) if count is not None]
     found: Attributes = {
         "llm.model_name": span.model,
         "llm.provider": span.provider,
         "llm.token_count.prompt": span.input_tokens,
         "llm.token_count.completion": span.output_tokens,
-        "llm.token_count.total": sum(counts) if counts else None,
+        "llm.token_count.total": span.total_tokens,
         "llm.token_count.prompt_details.cache_read": span.cached_tokens,
         "llm.cost.total": span.cost,
     }

@@ -9,7 +9,6 @@ from phoenix.client import Client
 
 from plurai_arize.config import ArizeSinkConfig
 from plurai_arize.openinference import outcome, to_otlp
-from plurai_arize.uploads import upload
 from plurai_observability.bridge import (
     Experiment,
     HttpClient,
@@ -19,6 +18,7 @@ from plurai_observability.bridge import (
     Span,
     Trace,
     request_timeout,
+    send_in_parts,
     send_otlp,
     stable_id,
 )
@@ -180,7 +180,7 @@ class Phoenix:
             added = self._client.datasets.add_examples_to_dataset(dataset=named, examples=examples)
             dataset_ids.append(added.id)
 
-        upload([_example(item) for item in experiment.items], add)
+        send_in_parts([_example(item) for item in experiment.items], add)
         names = (experiment.name, *(f"{experiment.name} ({n + 2})" for n in range(len(taken))))
         return self._client.experiments.create(
             dataset_id=dataset_ids[0],
@@ -198,11 +198,9 @@ def _example(item: Item) -> dict[str, Any]:
 
 
 def _example_id(item: Item) -> str:
-    """Phoenix labels each row of an experiment with it. With the dot, it is never base64.
-
-    Phoenix would take base64 for one of its own ids.
-    """
-    return f"{item.scenario_id[:60]} · {item.id[:12]}".strip()
+    """Phoenix labels each row of an experiment with it."""
+    # Phoenix would read the text before base64's padding as one of its own ids.
+    return f"{item.scenario_id[:60].replace('=', '_')} · {item.id[:12]}".strip()
 
 
 def _result(score: Score) -> dict[str, Any]:

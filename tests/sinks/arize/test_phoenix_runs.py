@@ -52,7 +52,8 @@ query ($id: ID!, $filter: String!) {
   }
 }
 """
-PATIENT = ("--require-delivery", "--delivery-timeout", str(PATIENCE))
+# On a crowded machine, Phoenix takes minutes to store the replay's spans.
+PATIENT = ("--require-delivery", "--delivery-timeout", "800")
 
 
 @pytest.fixture(autouse=True)
@@ -116,6 +117,7 @@ def test_a_run_shows_its_tree_session_tokens_errors_and_scores(platform, phoenix
     assert (experiment["successful_run_count"], experiment["failed_run_count"]) == (1, 1)
 
 
+@pytest.mark.timeout(900)
 def test_the_airline_replay_is_35_examples_and_140_linked_scored_runs(platform, shared):
     replay, data = EXAMPLES / "tau_airline/replay.py", shared / "data/tau-bench/airline"
     command = [sys.executable, replay, data, "out", *PATIENT]
