@@ -10,6 +10,7 @@ from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show, warn
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import ModelCall
+from plurai_observability.reports.amounts import dollars
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument, command, counted, one_line
 from plurai_observability.runner.options import DEFAULT_BENCH
@@ -50,8 +51,8 @@ def from_traces(
     ] = None,
 ) -> None:
     """Make scenarios that resume recorded conversations at one user turn."""
+    from plurai_observability.authoring.set_file import NewSet
     from plurai_observability.authoring.traces.importing import import_traces
-    from plurai_observability.authoring.traces.set_file import NewSet
 
     trace_ids = [typed.strip() for typed in trace_id or ()]
     if not (files or trace_ids) or "" in trace_ids:
@@ -86,7 +87,7 @@ def generate(
 
     from plurai_observability.authoring.generation.drafting import Drafter
     from plurai_observability.authoring.generation.subject import read_subject
-    from plurai_observability.authoring.traces.set_file import NewSet
+    from plurai_observability.authoring.set_file import NewSet
     from plurai_observability.models import Model
 
     if count < 1:
@@ -125,7 +126,7 @@ def _show_draft(scenario: dict[str, Any]) -> None:
 def _spending(calls: Sequence[ModelCall]) -> str:
     tokens = sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)
     costs = [call.cost for call in calls if call.cost is not None]
-    cost = f", ${sum(costs):.4f}" if costs else ""
+    cost = f", {dollars(sum(costs))}" if costs else ""
     return f"{counted(len(calls), 'model call')} ({counted(tokens, 'token')}{cost})"
 
 

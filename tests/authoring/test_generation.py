@@ -14,7 +14,7 @@ import pytest
 from plurai_observability.authoring.generation.checking import checked
 from plurai_observability.authoring.generation.drafting import Drafter
 from plurai_observability.authoring.generation.subject import Subject, read_subject
-from plurai_observability.authoring.traces.set_file import NewSet
+from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.bench.contents import Bench
 from plurai_observability.bench.eval_modules import EvalModules
 from plurai_observability.bench.loading import load_bench
@@ -73,7 +73,8 @@ def by_kind(**answers):
 
 
 def settings_for(server):
-    return {"SIMULATOR__MODEL": "openai/small", "SIMULATOR__BASE_URL": server.url}
+    model = {"SIMULATOR__MODEL": "openai/small", "SIMULATOR__PRICE": "0.1,0.1"}
+    return model | {"SIMULATOR__BASE_URL": server.url}
 
 
 @pytest.fixture
@@ -108,7 +109,7 @@ def test_bad_drafts_are_asked_for_again_and_the_written_set_runs():
         args = ["b", "--policy", "policy.md", "--count", 4, "--out", "b/scenarios/new.yaml"]
         done = plurai("scenarios", "generate", *args, env=settings_for(server) | {"X_KEY": SECRET})
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Drafted 4 of 4 in 7 model calls (126 tokens)" in done.stdout
+    assert "Drafted 4 of 4 in 7 model calls (126 tokens, $0.000013)" in done.stdout
 
     asked = server.requests[0]["messages"][1]["content"]
     for fact in ("Pays an order back.", "Only once.", "order_id", "30 days.", '"status": "str"'):

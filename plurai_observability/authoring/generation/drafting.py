@@ -8,7 +8,7 @@ from typing import Any
 from plurai_observability.authoring.generation.checking import checked, situation_of
 from plurai_observability.authoring.generation.prompts import kinds_for, request_for
 from plurai_observability.authoring.generation.subject import Subject
-from plurai_observability.authoring.traces.set_file import NewSet
+from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.models import BadAnswer, Caller, Model, ModelError
 from plurai_observability.records.events import ModelCall
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.exports import FORMATS, Exports
 from plurai_observability.authoring.traces.scenarios import Conversion, convert
 from plurai_observability.authoring.traces.secrets import TraceRedactor
-from plurai_observability.authoring.traces.set_file import NewSet
 from plurai_observability.bench.config import load_config
 from plurai_observability.bench.mistakes import MAX_REPORTED
 from plurai_observability.bridge.factory import create_observability_sink

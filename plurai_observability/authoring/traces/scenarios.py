@@ -74,7 +74,7 @@ def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conve
     made.notes += _caveats(turns[at], made.scenario)
     if not all(trace.started_at for trace in thread):
         made.notes.append(
-            "its times are neither ISO 8601 nor numbers, so the order of its spans is a guess"
+            "it has no times in ISO 8601 or as numbers, so the order of its spans is a guess"
         )
     return made
 

@@ -20,16 +20,18 @@ _NAME = (
 )
 _SECRET_FIELD = re.compile(rf"{_NAME}\Z", re.IGNORECASE)
 _QUOTED_FIELD = re.compile(rf"""({_NAME}(["'])\s*:\s*\2)(?:(?!\2)[^\\]|\\.)+""", re.IGNORECASE)
+_NUMBER_FIELD = re.compile(rf"""({_NAME}(["'])\s*:\s*)\d+""", re.IGNORECASE)
 
 
 class TraceRedactor(Redactor):
-    """Also takes what looks like a key, and the text of a field that is named like one."""
+    """Also takes what looks like a key, and the value of a field that is named like one."""
 
     def __init__(self, secrets: Iterable[str], patterns: Iterable[str]) -> None:
         super().__init__(secrets, [*_KEY_SHAPES, *patterns])
 
     def text(self, text: str) -> str:
-        return _QUOTED_FIELD.sub(rf"\1{REDACTED}", super().text(text))
+        text = _NUMBER_FIELD.sub(rf"\1\2{REDACTED}\2", super().text(text))
+        return _QUOTED_FIELD.sub(rf"\1{REDACTED}", text)
 
     def data(self, value: Any) -> Any:
         return self.copy(_without_secret_fields(value))
@@ -42,7 +44,7 @@ def _without_secret_fields(value: Any) -> Any:
         return value
     return {
         key: REDACTED
-        if item and isinstance(item, str) and _SECRET_FIELD.search(key)
+        if item and type(item) in (str, int) and _SECRET_FIELD.search(key)
         else _without_secret_fields(item)
         for key, item in value.items()
     }

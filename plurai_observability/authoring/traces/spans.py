@@ -89,5 +89,7 @@ def seconds(time: object) -> float:
             count = float(str(time))
             return next((n for n in (count / 1000**k for k in range(4)) if 0 < n < _LAST_SECOND), 0)
         moment = datetime.fromisoformat(str(time))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        count = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        # Exporters write the year 1 or 9999 for "not set".
+        return count if 0 < count < _LAST_SECOND else 0.0
     return 0.0

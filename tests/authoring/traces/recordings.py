@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.importing import import_traces
-from plurai_observability.authoring.traces.set_file import NewSet
 from plurai_observability.bench.loading import load_bench
 from plurai_observability.bridge.settings import Settings
 

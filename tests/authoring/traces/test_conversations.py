@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.importing import import_traces
-from plurai_observability.authoring.traces.set_file import NewSet
 from plurai_observability.bench.loading import load_bench
 from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.errors import UsageError
@@ -128,8 +128,9 @@ def test_a_trace_with_no_model_call_is_read_from_its_request():
     assert content_of(convert(rows)) == TWO_TURNS
 
 
-def test_unreadable_times_and_messages_without_text_are_reported():
-    undated = model_row(WHOLE, metrics={}, created="01/03/2026")
+@pytest.mark.parametrize("time", ["01/03/2026", "0001-01-01T00:00:00Z", "9999-12-31T23:59-12:00"])
+def test_unreadable_times_and_messages_without_text_are_reported(time):
+    undated = model_row(WHOLE, metrics={}, created=time)
     (scenario,), notes = convert_files(
         save([undated, model_row([user(""), *WHOLE[3:4]], trace="b")])
     )
@@ -214,6 +215,22 @@ def test_credentials_and_the_benchs_patterns_are_redacted_everywhere(monkeypatch
     hidden = {"api_key": "[redacted]", "card": "[redacted]"}
     answer = {"tool": "log_in", "args": {"name": "ada"}, "result": hidden}
     assert made.scenario["mock_answers"] == [answer]
+
+
+def test_a_password_that_is_a_number_is_a_secret_too():
+    turn = [user("Hi."), calling("log_in", password=86753), result({"secret": 86753, "tries": 2})]
+    scenario = convert([model_row([*turn, assistant("Welcome.")] * 2)])
+    assert "86753" not in json.dumps(scenario)
+    shown = json.loads(scenario["resume_seed"][2]["content"])
+    assert shown == scenario["mock_answers"][0]["result"] == {"secret": "[redacted]", "tries": 2}
+
+
+def test_a_set_that_cannot_be_written_is_refused_before_any_work():
+    Path("taken").touch()
+    with pytest.raises(UsageError, match="cannot be written: Not a directory"):
+        NewSet(Path("taken/scenarios/new.yaml"))
+    NewSet(Path("fresh/scenarios/new.yaml"))
+    assert [path.name for path in Path().iterdir()] == ["taken"]
 
 
 def test_no_file_is_overwritten_and_no_id_is_used_twice_in_a_bench():

@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ class NewSet:
         try:
             if path.is_symlink() or path.exists():
                 raise self._exists()
+            nearest = next(each for each in (folder, *folder.parents) if each.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
             others = [file for file in folder.glob("[!.~]*") if file.suffix.lower() in SUFFIXES]
         except OSError as error:
             raise self._unwritable(error) from None
