@@ -51,7 +51,7 @@ class Rescore(Run):
         redactor = Redactor(self._settings.secrets(), load_config(bench).redact)
         async with open_backend(bench, self._settings) as backend:
             items = await self._items(backend, redactor)
-            store = self._store = self._create_store(items, redactor)
+            store = self._store = self._create_store(bench, items, redactor)
             writer = RunWriter(store, redactor)
             kept = {item.scenario_id for item in items}
             rows = [row for row in self._old.rows() if row.scenario_id in kept]
@@ -108,12 +108,13 @@ class Rescore(Run):
             )
         return [replace(played[item.scenario_id], expected=item.expected) for item in now]
 
-    def _create_store(self, items: list[DatasetItem], redactor: Redactor) -> RunStore:
+    def _create_store(self, bench: Path, items: list[DatasetItem], redactor: Redactor) -> RunStore:
         old, run_id = self._old.info, new_run_id()
         folder = self._options.out or RUNS_FOLDER / run_id
         self._resources.enter_context(claim_folder(folder, new=True))
         options = old.options | {RESCORED_FROM: old.run_id, "eval_set_id": self._eval_set_id}
-        info = replace(old, run_id=run_id, started_at=time.time(), options=options)
+        harness = str(bench.resolve() / Path(old.harness).name)
+        info = replace(old, run_id=run_id, started_at=time.time(), harness=harness, options=options)
         create_run(folder, info, items, redactor)
         return self._resources.enter_context(RunStore(folder))
 
@@ -132,8 +133,7 @@ class Rescore(Run):
             stored = writer.prepare_run(start)
             for event in trial.events:
                 writer.record(stored, event)
-            query = "SELECT log FROM trials WHERE id = ?"
-            (stored.log,) = self._old.connection.execute(query, (row.id,)).fetchone()
+            stored.log = self._old.log(row.id)
             writer.finish_run(stored, trial.result)
             self._watcher.trial_finished(start, trial.result.status)
             if done % _TRIALS_PER_COMMIT == 0:

@@ -83,8 +83,9 @@ def test_an_answer_that_is_not_a_success_writes_nothing(serve, tool, review, sta
     assert transcript["turns"][0]["reply"].startswith("failed: ")
 
 
-def test_an_error_that_the_model_made_up_does_not_count_against_the_agent(serve):
-    serve(cast(tool=[json.dumps({"error": "The database is down."})], review=[INVALID]))
+@pytest.mark.parametrize("answer", [{"error": "The database is down."}, {"result": "o1 is lost"}])
+def test_an_answer_that_the_model_made_up_does_not_count_against_the_agent(serve, answer):
+    serve(cast(tool=[json.dumps(answer)], review=[INVALID]))
     assert play(bench(descriptor={"description": "Refunds."})).statuses == {"s1": "not_valid"}
 
 
@@ -112,7 +113,7 @@ def test_parallel_calls_each_get_their_own_answer(serve):
         arguments = json.loads(request["messages"][1]["content"].splitlines()[-1])
         return json.dumps({"result": arguments["order_id"]})
 
-    serve(cast(tool=echo))
+    serve(cast(tool=echo, review=[VALID]))
     transcript = play(bench(harness, {"description": "Echoes."})).transcript()
     assert transcript["turns"][0]["reply"] == str(list("abcd"))
 
@@ -128,7 +129,7 @@ def test_our_models_time_is_not_the_agents(serve):
 
 
 def test_an_agent_that_loops_on_a_played_tool_still_times_out(serve):
-    serve(cast(tool=[LAZY]))
+    serve(cast(tool=[LAZY], review=[VALID]))
     looping = HARNESS.replace('return str(refund("o1"))', 'while True: refund("o1")')
     run = play(bench(looping, {"description": "Refunds."}), scenario_time_budget=0.5)
     assert run.statuses == {"s1": "timed_out"}

@@ -39,9 +39,9 @@ CHECKS = """
 """
 
 
-def rescore(old="out", out="again"):
+def rescore(old="out", out="again", bench=None):
     with RunStore(Path(old)) as store:
-        Rescore(store, RunOptions(out=Path(out)), Settings(), Watcher()).execute()
+        Rescore(store, RunOptions(path=bench, out=Path(out)), Settings(), Watcher()).execute()
     return Run(Path(out).resolve(), 0, "")
 
 
@@ -100,6 +100,15 @@ def test_changes_are_not_laid_over_a_world_that_they_did_not_start_from():
     assert decided(play(shop(scenario(evals=evals)))) == {"refunded": False, "called": True}
     shop(scenario(evals=evals), world={"o1": WORLD["o1"] | {"status": "refunded"}})
     assert decided(rescore()) == {"refunded": None, "called": True}
+
+
+def test_a_rescored_run_remembers_where_the_bench_has_moved_to():
+    play(shop(scenario()))
+    moved = Path("bench").rename("moved")
+    with pytest.raises(UsageError, match="Name its folder with --bench"):
+        rescore()
+    rescore(bench=moved)
+    assert rescore("again", "third").statuses == {"s1": "passed"}
 
 
 def test_an_unknown_world_stays_unknown():
