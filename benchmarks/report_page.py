@@ -84,7 +84,7 @@ def time_page(path: Path) -> None:
         print(f"open: {statistics.median(openings):,.0f} ms")
         for name, action in ACTIONS.items():
             times = [page.evaluate(TIMED.replace("ACTION", action), n) for n in range(REPEATS)]
-            print(f"{name}: {statistics.median(times):,.0f} ms")
+            print(f"{name}: {statistics.median(times):,.0f} ms (first: {times[0]:,.0f} ms)")
 
 
 def main() -> None:

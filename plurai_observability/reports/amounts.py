@@ -1,11 +1,13 @@
 """Numbers as a person reads them."""
 
 
+def unrounded(share: float) -> float:
+    """Kept from rounding to an end: only all is 100%, and only none is 0%."""
+    return min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+
+
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    if 0 < share < 1:
-        return f"{min(max(share, 0.001), 0.999):.1%}"
-    return f"{share:.0%}"
+    return f"{unrounded(share):.{1 if 0 < share < 1 else 0}%}"
 
 
 def points(change: float) -> str:

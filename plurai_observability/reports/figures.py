@@ -1,7 +1,7 @@
 """A run boiled down to what reports count: a few numbers for each trial."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,13 +36,22 @@ class ScenarioFigures:
 
 
 class RunFigures:
-    def __init__(self, store: RunStore) -> None:
+    def __init__(
+        self,
+        store: RunStore,
+        on_trial: Callable[[TrialFigures, FinishedTrial, DatasetItem], None] | None = None,
+    ) -> None:
+        """`on_trial` spares a caller that needs each whole trial from reading it again."""
         self.folder = store.folder
         self.info = store.info
         self.scenarios = {item.scenario_id: ScenarioFigures(item) for item in store.items()}
-        self.trials = [_trial_figures(row, store.trial(row.id)) for row in store.rows()]
-        for trial in self.trials:
-            self.scenarios[trial.row.scenario_id].trials.append(trial)
+        self.trials: list[TrialFigures] = []
+        for row in store.rows():
+            trial, scenario = store.trial(row.id), self.scenarios[row.scenario_id]
+            self.trials.append(figures := _trial_figures(row, trial))
+            scenario.trials.append(figures)
+            if on_trial:
+                on_trial(figures, trial, scenario.item)
         self.tallies = {name: scenario.tally for name, scenario in self.scenarios.items()}
         self.total = Tally.total(self.tallies.values())
         self.counts: Counter[Status] = Counter(trial.row.status for trial in self.trials)

@@ -46,7 +46,7 @@ def _suites(store: RunStore, summary: RunSummary) -> list[Element]:
                 _describe(case, store, rows[key], urls.get(key))
             else:
                 error = SubElement(case, "error", type="not_played", message="The run stopped.")
-                error.text = resume_command(store.folder)
+                error.text = resume_command(store)
     return list(suites.values())
 
 

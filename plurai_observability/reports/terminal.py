@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import AGENT_FAILURES, SCORED, FinishedTrial
-from plurai_observability.reports.amounts import dollars
+from plurai_observability.reports.amounts import dollars, unrounded
 from plurai_observability.reports.commands import (
     report_command,
     rerun_command,
@@ -41,8 +41,7 @@ def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from (_usage(role, used) for role, used in summary.usage.items())
     if not summary.complete:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
-        resume = "" if "rescored_from" in store.info.options else resume_command(summary.folder)
-        yield Line(f"Incomplete: {left} to go. {resume}".strip(), "yellow")
+        yield Line(f"Incomplete: {left} to go. {resume_command(store)}".strip(), "yellow")
     yield Line(f"Run folder: {argument(summary.folder)}")
     if summary.counts["passed"] < len(summary.trials):
         yield Line(f"Read every trial: {report_command(summary.folder)}")
@@ -132,7 +131,7 @@ def _totals(summary: RunSummary) -> Iterator[Line]:
     counts = summary.counts
     scored = sum(counts[status] for status in SCORED)
     unscored = len(summary.trials) - scored
-    rate = f" ({counts['passed'] / scored:.1%})" if scored else ""
+    rate = f" ({unrounded(counts['passed'] / scored):.1%})" if scored else ""
     text = f"{counts['passed']:,} of {counted(scored, 'scored trial')} passed{rate}"
     others = [f"{n:,} {status}" for status, n in counts.items() if n and status != "passed"]
     text += f", {unscored:,} unscored" + f": {', '.join(others)}" * bool(others)

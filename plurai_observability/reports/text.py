@@ -11,6 +11,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """Spells out whatever a terminal would obey. Line breaks and tabs stay."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -38,5 +40,7 @@ def counted(count: int, noun: str) -> str:
 def _quote(word: str) -> str:
     if printable(word) == word and "\n" not in word:
         return shlex.quote(word)
-    escaped = word.encode("unicode_escape").decode().replace("'", "\\'")
+    # Byte by byte, since a shell reads \xe9 as that byte and not as é.
+    spelt = word.encode(errors="surrogateescape").decode("latin-1").encode("unicode_escape")
+    escaped = spelt.decode().replace("'", "\\'")
     return f"$'{escaped}'"

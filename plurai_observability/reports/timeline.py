@@ -16,8 +16,10 @@ from plurai_observability.records.events import (
     ToolEvent,
     TurnEvent,
 )
+from plurai_observability.records.metrics import agent_seconds
 from plurai_observability.records.trials import FinishedTrial
 from plurai_observability.records.values import to_text
+from plurai_observability.records.wire import dumps
 from plurai_observability.reports.amounts import dollars, duration
 from plurai_observability.reports.text import counted, printable
 
@@ -94,17 +96,18 @@ class Narrator:
 
     def __init__(self, world: Mapping[str, Any] | None = None) -> None:
         self._world = WorldLog(world)
-        self._calls: list[Entry] = []
+        self._calls: list[ToolEvent] = []
 
     def take(self, event: Event) -> Section | None:
         if isinstance(event, ToolEvent):
-            self._calls.append(self._tool(event))
+            self._calls.append(event)
             return None
         if isinstance(event, FaultEvent):
             title = "Outside the conversation" if event.turn is None else f"Turn {event.turn}"
             return Section(title, [_fault(event)])
         calls, self._calls = self._calls, []
-        entries = [*_asked(event), *calls, *_answered(event), *_workings(event)]
+        answer = _answer(event, agent_seconds([*calls, event]))
+        entries = [*_asked(event), *map(self._tool, calls), answer, *_workings(event)]
         return Section(f"Turn {event.index}", entries)
 
     def _tool(self, call: ToolEvent) -> Entry:
@@ -145,8 +148,10 @@ def model_calls(title: str, calls: Sequence[ModelCall]) -> Entry:
     details = []
     for number, call in enumerate(calls, 1):
         name = shown(f"{number}. {call.role}" + f", {call.model}" * bool(call.model))
-        usage = f" ({_usage([call])})" * bool(_usage([call]))
-        details += labelled({f"{name}: input": call.input, f"{name}: output{usage}": call.output})
+        usage = _usage([call])
+        sides = {"input": call.input, "output" + f" ({usage})" * bool(usage): call.output}
+        # Half of a report is these. The page indents them, so the fastest JSON will do.
+        details += [(f"{name}: {k}", shown(dumps(v).decode())) for k, v in sides.items() if v]
     return Entry(kind="note", title=title, details=details, measures=_usage(calls))
 
 
@@ -177,16 +182,16 @@ def _file(file: Mapping[str, Any]) -> str:
     return f"{file.get('name')} ({file.get('content_type')}, {file.get('size_bytes')} bytes)"
 
 
-def _answered(turn: TurnEvent) -> Iterator[Entry]:
+def _answer(turn: TurnEvent, seconds: float) -> Entry:
     pause = turn.interrupt or {}
     asked = {"Asks": pause.get("prompt") or pause.get("value"), "Choices": pause.get("choices")}
-    yield Entry(
+    return Entry(
         kind="agent",
         title="Agent" if turn.inputs is None else "Output",
         text=shown(turn.reply if turn.output is None else turn.output),
         badges=["paused to ask"] * (turn.interrupt is not None),
         facts=labelled(asked | {"Also gave": turn.appended_output}),
-        measures=duration(turn.ended_at - turn.started_at),
+        measures=duration(seconds),
     )
 
 

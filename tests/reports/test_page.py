@@ -206,6 +206,10 @@ def test_a_large_run_is_drawn_a_page_at_a_time_from_many_chunks(visit):
     page.check("#deep")
     page.fill("#search", "reply 129.")
     expect(page.locator("#rows .name")).to_have_text(["s129"])
+    page.fill("#search", "REPLY 7.z")
+    expect(page.locator("#rows .name")).to_have_text(["s7"])
+    page.fill("#search", "reply 129.")
+    expect(page.locator("#rows .name")).to_have_text(["s129"])
     page.click("#rows .cell")
     expect(page.locator(".entry.agent")).to_contain_text("Reply 129.")
 

@@ -29,8 +29,9 @@ _CHARTED_K = 8
 
 
 def report_page(store: RunStore) -> Iterator[str]:
-    run, chunks = RunFigures(store), Chunks()
+    chunks = Chunks()
     packer = TrialPacker(store, chunks)
+    run = RunFigures(store, packer.add)
     rows = [
         _row(scenario, _standing(run.tallies[name]), [packer.cells(scenario)])
         for name, scenario in sorted(run.scenarios.items(), key=lambda pair: _rank(pair[1].tally))
@@ -51,7 +52,7 @@ def report_page(store: RunStore) -> Iterator[str]:
         cost=known_sum(trial.cost for trial in run.trials),
         support_cost=known_sum(trial.support_cost for trial in run.trials),
         delivery=packer.delivery,
-        resume=resume_command(store.folder),
+        resume=resume_command(store),
         sync=sync_command(store.folder),
     )
 
@@ -60,6 +61,9 @@ def comparison_page(comparison: Comparison, old: RunStore, new: RunStore) -> Ite
     chunks = Chunks()
     runs = [comparison.old, comparison.new]
     packers = [TrialPacker(old, chunks), TrialPacker(new, chunks)]
+    for run, store, packer in zip(runs, (old, new), packers, strict=True):
+        for trial in run.trials:
+            packer.add(trial, store.trial(trial.row.id), run.scenarios[trial.row.scenario_id].item)
     rows = []
     for change, members in comparison.groups.items():
         for each in members:

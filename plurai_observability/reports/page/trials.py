@@ -4,11 +4,12 @@ import base64
 import gzip
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, Verdict
-from plurai_observability.records.values import to_json
+from plurai_observability.records.wire import dumps
 from plurai_observability.reports.amounts import dollars, duration, whole
 from plurai_observability.reports.commands import rerun_command
 from plurai_observability.reports.figures import ScenarioFigures, TrialFigures
@@ -26,7 +27,7 @@ from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 
 # Large enough to compress well, and small enough to unpack between two frames.
-_CHUNK_CHARACTERS = 400_000
+_CHUNK_BYTES = 400_000
 _NEXT_FINDING = re.compile(r"; (?=[^\s\"]+: expected |and [\d,]+ more$)")
 _FINDING = re.compile(r"(?:([^\s\"]+): )?expected (.*)[,;] got (.*)", re.DOTALL)
 _MORE = re.compile(r"and [\d,]+ more")
@@ -36,27 +37,30 @@ class Chunks:
     """Lists of trials as JSON, gzipped, in base64."""
 
     def __init__(self) -> None:
-        self._packed: list[str] = []
-        self._open: list[str] = []
+        # zlib lets go of the interpreter, so it works while the next trials are read.
+        self._compressor = ThreadPoolExecutor(1)
+        self._packed: list[Future[bytes]] = []
+        self._open: list[bytes] = []
         self._size = 0
 
     def add(self, trial: dict[str, Any]) -> tuple[int, int]:
         """Returns the chunk's number, and the trial's place in it."""
         place = len(self._packed), len(self._open)
-        self._open.append(to_json(trial))
+        self._open.append(dumps(trial))
         self._size += len(self._open[-1])
-        if self._size >= _CHUNK_CHARACTERS:
+        if self._size >= _CHUNK_BYTES:
             self._pack()
         return place
 
-    def finish(self) -> list[str]:
+    def finish(self) -> Iterator[str]:
         if self._open:
             self._pack()
-        return self._packed
+        self._compressor.shutdown()
+        return (base64.b64encode(chunk.result()).decode() for chunk in self._packed)
 
     def _pack(self) -> None:
-        packed = gzip.compress(f"[{','.join(self._open)}]".encode(), compresslevel=6, mtime=0)
-        self._packed.append(base64.b64encode(packed).decode())
+        data = b"[%b]" % b",".join(self._open)
+        self._packed.append(self._compressor.submit(gzip.compress, data, 6, mtime=0))
         self._open, self._size = [], 0
 
 
@@ -66,10 +70,14 @@ class TrialPacker:
     def __init__(self, store: RunStore, chunks: Chunks) -> None:
         self._store = store
         self._chunks = chunks
+        self._places: dict[int, tuple[int, int]] = {}
         self._replaced = store.replaced_attempts()
         summary = summarize(store)
         self.delivery = summary.delivery
         self._urls = {(each.scenario_id, each.trial): each.trace_url for each in summary.trials}
+
+    def add(self, figures: TrialFigures, trial: FinishedTrial, item: DatasetItem) -> None:
+        self._places[figures.row.id] = self._chunks.add(self._trial(figures, trial, item))
 
     def cells(self, scenario: ScenarioFigures | None) -> list[dict[str, Any]] | None:
         if scenario is None:
@@ -80,28 +88,32 @@ class TrialPacker:
                 "status": trial.row.status,
                 "reason": one_line(trial.reason, 200),
                 "unmet": [shown(name) for name, passed in trial.verdicts.items() if not passed],
-                "place": self._chunks.add(self._trial(trial, scenario.item)),
+                "place": self._places[trial.row.id],
             }
             for trial in scenario.trials
         ]
 
-    def _trial(self, figures: TrialFigures, item: DatasetItem) -> dict[str, Any]:
+    def _trial(
+        self, figures: TrialFigures, trial: FinishedTrial, item: DatasetItem
+    ) -> dict[str, Any]:
         row = figures.row
         key = (row.scenario_id, row.trial)
         url = self._urls.get(key) or ""
         measures = [duration(figures.seconds)]
         measures += [] if figures.tokens is None else [f"{whole(figures.tokens)} tokens"]
         measures += [] if figures.cost is None else [dollars(figures.cost)]
-        return self._attempt(row.id, item) | {
+        return self._attempt(row.id, trial, item) | {
             "measures": " · ".join(measures),
             # A platform supplies the link, and `javascript:` would be code.
             "url": url if url.lower().startswith(("http://", "https://")) else None,
             "rerun": rerun_command(self._store.info, *key),
-            "replaced": [self._attempt(each, item) for each in self._replaced.get(key, ())],
+            "replaced": [
+                self._attempt(each, self._store.trial(each), item)
+                for each in self._replaced.get(key, ())
+            ],
         }
 
-    def _attempt(self, trial_id: int, item: DatasetItem) -> dict[str, Any]:
-        trial = self._store.trial(trial_id)
+    def _attempt(self, trial_id: int, trial: FinishedTrial, item: DatasetItem) -> dict[str, Any]:
         result = trial.result
         specs = {spec.get("name"): spec for spec in item.expected.get("evals", ())}
         faults = (event for event in trial.events if isinstance(event, FaultEvent))

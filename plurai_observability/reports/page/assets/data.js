@@ -4,6 +4,7 @@ const byId = (id) => document.getElementById(id);
 const { labels, rows } = JSON.parse(byId("index").textContent);
 const chunks = document.querySelectorAll("script.chunk");
 const CHUNKS_KEPT = 8;
+const PROGRESS_MS = 300;
 const unpacked = new Map();
 
 /** Strings among the children become text nodes, so nothing is ever parsed as HTML. */
@@ -20,8 +21,14 @@ async function unpack(number) {
   const binary = atob(chunks[number].textContent);
   const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
-  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+  // Read by hand: going through a Response takes twice as long.
+  const { readable, writable } = new DecompressionStream("gzip");
+  const [reader, writer, decoder] = [readable.getReader(), writable.getWriter(), new TextDecoder()];
+  writer.write(bytes);
+  writer.close();
+  let json = "";
+  for (let part; !(part = await reader.read()).done; ) json += decoder.decode(part.value, { stream: true });
+  return JSON.parse(json);
 }
 
 async function loadTrial({ place: [number, position] }) {
@@ -60,20 +67,31 @@ function summaryText(row) {
   return row.text;
 }
 
-/** The cells whose conversation holds the phrase, or null if `isStale` stopped the search. */
-async function searchConversations(phrase, isStale, onProgress) {
-  const holds = (value) =>
-    typeof value === "string" ? value.toLowerCase().includes(phrase) : Array.isArray(value) && value.some(holds);
-  const mentions = (entry) =>
-    holds([entry.text, entry.result, entry.facts, entry.changes, entry.kind === "tool" && entry.title]);
-  const places = new Set();
-  for (let number = 0; number < chunks.length; number++) {
-    const trials = await unpack(number);
-    if (isStale()) return null;
-    onProgress(number / chunks.length);
-    trials.forEach((trial, position) => {
-      if (trial.sections.some((section) => section.entries.some(mentions))) places.add(`${number},${position}`);
-    });
+function conversationText(trial) {
+  const said = trial.sections.flatMap((section) =>
+    section.entries.map((entry) => [entry.text, entry.result, entry.facts, entry.changes, entry.kind === "tool" ? entry.title : ""]),
+  );
+  return said.flat(Infinity).join("\n").toLowerCase();
+}
+
+/** Unpacking is nearly all of a search's time, so it is done once: a promise for each chunk. */
+const conversations = [];
+
+/** Yields the cells whose conversation holds the phrase, now and then, with the share searched. */
+async function* searchConversations(phrase) {
+  // In the grid's order, so that the failures are found first.
+  const byChunk = [...Map.groupBy(rows.flatMap(cellsOf), (cell) => cell.place[0])];
+  const hits = new Set();
+  let due = performance.now() + PROGRESS_MS;
+  for (const [done, [number, cells]] of byChunk.entries()) {
+    const texts = await (conversations[number] ??= unpack(number).then((trials) => trials.map(conversationText)));
+    for (const cell of cells) if (texts[cell.place[1]].includes(phrase)) hits.add(cell);
+    if (performance.now() > due) {
+      yield [hits, done / chunks.length];
+      // Lets the browser draw, and take the next key.
+      await new Promise((resume) => setTimeout(resume));
+      due = performance.now() + PROGRESS_MS;
+    }
   }
-  return new Set(rows.flatMap(cellsOf).filter((cell) => places.has(String(cell.place))));
+  yield [hits, 1];
 }

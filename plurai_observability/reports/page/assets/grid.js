@@ -109,8 +109,14 @@ async function search() {
   if (!phrase || !byId("deep").checked) return;
   const showProgress = (share) => (byId("count").textContent = `searching… ${Math.floor(share * 10) * 10}%`);
   showProgress(0);
-  const hits = await searchConversations(phrase, () => ticket !== latestSearch, showProgress);
-  if (hits) refilter({ hits });
+  let drawn = 0;
+  for await (const [hits, share] of searchConversations(phrase)) {
+    if (ticket !== latestSearch) return;
+    // A full page is left alone until the end, so that it can be read meanwhile.
+    if (share === 1 || (hits.size > drawn && list.children.length < ROWS_PER_PAGE)) refilter({ hits });
+    if (share < 1) showProgress(share);
+    drawn = hits.size;
+  }
 }
 
 function go(row, cells) {

@@ -1,0 +1,45 @@
+"""Figures and commands, as every report words them."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from plurai_observability.records.events import ToolEvent
+from plurai_observability.reports.page.rendering import report_page
+from plurai_observability.reports.terminal import closing_lines
+from plurai_observability.reports.text import command
+from plurai_observability.reports.timeline import Narrator
+from plurai_observability.store.reader import RunStore
+from plurai_observability.store.summary import summarize
+from tests.reports.runs import turn, write_run
+
+
+def test_the_time_of_a_played_tool_is_not_shown_as_the_agents():
+    narrator = Narrator()
+    narrator.take(ToolEvent(turn=1, tool="refund", mode="model", started_at=11.0, ended_at=16.0))
+    _, tool, agent = narrator.take(turn(seconds=7.0)).entries
+    assert (tool.measures, agent.measures) == ("5.0 s", "2.0 s")
+
+
+@pytest.mark.parametrize("word", ["café\nau lait", "it's 日本\x1b[2J \\n $HOME", "\u202eé"])
+def test_a_printed_command_gives_the_shell_the_same_words(word):
+    line = command("printf", "%s", word)
+    assert line.isprintable()
+    assert subprocess.run(["bash", "-c", line], capture_output=True).stdout == word.encode()
+
+
+def test_a_pass_rate_is_100_percent_only_if_all_passed():
+    with RunStore(write_run("run", {"s": "PF"})) as store:
+        summary = summarize(store)
+        summary.counts["passed"] = 9999
+        assert "passed (99.9%)" in next(closing_lines(store, summary)).text
+
+
+def test_a_rescored_run_is_not_said_to_be_resumable():
+    with RunStore(write_run("run", {"s": "P"}, trials=2)) as store:
+        assert "--resume" in "".join(report_page(store))
+        store.info = replace(store.info, options={"rescored_from": "earlier"})
+        page = "".join(report_page(store))
+    assert "1 trial to go" in page
+    assert "--resume" not in page
