@@ -18,6 +18,7 @@ from tests.authoring.traces.recordings import (
     result,
     user,
 )
+from tests.sinks.arize.fake_ax import FakeAx
 from tests.sinks.braintrust_platform.views import BraintrustPlatform
 from tests.sinks.fake_collector import FakeCollector
 from tests.sinks.langfuse_platform.fake import V3, V4
@@ -33,6 +34,7 @@ PLATFORMS = {
     ),
     "langfuse 4": lambda at: LangfusePlatform(at, V4),
     "langfuse 3": lambda at: LangfusePlatform(at, V3),
+    "arize ax": lambda at: FakeAx(),
     "otlp": lambda at: FakeCollector(),
 }
 SEED = [user("Hello."), calling("greet", "c0"), result("hi", "c0"), assistant("How can I help?")]

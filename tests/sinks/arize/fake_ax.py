@@ -4,7 +4,7 @@ import json
 import re
 import time
 import uuid
-from datetime import datetime
+from datetime import UTC, datetime
 
 from tests.sinks.arize.stored import stored_span
 from tests.sinks.fake_server import FakeServer, Reply, route
@@ -100,6 +100,9 @@ class FakeAx(FakeServer, Platform):
                 "name": span.name,
                 "context": {"trace_id": span.trace_id, "span_id": span.id},
                 "parent_id": span.parent_id,
+                "start_time": datetime.fromtimestamp(span.start, UTC).isoformat(),
+                "status_code": "OK" if span.error is None else "ERROR",
+                "status_message": span.error,
                 "attributes": span.attributes,
             }
             for span, arrived in self.received
