@@ -79,7 +79,7 @@ class EmbeddedBackend:
             return await next_scripted_move(owner, script, history, max_turns)
         if taken >= (max_turns or max(_GOAL_TURNS, len(script) + 1)):
             # A goal that never got a turn was not tested.
-            return UserMove(cut_short=taken == len(script))
+            return UserMove(cut_short=taken == len(script), out_of_turns=taken > len(script))
         from plurai_observability.backend.simulated_user import next_simulated_move
 
         caller = self._roles.caller("simulator", key)

@@ -137,6 +137,8 @@ class UserMove:
     turn: UserTurn | None = None
     cut_short: bool = False
     """`max_turns` ended a script before its end."""
+    out_of_turns: bool = False
+    """`max_turns` stopped a model-played user, who had not said that they were done."""
     fault: FaultEvent | None = None
     """The user could not be played."""
     model_calls: list[ModelCall] = field(default_factory=list)

@@ -12,6 +12,8 @@ Status = Literal[
 ]
 STATUSES: tuple[Status, ...] = get_args(Status)
 AGENT_FAILURES: frozenset[Status] = frozenset({"failed", "agent_raised", "timed_out"})
+OUT_OF_TURNS = "user_turn_limit"
+"""The `stop_reason` of a trial whose model-played user was stopped by `max_turns`."""
 SCORED: frozenset[Status] = AGENT_FAILURES | {"passed"}
 
 
@@ -97,7 +99,7 @@ class TrialResult:
     superseded: bool = False
     """A redrive replaced this attempt: it is kept and traced, and counts in no score."""
     stop_reason: str | None = None
-    """Why an episode ended. A bench's trial has neither this nor a receipt."""
+    """Why an episode ended, or `OUT_OF_TURNS`. A bench's trial has no receipt."""
     receipt: dict[str, Any] | None = None
     """The Harness, its Runtime, and the capabilities that were declared, granted and denied."""
 

@@ -41,7 +41,6 @@ def outcome_lines(result: TrialResult) -> Iterator[Line]:
 
 
 def episode_facts(result: TrialResult) -> list[tuple[str, str]]:
-    """Only an Environment's results have these."""
     return labelled({"Stop reason": result.stop_reason, "Receipt": result.receipt})
 
 

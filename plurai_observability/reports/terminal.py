@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
-from plurai_observability.records.trials import AGENT_FAILURES, SCORED, FinishedTrial
+from plurai_observability.records.trials import AGENT_FAILURES, OUT_OF_TURNS, SCORED, FinishedTrial
 from plurai_observability.reports.amounts import dollars, unrounded
 from plurai_observability.reports.commands import (
     report_command,
@@ -107,6 +107,8 @@ def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iter
     yield Line(f"{row.status.upper()} {one_line(row.scenario_id, 100)}{which}", style)
     for reason in _reasons(trial)[:_SHOWN_REASONS]:
         yield Line(f"  {one_line(reason)}")
+    if trial.result.stop_reason == OUT_OF_TURNS:
+        yield Line("  The user was stopped at the turn limit. Try a higher --max-turns.", "yellow")
     urls = (t.trace_url for t in summary.trials if t.transcript.startswith(f"{row.folder}/"))
     url = next(urls, None)
     yield Line(f"  see:   {argument(summary.folder / row.folder)}", "dim")

@@ -19,7 +19,7 @@ from plurai_observability.records.scenarios import (
     TrialKey,
     UserTurn,
 )
-from plurai_observability.records.trials import Status, TrialResult, TrialStart
+from plurai_observability.records.trials import OUT_OF_TURNS, Status, TrialResult, TrialStart
 from plurai_observability.runner.children.child import Child, ChildGone
 from plurai_observability.runner.children.pool import ImportFailed
 from plurai_observability.runner.stage import SharedWorld, Stage
@@ -84,7 +84,7 @@ class Attempt:
         self._support_calls: list[ModelCall] = []
         self._tools = ToolRelay(stage.backend, self._key, self._support_calls)
         self._agent_seconds = 0.0
-        self._cut_short = False
+        self._cut_short = self._out_of_turns = False
         self._dropped: dict[str, Any] | None = None
         self._written: Changes | None = None
         self._shared: SharedWorld | None = None
@@ -141,7 +141,7 @@ class Attempt:
             if move.fault:
                 self.log.add_fault(move.fault)
             if move.turn is None:
-                self._cut_short = move.cut_short
+                self._cut_short, self._out_of_turns = move.cut_short, move.out_of_turns
                 return
             await self._turn(child, self._history[-1].index + 1 if self._history else 1, move.turn)
 
@@ -241,6 +241,7 @@ class Attempt:
             world_changes=self.scoring.world_changes if self.scoring else self._world_changes(),
             world_digest=self.scoring.world_digest if self.scoring else None,
             ended_early_cause=ended_early,
+            stop_reason=OUT_OF_TURNS if self._out_of_turns else None,
             resume_seed=self._setup.resume_seed,
             resume_state_dropped=self._dropped,
             support_calls=self._support_calls,

@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from plurai_observability.reports.terminal import result_lines
+from plurai_observability.store.reader import RunStore
+from plurai_observability.store.summary import summarize
 from tests.models.cast import DONE, POLITE, SHOP, cast, goal, play, says, shop, shown_to, votes
 from tests.support.model_server import failure
 
@@ -45,6 +48,10 @@ def test_a_user_who_never_stops_is_stopped_and_the_trial_scored(serve, max_turns
     serve(cast(user=[says("Hm.")]))
     run = play(shop(goal()), max_turns=max_turns)
     assert (len(said(run)), run.statuses) == (turns, {"s1": "failed"})
+    assert run.transcript()["stop_reason"] == "user_turn_limit"
+    with RunStore(run.folder) as store:
+        lines = [line.text for line in result_lines(store, summarize(store))]
+    assert "--max-turns" in lines[2]
 
 
 def test_a_goal_that_got_no_turn_is_not_measured(serve):
