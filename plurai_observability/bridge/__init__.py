@@ -29,6 +29,7 @@ __all__ = [
     "TrialStart",
     "TurnEvent",
     "request_timeout",
+    "send_in_parts",
     "send_otlp",
     "stable_id",
     "swallowable_error_types",
@@ -43,12 +44,14 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.http import HttpClient
     from plurai_observability.bridge.mapping import RunContext
     from plurai_observability.bridge.otlp import OtlpSpan, send_otlp
+    from plurai_observability.bridge.parts import send_in_parts
     from plurai_observability.bridge.protocol import (
         DatasetSync,
         ObservabilitySink,
         Receipt,
         RunView,
     )
+    from plurai_observability.bridge.texts import to_text
     from plurai_observability.bridge.traces import Experiment, Item, Score, Span, Trace
     from plurai_observability.records.events import (
         Event,
@@ -59,7 +62,6 @@ if TYPE_CHECKING:
     )
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, stable_id
-    from plurai_observability.records.values import to_text
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
@@ -88,6 +90,7 @@ if not TYPE_CHECKING:
             ],
             "plurai_observability.records.metrics": ["RollupMetric"],
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "stable_id"],
-            "plurai_observability.records.values": ["to_text"],
+            "plurai_observability.bridge.texts": ["to_text"],
+            "plurai_observability.bridge.parts": ["send_in_parts"],
         },
     )

@@ -4,10 +4,12 @@ import json
 import re
 from typing import Any
 
+from plurai_observability.bridge.texts import to_text
 from plurai_observability.bridge.traces import Span
 from plurai_observability.records.events import Message
-from plurai_observability.records.redaction import REDACTED, Redactor
-from plurai_observability.records.values import clean, clean_text, to_json, to_text
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.values import clean, clean_text, to_json
+from plurai_observability.records.wire import dumps
 
 SMALLEST_CUT = 200
 PROSE_LIMIT = 10_000
@@ -18,7 +20,7 @@ _REASON_LIMIT = 300
 # Several platforms read JSON numbers as doubles, in which larger integers run together.
 LARGEST_INTEGER = 2**53
 _SPAN_OVERHEAD = 600
-_UNSTORABLE = re.compile(r"\\u0000|\d{16}")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MARKER = re.compile(r"… \[cut: (\d+) characters in full\]\Z")
 _MARKUP = re.compile(r"<(style|script)\b.*?</\1>|</?[a-z!][^<>]*>", re.DOTALL | re.IGNORECASE)
 
@@ -40,16 +42,29 @@ class Cleaner:
             return storable_text(self._redactor.text(value))
         if not value or isinstance(value, bool | float):
             return value
-        encoded = self._redactor.json(value)
-        if REDACTED in encoded:
-            value = json.loads(encoded)
-        return _storable(value) if _UNSTORABLE.search(encoded) else value
+        return value if self.is_fit(value) else _storable(self._redactor.copy(value))
+
+    def is_fit(self, data: object) -> bool:
+        """It holds no secret, NUL, lone surrogate or long integer. A no may be mistaken."""
+        encoded = dumps(data)
+        return not (
+            b"\\u0000" in encoded
+            or b"\\ud" in encoded
+            or b"0" * 16 in encoded.translate(_DIGITS_AS_ZEROS)
+            or self._redactor.may_change(encoded.decode())
+        )
+
+    def for_data(self, data: object) -> "Cleaner":
+        """One for values taken from `data`. Looking at all of it once is the cheaper way."""
+        kind = _CleanerOfFitValues if self.is_fit(data) else Cleaner
+        return kind(self._redactor, record_content=self.record_content, limit=self.limit)
 
     def content(self, value: Any) -> Any:
         return self.value(value) if self.record_content else None
 
     def name(self, name: object) -> str:
-        return cut_text(self.value(to_text(name)), _NAME_LIMIT - 40, over=_NAME_LIMIT)
+        text: str = self.value(to_text(name))
+        return text if len(text) <= _NAME_LIMIT else cut_text(text, _NAME_LIMIT - 40)
 
     def prose(self, text: object) -> str:
         return cut_text(self.value(to_text(text)), PROSE_LIMIT) if self.record_content else ""
@@ -61,9 +76,14 @@ class Cleaner:
         return line if len(line) <= _REASON_LIMIT else line[:_REASON_LIMIT] + "…"
 
 
-def cut_text(text: str, limit: int, *, over: int = 0) -> str:
+class _CleanerOfFitValues(Cleaner):
+    def value(self, value: Any) -> Any:
+        return value
+
+
+def cut_text(text: str, limit: int) -> str:
     """Its start, and a marker with its size, which stays true when it is cut again."""
-    if len(text) <= max(limit, over):
+    if len(text) <= limit:
         return text
     earlier = _MARKER.search(text, max(len(text) - 60, 0))
     if earlier and earlier.start() <= limit:
@@ -97,7 +117,9 @@ def cut_span(span: Span, limit: int) -> None:
 
 def _size(span: Span) -> int:
     values = (span.input, span.output, span.messages, span.metadata, span.error)
-    return _SPAN_OVERHEAD + len(to_json(values))
+    encoded = dumps(values)
+    # Some SDKs escape everything beyond ASCII.
+    return _SPAN_OVERHEAD + len(encoded if encoded.isascii() else to_json(values))
 
 
 def _cut_messages(messages: list[Message], limit: int) -> list[Message]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from plurai_observability.bridge.cleaning import parsed
+from plurai_observability.bridge.texts import to_text
 from plurai_observability.records.events import AgentSpan, Message, ModelCall
-from plurai_observability.records.values import to_text
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 

@@ -12,7 +12,7 @@ from plurai_observability.bridge.cleaning import Cleaner, cut, storable_text
 from plurai_observability.bridge.protocol import RunView
 from plurai_observability.bridge.traces import Experiment, Item, Score, Trace
 from plurai_observability.bridge.tree import TreeBuilder
-from plurai_observability.records.events import Event
+from plurai_observability.records.events import Event, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import DatasetItem, TrialResult, TrialStart, stable_id
 
@@ -77,7 +77,11 @@ class Mapper:
             "transcript_trace_id": None if trace_id == start.trace_id else start.trace_id,
         }
         trace.metadata = {key: value for key, value in facts.items() if value is not None}
-        TreeBuilder(trace, self._clean).build(start.started_at, parcel.events, result)
+        cleaner = self._clean
+        # An agent's own spans hold JSON in strings, and parsing that brings out new values.
+        if not any(isinstance(event, TurnEvent) and event.spans for event in parcel.events):
+            cleaner = cleaner.for_data((trace.scenario_id, parcel.events, result))
+        TreeBuilder(trace, cleaner).build(start.started_at, parcel.events, result)
         if result.scored:
             trace.scores = self._scores(trace_id, parcel.metrics)
         if start.item and not result.superseded:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.http import HttpClient, unexpected_answer
+from plurai_observability.bridge.texts import to_text
 from plurai_observability.bridge.traces import Span
-from plurai_observability.records.values import to_text
 from plurai_observability.records.version import __version__
 
 if TYPE_CHECKING:

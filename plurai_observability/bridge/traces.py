@@ -49,6 +49,12 @@ class Span:
     """Roughly, in bytes."""
 
     @property
+    def total_tokens(self) -> int | None:
+        if self.input_tokens is None and self.output_tokens is None:
+            return None
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
     def started_at(self) -> datetime:
         return _EPOCH + timedelta(microseconds=self.start_us)
 
@@ -117,6 +123,17 @@ class Trace:
     @property
     def root(self) -> Span:
         return self.spans[0]
+
+    @property
+    def transcript_id(self) -> str:
+        """The `trace_id` in the run folder. `id` differs on a platform's second destination."""
+        return str(self.metadata.get("transcript_trace_id", self.id))
+
+    def conversation(self) -> tuple[list[Message], list[Message]]:
+        """The root's `messages` before the closing reply, and that reply if there is one."""
+        said = self.root.messages
+        split = len(said) - (bool(said) and said[-1]["role"] == "assistant")
+        return said[:split], said[split:]
 
 
 @dataclass(kw_only=True)

@@ -1,12 +1,15 @@
 """Builds a trial's span tree: trial, turns, and their model calls, tool calls and faults."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from plurai_observability.bridge.cleaning import LARGEST_INTEGER, Cleaner, cut_span
 from plurai_observability.bridge.conventions import OwnSpan
 from plurai_observability.bridge.matching import match_models, match_tools, merged, own_spans
+from plurai_observability.bridge.texts import to_text
 from plurai_observability.bridge.traces import Span, SpanKind, Trace
 from plurai_observability.records.events import (
     Event,
@@ -16,8 +19,8 @@ from plurai_observability.records.events import (
     ToolEvent,
     TurnEvent,
 )
-from plurai_observability.records.trials import TrialResult, stable_id
-from plurai_observability.records.values import to_text
+from plurai_observability.records.trials import TrialResult
+from plurai_observability.records.values import clean
 
 SUPPORT_BRANCH = "simulation (not the agent)"
 _RAN_TO_ITS_END = ("passed", "failed", "not_measured")
@@ -30,10 +33,9 @@ _TURN_DETAILS = (
     "input_context",
     "appended_output",
 )
-_RESULT_DETAILS = (
-    *("reason", "world_changes", "resume_seed", "resume_state_dropped"),
-    *("stop_reason", "receipt"),
-)
+_RESULT_DETAILS = ("reason", "world_changes", "resume_seed", "resume_state_dropped", "receipt")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
+_NUMBER = int | float
 # OTLP counts nanoseconds in 63 bits.
 _LAST_SECOND = 2**63 // 10**9
 
@@ -53,6 +55,9 @@ class TreeBuilder:
             if isinstance(event, ToolEvent):
                 tools[event.turn].append(event)
         root = self._root(started_at, turns, result)
+        rewards = [e.reward for e in events if isinstance(e, ToolEvent) and e.reward is not None]
+        if rewards and all(isinstance(reward, _NUMBER) for reward in rewards):
+            root.metadata["total_reward"] = self._clean.value(clean(sum(rewards)))
         turn_spans = {
             turn.index: self._turn(root, turn, tools.pop(turn.index, [])) for turn in turns
         }
@@ -80,8 +85,9 @@ class TreeBuilder:
         root.input = self._clean.content(_first([_asked(turn) for turn in turns]))
         root.output = self._clean.content(_first([_answered(turn) for turn in reversed(turns)]))
         root.metadata = self._trace.metadata | self._details(result, _RESULT_DETAILS)
-        if result.ended_early_cause:
-            root.metadata["ended_early_cause"] = self._clean.name(result.ended_early_cause)
+        for name in ("ended_early_cause", "stop_reason"):
+            if word := getattr(result, name):
+                root.metadata[name] = self._clean.name(word)
         # These have no score to carry them.
         if unposted := [v for v in result.verdicts if v.score is None or not result.scored]:
             root.metadata["unscored_checks"] = {
@@ -121,9 +127,8 @@ class TreeBuilder:
         name = name if call.role == "agent" else f"{call.role}: {name}"
         span = self._add("model", name, parent, call.started_at, call.ended_at)
         span.input = self._messages(call.input, "user")
-        span.output = _first(
-            self._messages([call.output] if call.output else [], "assistant") or []
-        )
+        if call.output and self._clean.record_content:
+            span.output = _well_formed(self._clean.value(call.output), "assistant")
         span.model = self._clean.name(call.model) if call.model else None
         span.provider = self._clean.name(call.provider) if call.provider else None
         span.input_tokens = _count(call.input_tokens)
@@ -141,7 +146,8 @@ class TreeBuilder:
         span.metadata = {"tool_status": event.status, "mode": event.mode}
         if event.injected:
             span.metadata["injected"] = True
-        span.metadata |= self._details(event, ("refusal", "world_changes", "app", "reward"))
+        span.metadata |= self._given(event, ("app", "reward", "rewards"))
+        span.metadata |= self._details(event, ("refusal", "world_changes"))
         if event.failed:
             self._fail(
                 span, event.result, "tool_error" if event.status == "error" else event.status
@@ -181,7 +187,7 @@ class TreeBuilder:
             trace=self._trace,
             kind=kind,
             name=self._clean.name(name) or kind,
-            id=stable_id(self._trace.id, len(self._spans))[:16],
+            id=hashlib.sha256(f"{self._trace.id} {len(self._spans)}".encode()).hexdigest()[:16],
             parent=parent,
             start_us=_micros(start),
             end_us=_micros(end),
@@ -194,12 +200,12 @@ class TreeBuilder:
         span.error = self._clean.prose(message or "") or span.error_type
 
     def _details(self, record: object, names: Sequence[str]) -> dict[str, Any]:
-        if not self._clean.record_content:
-            return {}
+        """Fields that hold content."""
+        return self._given(record, names) if self._clean.record_content else {}
+
+    def _given(self, record: object, names: Sequence[str]) -> dict[str, Any]:
         values = vars(record)
-        return {
-            n: self._clean.value(values[n]) for n in names if values[n] not in (None, "", [], {})
-        }
+        return {n: self._clean.value(values[n]) for n in names if values[n] not in _EMPTY}
 
     def _messages(self, messages: Any, role: str) -> list[Message] | None:
         if not self._clean.record_content:
@@ -222,7 +228,8 @@ class TreeBuilder:
             span.end_us = max(span.end_us, span.start_us)
             cut_span(span, self._clean.limit)
             ordered.append(span)
-            stack += sorted(children[span], key=lambda child: child.start_us)[::-1]
+            if below := children.get(span):
+                stack += sorted(below, key=attrgetter("start_us"))[::-1]
         for span in reversed(ordered):
             if span.parent:
                 span.parent.end_us = max(span.parent.end_us, span.end_us)
@@ -238,7 +245,10 @@ def _answered(turn: TurnEvent) -> Any:
 
 
 def _first(values: Sequence[Any]) -> Any:
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def _well_formed(message: Any, role: str) -> Message:
@@ -267,7 +277,7 @@ def _tool_call(call: Any) -> dict[str, Any]:
 
 
 def _amount(value: object, largest: int = LARGEST_INTEGER) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < largest else None
+    return float(value) if isinstance(value, _NUMBER) and 0 <= value < largest else None
 
 
 def _count(value: object) -> int | None:

@@ -3,15 +3,27 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
+from urllib.parse import quote
 
+from plurai_observability.records.disguises import (
+    SHORTEST_PIECE,
+    Stretch,
+    has_cut,
+    pieces,
+    unescaped,
+)
 from plurai_observability.records.wire import dumps
 
 REDACTED = "[redacted]"
 _SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 # A shorter value is as likely to be an ordinary word as a credential.
 _MIN_SECRET_LENGTH = 16
+# A comment or a fault quotes a value of its own trial, which was redacted moments before.
+_MATCHES_REMEMBERED, _LONGEST_REMEMBERED = 2_000, 4_000
+# An instrumentor's span holds messages as JSON, and they hold a tool's arguments as JSON.
+_DEEPEST_ESCAPING = 3
 # Fields that identify a record or say what it is. A pattern such as \d{8} must not touch them.
 _STRUCTURE = frozenset(
     {"kind", "status", "owner", "mode", "role", "span_id", "parent_id", "stop_reason"}
@@ -34,27 +46,39 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._secrets: list[str] = []
-        self._encoded: list[str] = []
+        self._telltales: list[str] = []
+        self._matched: dict[str, None] = {}
+        """What the patterns found lately, oldest first. Half of it would match no pattern."""
         self.add_secrets(secrets)
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
         known = set(self._secrets)
         for secret in filter(None, secrets):
-            # Tool arguments and results are often JSON held in a string.
+            # Tool arguments and results are often JSON held in a string, and errors quote URLs.
             known |= {secret, json.dumps(secret)[1:-1]}
+            known |= {quote(secret, safe, errors="replace") for safe in ("", "/")}
         # Longest first, so that a secret which contains another goes whole.
         self._secrets = sorted(known, key=len, reverse=True)
+        ends = {end for s in known for end in (s[:SHORTEST_PIECE], s[-SHORTEST_PIECE:])}
         # A record with a lone surrogate has everything beyond ASCII escaped.
-        self._encoded = list(
-            {json.dumps(s, ensure_ascii=only)[1:-1] for s in known for only in (True, False)}
+        self._telltales = list(
+            {
+                json.dumps(telltale, ensure_ascii=only)[1:-1]
+                for telltale in (*ends, *"…" * bool(known))
+                for only in (True, False)
+            }
         )
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda found: REDACTED if found[0] else "", text)
-        return text
+        if has_cut(text):
+            text = _blanked(text, pieces(text, (*self._secrets, *self._matched)))
+        return _blanked(text, self._matches(text)) if self._patterns else text
+
+    def may_change(self, encoded: str) -> bool:
+        """False when the record of which this is the JSON holds nothing to redact."""
+        return bool(self._patterns) or any(map(encoded.__contains__, self._telltales))
 
     def copy(self, record: T) -> T:
         """A redacted copy of a record or of clean data."""
@@ -64,9 +88,24 @@ class Redactor:
     def json(self, record: object) -> str:
         """`record` as redacted JSON. Most records hold no secret and are not walked."""
         encoded = dumps(record).decode()
-        if self._patterns or any(map(encoded.__contains__, self._encoded)):
-            return dumps(self.copy(record)).decode()
-        return encoded
+        return dumps(self.copy(record)).decode() if self.may_change(encoded) else encoded
+
+    def _matches(self, text: str, depth: int = 0) -> Iterator[Stretch]:
+        for pattern in self._patterns:
+            for found in pattern.finditer(text):
+                if found[0]:
+                    self._remember(found[0])
+                    yield found.span()
+        if "\\" in text and depth < _DEEPEST_ESCAPING:
+            plain, place_of = unescaped(text)
+            for start, end in self._matches(plain, depth + 1) if plain != text else ():
+                yield place_of(start), place_of(end)
+
+    def _remember(self, match: str) -> None:
+        if SHORTEST_PIECE < len(match) <= _LONGEST_REMEMBERED:
+            self._matched[match] = self._matched.pop(match, None)
+            if len(self._matched) > 2 * _MATCHES_REMEMBERED:
+                self._matched = dict.fromkeys(list(self._matched)[-_MATCHES_REMEMBERED:])
 
     def _walk(self, value: Any, *, numbers: bool) -> Any:
         if isinstance(value, str):
@@ -95,3 +134,12 @@ class Redactor:
                 name = f"{name} ({len(walked) + 1})"
             walked[name] = self._walk(item, numbers=True)
         return walked
+
+
+def _blanked(text: str, stretches: Iterable[Stretch]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(stretches):
+        if start >= done:
+            parts += [text[done:start], REDACTED]
+        done = max(done, end)
+    return "".join(parts) + text[done:]

@@ -1,10 +1,11 @@
 """A scenario set as a dataset, and a run as an experiment on it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from plurai_braintrust.rows import Container, Json
-from plurai_observability.bridge import Experiment, Item, SendError, stable_id
+from plurai_observability.bridge import Experiment, Item, send_in_parts, stable_id
 
 if TYPE_CHECKING:
     from plurai_braintrust.account import Account
@@ -44,8 +45,8 @@ def _upsert(account: "Account", dataset_id: str, items: Sequence[Item]) -> dict[
     """The version of each item that the dataset shows. An unchanged item gets no new one."""
     stored = _fetch(account, dataset_id)
     changed = [_row(item, stored.get(item.id, {})) for item in items if not _is_in(stored, item)]
-    for first in range(0, len(changed), _ROWS_PER_INSERT):
-        _insert(account, dataset_id, changed[first : first + _ROWS_PER_INSERT])
+    insert = partial(account.insert, Container("dataset", dataset_id))
+    send_in_parts(changed, insert, most=_ROWS_PER_INSERT)
     if changed:
         stored = _fetch(account, dataset_id)
     return {
@@ -68,16 +69,6 @@ def _row(item: Item, stored: Json) -> Json:
 def _is_in(stored: dict[str, Json], item: Item) -> bool:
     found = stored.get(item.id, {})
     return all((found.get(key) or None) == (v or None) for key, v in _row(item, found).items())
-
-
-def _insert(account: "Account", dataset_id: str, rows: list[Json]) -> None:
-    try:
-        account.insert(Container("dataset", dataset_id), rows)
-    except SendError as error:
-        if error.kind != "too_large" or not (half := len(rows) // 2):
-            raise
-        _insert(account, dataset_id, rows[:half])
-        _insert(account, dataset_id, rows[half:])
 
 
 def _fetch(account: "Account", dataset_id: str) -> dict[str, Json]:

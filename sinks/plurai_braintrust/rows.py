@@ -27,13 +27,9 @@ class Container(NamedTuple):
     id: str
 
 
-def root_row_id(trace: Trace) -> str:
-    """The transcript's trace id, so that two settings for one project cannot double a trial."""
-    return str(trace.metadata.get("transcript_trace_id", trace.id))
-
-
 def span_rows(trace: Trace, spans: Sequence[Span]) -> Iterator[Json]:
-    root_id = root_row_id(trace)
+    # Not `trace.id`, so that two settings for one project cannot double a trial.
+    root_id = trace.transcript_id
     ids = {span.id: f"{root_id}-{place}" for place, span in enumerate(trace.spans)}
     ids[trace.root.id] = root_id
     for span in spans:
@@ -49,7 +45,7 @@ def span_rows(trace: Trace, spans: Sequence[Span]) -> Iterator[Json]:
 
 def score_rows(trace: Trace) -> Iterator[Json]:
     """A span for each verdict's reason. Unlike a comment, it can be sent twice and kept once."""
-    root, root_id = trace.root, root_row_id(trace)
+    root, root_id = trace.root, trace.transcript_id
     for score in trace.scores:
         if not score.is_measurement:
             row_id = f"{root_id}-score-{score.name}"
@@ -87,7 +83,6 @@ def _row(span: Span, row_id: str, root_id: str) -> Json:
 
 
 def _describe_model_call(row: Json, span: Span) -> None:
-    counts = [count for count in (span.input_tokens, span.output_tokens) if count is not None]
     row["output"] = span.output and [{"index": 0, "message": span.output}]
     row["metadata"] |= _given({"model": span.model, "provider": span.provider})
     row["metrics"] |= _given(
@@ -95,7 +90,7 @@ def _describe_model_call(row: Json, span: Span) -> None:
             "prompt_tokens": span.input_tokens,
             "prompt_cached_tokens": span.cached_tokens,
             "completion_tokens": span.output_tokens,
-            "tokens": sum(counts) if counts else None,
+            "tokens": span.total_tokens,
             "estimated_cost": span.cost,
         }
     )

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from plurai_braintrust import datasets, reading
 from plurai_braintrust.config import BraintrustSinkConfig
-from plurai_braintrust.rows import Container, Json, root_row_id, score_rows, span_rows
+from plurai_braintrust.rows import Container, Json, score_rows, span_rows
 from plurai_observability.bridge import BaseSink, Experiment, RunContext, Span, Trace
 
 if TYPE_CHECKING:
@@ -49,7 +49,11 @@ class BraintrustSink(BaseSink[BraintrustSinkConfig]):
 
     def trace_url(self, trace: Trace) -> str | None:
         container = self._container(trace)
-        query = {"object_type": container.type, "object_id": container.id, "id": root_row_id(trace)}
+        query = {
+            "object_type": container.type,
+            "object_id": container.id,
+            "id": trace.transcript_id,
+        }
         return self._page(f"object?{urlencode(query)}")
 
     def sync_experiment(self, experiment: Experiment) -> str | None:

@@ -103,11 +103,10 @@ def _of_generation(span: Span) -> Attributes:
 def _of_root(root: Span, link: bool) -> Attributes:
     """The root's input and output stand for the trace, in the session and experiment views."""
     attributes: Attributes = {}
-    said = root.messages
-    leading_up = said[:-1] if said and said[-1]["role"] == "assistant" else said
+    trace = root.trace
+    leading_up, _ = trace.conversation()
     if len(leading_up) > 1:
         attributes["langfuse.observation.input"] = to_text(leading_up)
-    trace = root.trace
     if link and trace.experiment and trace.item:
         experiment = experiment_of(trace.experiment, trace.trial)
         attributes |= {

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from plurai_langsmith.config import LangSmithSinkConfig
-from plurai_observability.bridge import SendError, request_timeout
+from plurai_observability.bridge import SendError, request_timeout, to_text
 
 if TYPE_CHECKING:
     from langsmith import Client
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 Method = Literal["GET", "POST", "PATCH"]
 Json = dict[str, Any]
 PAGE_SIZE = 100
-
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Api:
@@ -31,11 +29,11 @@ class Api:
         """One page of a listing."""
         found = self._request("GET", path, params=query)
         if not isinstance(found, list):
-            raise _unexpected(200, _encode(found))
+            raise _unexpected(200, to_text(found))
         return found
 
     def send(self, method: Method, path: str, body: Json, *, expect: int | None = None) -> Any:
-        return self._request(method, path, expect, data=_encode(body).encode())
+        return self._request(method, path, expect, data=to_text(body).encode())
 
     def send_parts(
         self, method: Method, path: str, parts: Iterable[tuple[str, Any]], *, expect: int | None
@@ -43,10 +41,10 @@ class Api:
         """A multipart form of JSON values, each of which must declare its length."""
         boundary, body = secrets.token_hex(16), []
         for name, value in parts:
-            content = _encode(value)
+            content = to_text(value)
             body.append(
                 f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"\r\n'
-                f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n"
+                f"Content-Type: application/json\r\nContent-Length: {len(content.encode())}\r\n\r\n"
                 f"{content}\r\n"
             )
         return self._request(
@@ -140,4 +138,4 @@ def _unexpected(status: int, body: str) -> SendError:
 def raise_listed_errors(answer: object) -> None:
     """An accepted batch may still name entries that were turned away."""
     if isinstance(answer, Mapping) and (errors := answer.get("errors")):
-        raise SendError(f"refused in part: {_encode(errors)}", "refused", maybe_stored=True)
+        raise SendError(f"refused in part: {to_text(errors)}", "refused", maybe_stored=True)

@@ -44,8 +44,7 @@ class RunTree:
 
     def __init__(self, trace: Trace, session: Session) -> None:
         self.session = session
-        self._transcript_id = trace.metadata.get("transcript_trace_id", trace.id)
-        self.root_id = root_run_id(session.id, self._transcript_id)
+        self.root_id = root_run_id(session.id, trace.transcript_id)
         stem, last = self.root_id[:-8], int(self.root_id[-8:], 16)
         self.run_ids = {s.id: f"{stem}{last ^ place:08x}" for place, s in enumerate(trace.spans)}
         """By span id."""
@@ -74,7 +73,7 @@ class RunTree:
             run["parent_run_id"] = self.run_ids[span.parent.id]
         else:
             run["tags"] = trace.tags
-            metadata["transcript_trace_id"] = self._transcript_id
+            metadata["transcript_trace_id"] = trace.transcript_id
             if trace.agent_version:
                 metadata["revision_id"] = trace.agent_version
             if trace.experiment and trace.item:
@@ -113,8 +112,8 @@ def _inputs_and_outputs(span: Span) -> tuple[Json, Json]:
         choices = span.output and [{"index": 0, "message": span.output}]
         return _under("messages", span.input), _under("choices", choices)
     if span.kind == "trial" and span.messages and not _is_pipeline(span):
-        split = len(span.messages) - (span.messages[-1]["role"] == "assistant")
-        return {"messages": span.messages[:split]}, {"messages": span.messages[split:]}
+        earlier, reply = span.trace.conversation()
+        return {"messages": earlier}, {"messages": reply}
     if span.kind in ("trial", "turn"):
         return _said("user", span.input), _said("assistant", span.output)
     inputs = span.input if isinstance(span.input, dict) else _under("input", span.input)
@@ -136,12 +135,15 @@ def _under(key: str, value: Any) -> Json:
 
 
 def _model_facts(span: Span) -> Json:
-    usage = _under("input_tokens", span.input_tokens) | _under("output_tokens", span.output_tokens)
-    if usage:
-        usage["total_tokens"] = sum(usage.values())
+    amounts = {
+        "input_tokens": span.input_tokens,
+        "output_tokens": span.output_tokens,
+        "total_tokens": span.total_tokens,
+        "total_cost": span.cost,
+    }
+    usage: Json = {key: amount for key, amount in amounts.items() if amount is not None}
     if span.cached_tokens:
         usage["input_token_details"] = {"cache_read": span.cached_tokens}
-    usage |= _under("total_cost", span.cost)
     facts = {
         "ls_model_type": "chat",
         "ls_provider": span.provider,

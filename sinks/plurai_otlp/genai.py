@@ -29,13 +29,12 @@ def to_otlp(span: Span) -> OtlpSpan:
         }
         return OtlpSpan(span, attributes, f"invoke_agent {span.name}")
     if span.kind == "trial":
-        ends_in_reply = bool(span.messages) and span.messages[-1]["role"] == "assistant"
-        split = len(span.messages) - ends_in_reply
+        earlier, reply = trace.conversation()
         attributes |= {
             "gen_ai.operation.name": "invoke_workflow",
             "gen_ai.workflow.name": span.name,
-            "gen_ai.input.messages": _messages(span.messages[:split]),
-            "gen_ai.output.messages": _messages(span.messages[split:]),
+            "gen_ai.input.messages": _messages(earlier),
+            "gen_ai.output.messages": _messages(reply),
             "plurai.tags": trace.tags or None,
         }
         events = [("gen_ai.evaluation.result", _evaluation(score)) for score in trace.scores]

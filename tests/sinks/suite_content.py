@@ -1,6 +1,7 @@
 """What a trial looks like once it is on the platform."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,7 @@ def fill_every_field(trial):
     result = trial.result
     result.status, result.reason = "agent_raised", word("reason")
     result.world_changes = {"o1": {"s": word("world")}}
+    result.receipt = {"denied": {"shell": word("receipt")}}
     result.verdicts[0].comment = word("comment")
     result.support_calls = [ModelCall(role="judge", output={"content": word("judge")})]
     if item := trial.start.item:
@@ -128,6 +130,19 @@ class ContentTests:
         assert only(spans, model="gpt-4o").input_tokens == 1000
         assert only(spans, kind="tool").error
         assert {score.name for score in rig.platform.scores()} == set(SAMPLE_SCORES)
+
+    def test_an_episodes_rewards_and_stop_reason_leave_even_without_content(self, rig):
+        trial = rig.trial()
+        step, turn = trial.events
+        step.app, step.reward, step.rewards = "wordle", 0.6875, {"closeness": 0.6875}
+        trial.events = [step, replace(step, reward=3.0, rewards={}), turn]
+        trial.result.stop_reason = "terminated"
+        rig.deliver([trial], record_content="false")
+        spans = rig.platform.spans()
+        (rewarded,) = (span for span in spans if "closeness" in span.text)
+        assert "wordle" in rewarded.text and "0.6875" in rewarded.text
+        root = only(spans, parent_id=None)
+        assert "3.6875" in root.text and "terminated" in root.text
 
     def test_an_unscored_trial_is_traced_and_posts_no_score(self, rig):
         trial = rig.trial()
