@@ -19,6 +19,7 @@ __all__ = [
     "apply_mocks",
     "code_action_env",
     "configure",
+    "confine_claude_agent",
     "file_row",
     "get_events",
     "get_full_state",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from plurai_observability.harness.helpers.file_rows import file_row
     from plurai_observability.harness.helpers.input_context import model_input_context
     from plurai_observability.harness.helpers.store_records import store_record
+    from plurai_observability.harness.host_effects.options import confine_claude_agent
     from plurai_observability.harness.mocking.decorators import mock, observe
     from plurai_observability.harness.mocking.tool_node import MockToolNode
     from plurai_observability.harness.mocking.wrapping import apply_mocks, mock_wrap
@@ -85,6 +87,7 @@ else:
             "plurai_observability.harness.helpers.file_rows": ["file_row"],
             "plurai_observability.harness.helpers.input_context": ["model_input_context"],
             "plurai_observability.harness.helpers.store_records": ["store_record"],
+            "plurai_observability.harness.host_effects.options": ["confine_claude_agent"],
             "plurai_observability.harness.mocking.decorators": ["mock", "observe"],
             "plurai_observability.harness.mocking.tool_node": ["MockToolNode"],
             "plurai_observability.harness.mocking.wrapping": ["apply_mocks", "mock_wrap"],

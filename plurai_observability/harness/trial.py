@@ -1,5 +1,6 @@
 """One trial as the child plays it: each method answers one frame."""
 
+import sys
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -64,6 +65,10 @@ class Trial:
             output = _pipeline_output(returned)
             returned = {**returned, "messages": _pipeline_messages(returned)}
         ended_at = time.time()
+        if "claude_agent_sdk" in sys.modules:
+            from plurai_observability.harness.host_effects.messages import in_anthropic_form
+
+            returned = in_anthropic_form(returned, self._session.events)
         answer = self._answers.read(
             returned,
             turn=frame["index"],

@@ -56,6 +56,8 @@ def _is_providers_fault(error: BaseException) -> bool | None:
     """None when `error` says nothing either way."""
     if _LANGCHAIN_ERRORS & _class_names(error, ("langchain_core",)):
         return True
+    if "ResultError" in _class_names(error, ("claude_agent_sdk",)):
+        return _claude_code_verdict(error)
     names = _class_names(error, _SDKS)
     if _raised_under(error, _GOOGLE_CLOUD_SDKS):
         names |= _class_names(error, ("google.api_core",))
@@ -74,6 +76,13 @@ def _is_providers_fault(error: BaseException) -> bool | None:
         overflowed = "ContextOverflowError" in _class_names(error, ("langchain_core",))
         return not overflowed and not _mentions(error, _BAD_REQUEST_PHRASES)
     return None
+
+
+def _claude_code_verdict(error: BaseException) -> bool:
+    """The CLI called the API, so only its report is left. With no status, nothing answered."""
+    if isinstance(status := getattr(error, "api_error_status", None), int):
+        return status in _STATUSES or status >= 500 or _mentions(error, _ACCOUNT_PHRASES)
+    return getattr(error, "terminal_reason", None) == "api_error"
 
 
 def _class_names(error: BaseException, packages: tuple[str, ...]) -> set[str]:

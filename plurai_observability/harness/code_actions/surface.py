@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from plurai_observability.harness.code_actions.desk import Desk, code_tools
@@ -22,18 +23,20 @@ _desk: Desk | None = None
 _folders: dict[Session | None, Path] = {}
 
 
-def code_action_env() -> dict[str, str]:
+def code_action_env(base: Mapping[str, str] | None = None) -> dict[str, str]:
     """The variables to add to the environment of the process that runs the agent's code.
 
     In that process and those it starts, each function and command that a tool's `code:` names
-    goes to the trial's mock. With no such tool there are no variables.
+    goes to the trial's mock. With no such tool there are no variables. `base` holds what
+    that process is given beside `os.environ`, if that includes a PATH or PYTHONPATH of its own.
     """
     folder = surface_folder()
     if folder is None:
         return {}
+    variables = {**os.environ, **(base or {})}
     return {
-        "PATH": _in_front(folder / "bin", os.environ.get("PATH", os.defpath)),
-        "PYTHONPATH": _in_front(folder / "python", os.environ.get("PYTHONPATH", "")),
+        "PATH": _in_front(folder / "bin", variables.get("PATH", os.defpath)),
+        "PYTHONPATH": _in_front(folder / "python", variables.get("PYTHONPATH", "")),
         "BASH_ENV": str(folder / "bash_env"),
     }
 

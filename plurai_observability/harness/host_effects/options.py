@@ -1,0 +1,101 @@
+"""`plurai.confine_claude_agent`."""
+
+import dataclasses
+import importlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from plurai_observability.harness.code_actions.surface import code_action_env, surface_folder
+from plurai_observability.harness.host_effects.folders import folders_of
+from plurai_observability.harness.host_effects.gate import Gate, runs_code
+from plurai_observability.harness.host_effects.jail import jailed_program
+from plurai_observability.harness.host_effects.servers import served_by_mocks
+from plurai_observability.world import active
+from plurai_observability.world.faults import HarnessFault
+from plurai_observability.world.registry import registry
+
+Options = TypeVar("Options")
+
+
+def confine_claude_agent(
+    options: Options, grant: Iterable[str] = (), *, sandbox: bool = True
+) -> Options:
+    """A copy of a `ClaudeAgentOptions` that keeps the agent within the active trial.
+
+    `grant` names the built-in tools that it may use; a call to any other is denied. Granting one
+    that runs code, such as Bash, needs bubblewrap, unless `sandbox` is False.
+    """
+    session = active.require_session()
+    if not (dataclasses.is_dataclass(options) and hasattr(options, "mcp_servers")):
+        raise HarnessFault(
+            f"confine_claude_agent got a {type(options).__name__}. Pass a ClaudeAgentOptions."
+        )
+    given: Any = options
+    granted = _checked([grant] if isinstance(grant, str) else list(grant))
+    origin = os.path.abspath(given.cwd or ".")
+    added = [os.path.join(origin, folder) for folder in given.add_dirs]
+    plugins = [plugin | {"path": os.path.join(origin, plugin["path"])} for plugin in given.plugins]
+    folders = folders_of(session, given.cwd)
+    view = folders.view([*added, *(plugin["path"] for plugin in plugins)])
+    sdk = importlib.import_module("claude_agent_sdk")
+    hooks = dict(given.hooks or {})
+    gate = sdk.HookMatcher(hooks=[Gate(session, granted, view).before_tool])
+    hooks["PreToolUse"] = [gate, *hooks.get("PreToolUse", ())]
+    changes = {
+        "cwd": folders.work,
+        "add_dirs": added,
+        "plugins": plugins,
+        "hooks": hooks,
+        "mcp_servers": served_by_mocks(sdk, session, _servers(given, origin), granted),
+        "strict_mcp_config": True,
+        "env": given.env | folders.variables() | code_action_env(given.env) | _quiet(),
+    }
+    # The CLI would look for these files from its new folder, and perhaps from within the sandbox.
+    if given.settings and not given.settings.lstrip().startswith("{"):
+        changes["settings"] = folders.copy_in(os.path.join(origin, given.settings))
+    if isinstance(prompt := given.system_prompt, dict) and prompt.get("type") == "file":
+        changes["system_prompt"] = prompt | {
+            "path": folders.copy_in(os.path.join(origin, prompt["path"]))
+        }
+    if sandbox and (unbounded := sorted(filter(runs_code, granted))):
+        changes["cli_path"] = jailed_program(sdk, given, view, surface_folder(), unbounded[0])
+    confined: Options = dataclasses.replace(given, **changes)
+    return confined
+
+
+def _checked(grant: list[str]) -> frozenset[str]:
+    for tool in grant:
+        if not isinstance(tool, str) or not tool.replace("-", "_").isidentifier():
+            raise HarnessFault(
+                f'{tool!r} cannot be granted. Give a tool\'s name alone, such as "Bash", and keep '
+                "narrower rules in the agent's own allowed_tools."
+            )
+        if registry.is_mocked(tool):
+            raise HarnessFault(
+                f"{tool} is granted, so it would run for real, and it is also declared as a mock. "
+                "Only MCP tools can be mocked: give it the mode real, or do not grant it."
+            )
+    # The CLI knows its subagent tool by both names.
+    subagents = {"Agent", "Task"}
+    return frozenset(grant).union(subagents if subagents.intersection(grant) else ())
+
+
+def _servers(options: Any, origin: str) -> dict[str, Any]:
+    """The option is a map, JSON text or a JSON file."""
+    servers = options.mcp_servers
+    if isinstance(servers, dict):
+        return servers
+    try:
+        inline = str(servers).lstrip().startswith("{")
+        text = servers if inline else Path(origin, servers).read_bytes()
+        return dict(json.loads(text)["mcpServers"])
+    except (OSError, ValueError, KeyError) as error:
+        raise HarnessFault(f"mcp_servers cannot be read: {error!r}. Pass them as a dict.") from None
+
+
+def _quiet() -> dict[str, str]:
+    quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    return quiet if registry.config.agent.tracing else quiet | {"CLAUDE_CODE_ENABLE_TELEMETRY": "0"}
