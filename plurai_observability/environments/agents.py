@@ -32,6 +32,8 @@ class Agent:
         self.harness = _as_harness(harness)
         if model is None and type(self.harness).run is Harness.run:
             raise UsageError('The native loop needs a model, such as "openai/gpt-4o-mini".')
+        if model is None and built_in.is_built_in(self.harness):
+            raise UsageError(f"The Harness {self.harness.name!r} needs a model, as provider/model.")
         if model is not None and not (isinstance(model, str) and all(model.partition("/"))):
             raise wrong("model", model, 'Write it as provider/model, such as "openai/gpt-4o-mini".')
         for label, text in {"instructions": instructions, "base_url": base_url}.items():

@@ -1,30 +1,39 @@
-"""The Harnesses that an Agent can name. A vendor's tool joins by moving into `_HARNESSES`."""
+"""The Harnesses that an Agent can name."""
 
-from collections.abc import Callable
+import pkgutil
+from typing import TYPE_CHECKING
 
 from plurai_observability.environments.checking import choices, wrong
 from plurai_observability.environments.harnesses import Harness
-from plurai_observability.records.errors import UsageError
+
+if TYPE_CHECKING:
+    from plurai_observability.environments.vendors.base import VendorHarness
 
 
 class Native(Harness):
     name = "native"
 
 
-_HARNESSES: dict[str, Callable[[], Harness]] = {"native": Native}
-_UNSUPPORTED = ("claude-code", "codex", "hermes")
-NAMES = (*_HARNESSES, *_UNSUPPORTED)
+_VENDORS = {
+    "claude-code": "claude_code:ClaudeCode",
+    "codex": "codex:Codex",
+    "hermes": "hermes:Hermes",
+}
+NAMES = ("native", *_VENDORS)
 
 
 def built_in_harness(name: str) -> Harness:
-    if name in _UNSUPPORTED:
-        raise UsageError(
-            f"This version cannot run the vendor Harness {name!r}. Leave out `harness` to use "
-            "the native loop, or pass an instance of your own Harness subclass."
-        )
-    if name not in _HARNESSES:
-        raise wrong("harness", name, f"{choices(name, _HARNESSES)} Or pass a Harness instance.")
-    return _HARNESSES[name]()
+    if name not in NAMES:
+        raise wrong("harness", name, f"{choices(name, NAMES)} Or pass a Harness instance.")
+    return vendor_harness(name) or Native()
+
+
+def vendor_harness(name: str) -> "VendorHarness | None":
+    """No other Harness may take one of these names."""
+    if name not in _VENDORS:
+        return None
+    harness: VendorHarness = pkgutil.resolve_name(f"{__package__}.vendors.{_VENDORS[name]}")()
+    return harness
 
 
 def is_built_in(harness: Harness) -> bool:

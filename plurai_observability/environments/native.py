@@ -8,10 +8,7 @@ def play_natively(
     task: TaskView, agent: AgentView, environment: EnvironmentView, instructions: str
 ) -> str:
     """Calls the model and its tools until it replies or the episode ends. Returns its last text."""
-    notice = "\n".join(
-        f"{name} is unavailable because {reason}."
-        for name, reason in environment.unavailable.items()
-    )
+    notice = unavailable_notice(environment)
     messages: list[Message] = []
     if system := paragraphs(instructions, agent.instructions, notice):
         messages.append({"role": "system", "content": system})
@@ -25,6 +22,11 @@ def play_natively(
             messages.append({"role": "tool", "tool_call_id": call.id, "content": observation})
         if environment.done or not completion.tool_calls:
             return completion.text
+
+
+def unavailable_notice(environment: EnvironmentView) -> str:
+    reasons = environment.unavailable.items()
+    return "\n".join(f"{name} is unavailable because {reason}." for name, reason in reasons)
 
 
 def paragraphs(*texts: str) -> str:

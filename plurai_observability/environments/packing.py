@@ -16,7 +16,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from plurai_observability.environments.agents import Agent
 from plurai_observability.environments.apps.mcp import is_fastmcp
 from plurai_observability.environments.apps.python import App, State
-from plurai_observability.environments.built_in import is_built_in
+from plurai_observability.environments.built_in import is_built_in, vendor_harness
 from plurai_observability.environments.content_hash import source_of
 from plurai_observability.environments.definitions import Benchmark, Environment, Task, Verifier
 from plurai_observability.environments.harnesses import Harness
@@ -48,9 +48,10 @@ def pack(harness: Harness) -> dict[str, Any]:
             f"The Harness {harness.name!r} cannot be carried into an isolated Runtime: {cause}. "
             "Let it hold and use only plain data, and make clients and locks inside `run`."
         ) from None
+    shown = vendor.installation() if (vendor := vendor_harness(harness.name)) else folder
     return {
         **packed,
-        "folder": folder and str(folder),
+        "folder": shown and str(shown),
         "root": folder and str(_import_root(harness, folder)),
     }
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from plurai_observability.environments.built_in import vendor_harness
 from plurai_observability.environments.outline import AgentOutline
+from plurai_observability.environments.vendors.relay import RelayCaller, RelayModel
 from plurai_observability.models import Cache, Caller, Endpoint, Model
 from plurai_observability.models.cache import FOLDER
 from plurai_observability.models.prices import has_price
@@ -21,6 +23,13 @@ class AgentModel:
         self._priced = options.max_cost is not None
         self._cache = None if mode == "off" else Cache(folder / FOLDER, mode)
         self._model = Model(_endpoint(agent, variables)) if agent.endpoint["model"] else None
+        if self._model and (vendor := vendor_harness(agent.harness)):
+            if self._cache:
+                raise UsageError(
+                    f"The requests of {vendor.name} differ from run to run, so they cannot be "
+                    "replayed. Leave out --cache."
+                )
+            self._model = RelayModel(self._model.endpoint, vendor)
 
     def check(self) -> None:
         """Raises UsageError. A Harness with its own loop may never call the model."""
@@ -30,7 +39,7 @@ class AgentModel:
             if not self._cache.folder.is_dir():
                 raise UsageError(f"There is no {self._cache.folder}. Run once with --cache record.")
             return
-        if self._agent.native_loop:
+        if self._agent.native_loop or self._agent.built_in:
             self._model.prepare()
         if self._priced and not has_price(self._model.endpoint):
             raise UsageError(
@@ -41,6 +50,8 @@ class AgentModel:
     def caller(self, start: TrialStart) -> Caller | None:
         if self._model is None:
             return None
+        if isinstance(self._model, RelayModel):
+            return RelayCaller(self._model)
         scope = (self._agent.name, start.scenario_id, start.trial)
         return Caller(self._model, "agent", cache=self._cache, scope=scope)
 

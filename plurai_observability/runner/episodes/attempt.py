@@ -121,6 +121,7 @@ class EpisodeAttempt:
                     child, referee, rules, trusted=not task.runtime.isolated
                 ).run(play)
             finally:
+                referee.record_unfinished()
                 self._turn.ended_at = time.time()
                 self._turn.reply = referee.response or to_text(result.get("response") or "")
         self._stop_reason = referee.stop_reason or "replied"

@@ -80,7 +80,8 @@ class Contest:
         texts = {name: to_text(said.get(name, "")) for name in ("error_type", "traceback")}
         stopped = _agent_error(to_text(said.get("message", "")), **texts)
         assert stopped.fault is not None
-        if self._trusted and said.get("owner") in ("provider", "harness"):
+        trusted = self._trusted or self._referee.awaits_vendor
+        if trusted and said.get("owner") in ("provider", "harness"):
             stopped.fault.owner = said["owner"]
             stopped.reason = "provider_error" if said["owner"] == "provider" else "runtime_error"
         return stopped

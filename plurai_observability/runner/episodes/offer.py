@@ -21,6 +21,7 @@ class Offer:
     def __init__(
         self, actions: list[Frame], own_tools: list[Frame], removals: Mapping[str, str]
     ) -> None:
+        self.removals = dict(removals)
         self._actions = actions
         self._by_name = {
             name: action
@@ -49,4 +50,5 @@ class Offer:
             "own_tools": list(self.own.values()),
             "finish": {"name": self.finish, **_FINISH},
             "unavailable": self.unavailable,
+            "removals": self.removals,
         }

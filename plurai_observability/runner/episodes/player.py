@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plurai_observability.environments import content_hash
+from plurai_observability.environments.built_in import vendor_harness
 from plurai_observability.environments.child import PROGRAM
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
+from plurai_observability.environments.vendors import admission
 from plurai_observability.harness.channel import Frame
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import Event, ToolEvent
@@ -121,6 +123,8 @@ async def open_episode_player(
             seating = Seating(pool, agent, hidden)
             for task in tasks:
                 task.policy.admit(agent.harness, task.id)
+            if vendor := vendor_harness(agent.harness):
+                admission.check_tasks(vendor, tasks, here=not options.dask)
             model = AgentModel(agent, source.parent, options, settings.variables.values)
             await stack.enter_async_context(aclosing(model))
             # With Dask the Runtime and the model's key are each worker's, which checks its own.
@@ -155,6 +159,8 @@ async def _survey(pool: ChildPool, path: Path, redactor: Redactor) -> Frame:
 
 
 def _warnings(agent: AgentOutline, tasks: Sequence[TaskOutline]) -> Iterator[str]:
+    if vendor := vendor_harness(agent.harness):
+        yield from admission.warnings(vendor, tasks)
     if any(not task.runtime.isolated and task.policy.removals(task.runtime) for task in tasks):
         yield (
             "The local Runtime isolates nothing: limits take capabilities away, and do not bind "

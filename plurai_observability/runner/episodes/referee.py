@@ -5,16 +5,19 @@ Nothing in a question is trusted. Steps, observations and rewards come from the 
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from plurai_observability.environments.limits import Limits, StopReason
 from plurai_observability.environments.seats import denial
+from plurai_observability.environments.vendors.own_calls import action_name
+from plurai_observability.environments.vendors.relay import RelayCaller
 from plurai_observability.harness.channel import Frame
 from plurai_observability.models import Caller, ModelError, ProviderFailed
 from plurai_observability.models.errors import RequestRefused
-from plurai_observability.records.events import Event, ToolEvent
+from plurai_observability.records.events import Event, Message, ToolEvent
 from plurai_observability.records.values import clean, to_text
 from plurai_observability.runner.episodes.ending import Stopped
 from plurai_observability.runner.episodes.host import Host
@@ -63,6 +66,11 @@ class Referee:
         self._late_turns = self._late_questions = 0
         self._unanswered: list[tuple[str, str]] = []
 
+    @property
+    def awaits_vendor(self) -> bool:
+        """A vendor's program has yet to call its model, so nothing so far is the Agent's doing."""
+        return isinstance(self._caller, RelayCaller) and not self.moves
+
     def seconds_left(self) -> float | None:
         """Until the Environment's `max_seconds`."""
         limit = self._limits.max_seconds
@@ -80,11 +88,19 @@ class Referee:
             case {"ask": "model", "messages": said, "tools": tools, "limit": limit}:
                 _check_request(said, tools, limit)
                 answer = await self._complete(said, tools, limit, budget)
+            case {"ask": "relay", "body": str(body), "headers": dict(headers)}:
+                answer = await self._relay(body, headers, budget)
             case {"ask": "report", "tool": str(tool)} as report if tool in self._offer.own:
                 answer = self._record_own_tool(tool, report)
             case _:
                 raise BadQuestion("Give environment.step a tool's name and a dict of arguments.")
         return {"op": "answer", "over": self.stop_reason is not None, **answer}
+
+    def record_unfinished(self) -> None:
+        """The calls of a vendor program's own tools whose results its model never got."""
+        if isinstance(self._caller, RelayCaller):
+            for event in self._caller.own_calls.unanswered(self._offer.removals):
+                self._on_event(event)
 
     async def _step(self, tool: str, arguments: Any) -> str:
         if self.stop_reason:
@@ -151,12 +167,37 @@ class Referee:
             raise NoModel(
                 'The Harness calls a model, and the Agent has none. Pass model="provider/name".'
             )
+        chat = partial(self._caller.chat, messages, tools=tools, max_tokens=max_tokens)
+        return await self._take_turn(chat, budget)
+
+    async def _relay(self, body: str, headers: Frame, budget: float | None) -> Frame:
+        """A vendor's request, in its provider's format. After the end it is only read."""
+        caller, denied = self._caller, self._offer.removals
+        if not isinstance(caller, RelayCaller):
+            raise BadQuestion("Call the model with agent.complete.")
+        try:
+            request = caller.read(body, headers, denied)
+        except ValueError as error:
+            raise BadQuestion(f"A request to the model was refused: {error}") from None
+        for event in caller.finished_calls(request.sent, denied):
+            self._on_event(event)
+        if self.stop_reason:
+            return {}
+        answer = await self._take_turn(partial(caller.forward, request), budget)
+        if refusal := answer.get("refused"):
+            return {"status": 400, "content_type": "text/plain", "body": refusal}
+        self._unanswered = [(action_name(tool) or "", id) for tool, id in self._unanswered]
+        for event in caller.finished_calls([], denied):
+            self._on_event(event)
+        return caller.raw
+
+    async def _take_turn(
+        self, ask: Callable[..., Awaitable[Message]], budget: float | None
+    ) -> Frame:
         self._count_turn()
         try:
             async with self._on_the_clock(budget) as on_try:
-                message = await self._caller.chat(
-                    messages, tools=tools, max_tokens=max_tokens, on_try=on_try
-                )
+                message = await ask(on_try=on_try)
         except RequestRefused as refused:
             return {"refused": str(refused)}
         except ModelError as error:
