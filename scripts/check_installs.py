@@ -40,7 +40,7 @@ TESTS_BY_EXTRA = {
     "arize": ["tests/sinks/arize/test_ax.py", "tests/sinks/arize/test_phoenix.py", *_SINK_TESTS],
     "braintrust": ["tests/sinks/braintrust_platform", *_SINK_TESTS],
     "otlp": ["tests/sinks/test_otlp.py", *_SINK_TESTS],
-    "models": ["tests/models/test_judge.py", "tests/models/test_cost_and_cache.py"],
+    "models": ["tests/models/test_judge.py", "tests/models/test_simulated_user.py"],
     "server": ["tests/backend/test_serving.py"],
     "apps": ["tests/environments/test_mcp_apps.py", "tests/environments/test_openapi_apps.py"],
     "files": ["tests/answers/test_file_row.py"],
