@@ -4,13 +4,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import leaks, peers, platforms, scale
+from benchmarks import leaks, peers, platforms, scale, sinks
 
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(peers.throughput, peers.start, scale.langgraph, platforms.outage, scale.world),
-        *(scale.waiting, scale.trials, scale.turns, leaks.leaks),
+        *(peers.throughput, peers.start, scale.langgraph, sinks.sinks, platforms.outage),
+        *(scale.world, scale.waiting, scale.trials, scale.turns, leaks.leaks),
     )
 }
 
