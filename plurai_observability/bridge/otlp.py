@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from plurai_observability.bridge.errors import SendError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import httpx2
 
 Attributes = Mapping[str, Any]
+_LONGEST_REPEATED = 64
 
 
 @dataclass
@@ -31,8 +33,6 @@ class OtlpSpan:
     """In place of the span's own."""
     events: Sequence[tuple[str, Attributes]] = ()
     """Each one's name and attributes. They are dated at the span's end."""
-    shared: Attributes | None = None
-    """Attributes under other keys, encoded once for all spans that hold this same mapping."""
 
 
 def send_otlp(
@@ -67,7 +67,13 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
     _set_attributes(group.resource, resource)
     scope = group.scope_spans.add()
     scope.scope.name, scope.scope.version = "plurai-observability", __version__
-    encoded_once: dict[int, tuple[Attributes, bytes]] = {}
+
+    @cache
+    def encode_once(key: str, value: str) -> bytes:
+        """Most attributes, such as a kind or a thread's id, repeat from span to span."""
+        _set_attributes(holder := Encoded(), {key: value})
+        return holder.SerializeToString()
+
     for mapped in spans:
         span = mapped.span
         encoded = scope.spans.add(
@@ -79,13 +85,14 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
             start_time_unix_nano=span.start_us * 1000,
             end_time_unix_nano=span.end_us * 1000,
         )
-        if shared := mapped.shared:
-            if id(shared) not in encoded_once:
-                _set_attributes(template := Encoded(), shared)
-                # Holding the mapping keeps its id from being reused.
-                encoded_once[id(shared)] = shared, template.SerializeToString()
-            encoded.MergeFromString(encoded_once[id(shared)][1])
-        _set_attributes(encoded, mapped.attributes)
+        known, others = [], {}
+        for key, value in mapped.attributes.items():
+            if type(value) is str and len(value) <= _LONGEST_REPEATED:
+                known.append(encode_once(key, value))
+            elif value is not None:
+                others[key] = value
+        encoded.MergeFromString(b"".join(known))
+        _set_attributes(encoded, others)
         events = list(mapped.events)
         if span.error is None:
             encoded.status.code = Status.STATUS_CODE_OK

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.hooks import SinkHooks
 
 _MOST_UNSTORED_SENDS = 3
+_BREAKDOWNS_BEFORE_GOING_ALONE = 2
 # Some servers answer 400 to a large value. Below this size, that is unlikely to be the cause.
 _SUSPICIOUSLY_LARGE = 32_000
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
@@ -32,6 +33,8 @@ class Progress:
     """When spans last left that have not been seen on the platform."""
     acknowledged: int = 0
     """How often the platform said that it had taken them."""
+    breakdowns: int = 0
+    """How often a request with its spans failed in a way that they may have caused."""
     seen: int = 0
     taken: int = 0
     """Without read-back: how many spans, from the first, need not be sent again."""
@@ -110,8 +113,12 @@ class Shipment:
 
     def _send_spans(self) -> None:
         sending = [entry for entry in self._open() if not entry.progress.stored]
-        for spans in list(self._requests(sending)):
-            self._send(spans)
+        # A failure ends the pass, so a trial that breaks the server must not keep going first.
+        sending.sort(key=lambda entry: entry.progress.breakdowns)
+        trusted = [e for e in sending if e.progress.breakdowns < _BREAKDOWNS_BEFORE_GOING_ALONE]
+        for group in (trusted, *([entry] for entry in sending[len(trusted) :])):
+            for spans in list(self._requests(group)):
+                self._send(spans)
 
     def _count_as_taken(self, spans: list[Span]) -> None:
         for trace, count in Counter(span.trace for span in spans).items():
@@ -217,6 +224,7 @@ class Shipment:
         if sends_spans and (error is None or error.maybe_stored):
             for entry in entries:
                 entry.trace.maybe_sent, entry.progress.sent_at = True, time.time()
+                entry.progress.breakdowns += bool(error and error.kind == "outage")
         if error and error.kind in ("outage", "unauthorized"):
             raise error
         if error and error.kind == "not_ready":

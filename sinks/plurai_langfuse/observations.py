@@ -28,12 +28,12 @@ def to_otlp(spans: Sequence[Span], environment: str, *, link: bool) -> Iterator[
         for trace in {span.trace for span in spans}
     }
     for span in spans:
-        attributes = _of_span(span)
+        attributes = shared[span.trace] | _of_span(span)
         if span.kind == "model":
             attributes |= _of_generation(span)
         elif span.kind == "trial":
             attributes |= _of_root(span, link)
-        yield OtlpSpan(span, attributes, shared=shared[span.trace])
+        yield OtlpSpan(span, attributes)
 
 
 def _of_trace(trace: Trace, environment: str) -> Attributes:

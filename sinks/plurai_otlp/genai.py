@@ -1,6 +1,7 @@
 """A span in OpenTelemetry's GenAI conventions."""
 
 import json
+import math
 from typing import Any
 
 from plurai_observability.bridge import OtlpSpan, Score, Span, to_text
@@ -13,8 +14,9 @@ def to_otlp(span: Span) -> OtlpSpan:
         "session.id": trace.thread_id,
         "error.type": span.error_type,
         "plurai.kind": span.kind,
-        **{f"plurai.{key}": value for key, value in span.metadata.items()},
     }
+    for key, value in span.metadata.items():
+        attributes[f"plurai.{key}"] = value
     if span.kind == "model":
         name = f"chat {span.name}" if span.model else "chat"
         return OtlpSpan(span, attributes | _model_call(span), name)
@@ -91,8 +93,10 @@ def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
     if message["role"] == "tool":
         call_id = message.get("tool_call_id")
         return [{"type": "tool_call_response", "id": call_id, "response": content}]
-    blocks = content if isinstance(content, list) else [content] if content else []
-    parts = [_part(block) for block in blocks]
+    if isinstance(content, list):
+        parts = [_part(block) for block in content]
+    else:
+        parts = [_part(content)] if content else []
     for call in message.get("tool_calls", ()):
         function = call["function"]
         arguments = _arguments(function["arguments"])
@@ -116,8 +120,15 @@ def _part(block: Any) -> dict[str, Any]:
 def _arguments(text: str) -> Any:
     """As a structure, unless parsing would bring back a value that JSON text cannot carry."""
     try:
-        arguments = json.loads(text)
-        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+        return text if "\\ud" in text.lower() else _parse(text)
     except (ValueError, RecursionError):
         return text
-    return arguments
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(number)
+    return value
+
+
+_parse = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode

@@ -1,6 +1,7 @@
 """The base class against each kind of platform that its hooks describe."""
 
 import os
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -166,3 +167,17 @@ def test_close_says_what_it_could_not_deliver(rig, sink, caplog):
     send_trial(sink, rig.trial())
     sink.close(PATIENCE)
     assert "closed with trials undelivered: 1 pending: HTTP 403. Check TOY__API_KEY" in caplog.text
+
+
+@on("queues")
+def test_trials_that_keep_failing_together_are_sent_apart(rig):
+    trials = rig.trials(4)
+    trials[0].events[0].result = "POISON"
+    rig.fail_spans(Reply(500), when=lambda request: b"POISON" in request.body)
+    sink = rig.sink()
+    for trial in trials:
+        replay(sink, trial)
+    sink.settle_seconds = 0
+    for _ in range(6):
+        time.sleep(max(receipt.delay for receipt in sink.flush(PATIENCE)))
+    assert len({span.trace_id for span in rig.platform.spans()}) == 3
