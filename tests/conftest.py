@@ -10,6 +10,13 @@ import pytest
 from tests.support import REPOSITORY
 from tests.support.offline import sitecustomize as offline
 
+pytest.register_assert_rewrite(
+    "tests.sinks.rig",
+    "tests.sinks.suite_content",
+    "tests.sinks.suite_datasets",
+    "tests.sinks.suite_failures",
+)
+
 LIVE = os.environ.get("PLURAI_LIVE_TESTS") == "1"
 _SETTINGS = re.compile(
     r"(LANGSMITH|LANGCHAIN|LANGFUSE|ARIZE|PHOENIX|BRAINTRUST|OTLP|OTEL|SIMULATOR|JUDGE|BACKEND"

@@ -21,9 +21,17 @@ from plurai_observability.world.registry import Registry, registry
 
 _TRIALS = 12
 _START = {
-    **dict.fromkeys(("shared_world", "now", "resume_seed", "mock_service_url")),
-    **{"thread_id": "t", "scenario_id": "s", "trial": 1, "agent_context": {}},
-    **{"world": {"row": {"_entity_type": "note"}}, "inject": [], "mock_answers": []},
+    "thread_id": "t",
+    "scenario_id": "s",
+    "trial": 1,
+    "agent_context": {},
+    "shared_world": None,
+    "world": {"row": {"_entity_type": "note"}},
+    "inject": [],
+    "mock_answers": [],
+    "now": None,
+    "resume_seed": None,
+    "mock_service_url": None,
 }
 
 

@@ -54,7 +54,7 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
                 f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "
                 f"{known}Check the spelling, or list it under tools: in plurai.config.yaml."
             )
-    if harness.mocks and not harness.routed and not _may_route_later(harness, config):
+    if routes_nothing(harness, config):
         yield (
             f"No tool is routed to the mocks of {', '.join(harness.mocks)}, so the real tools may "
             "run. Route them with plurai.apply_mocks, mock_wrap or MockToolNode."
@@ -77,12 +77,12 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
         )
 
 
-def _may_route_later(harness: HarnessInfo, config: BenchConfig) -> bool:
-    """A harness may route its tools during a turn, which importing it does not show."""
+def routes_nothing(harness: HarnessInfo, config: BenchConfig) -> bool:
+    if harness.routed or not harness.mocks or any(tool.code for tool in config.tools.values()):
+        return False
+    # A harness may route its tools during a turn, which importing it does not show.
     files = filter(Path.is_file, map(Path, harness.own_files.values()))
-    return any(tool.code for tool in config.tools.values()) or any(
-        _ROUTERS.search(file.read_bytes()) for file in files
-    )
+    return not any(_ROUTERS.search(file.read_bytes()) for file in files)
 
 
 def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog) -> Iterator[str]:

@@ -83,6 +83,8 @@ def test_a_mock_under_the_wrong_name_and_the_tool_that_ran_instead_are_both_name
         import plurai
 
         plurai.mock("getOrder")(lambda order_id: {})
+        plurai.mock("print")(lambda: None)
+        plurai.mock_wrap(print)
 
         def invoke_agent(payload, config):
             call = {"tool": "get_order", "args": {}, "call_id": "1", "result": 1, "status": "ok"}

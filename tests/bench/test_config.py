@@ -55,7 +55,7 @@ def test_a_flag_takes_the_usual_words(word, meant):
     [
         ("agent:\n  io:\n    mayopen: true", "line 3, agent.io.mayopen: unknown key. Did you mean"),
         ("tools: {t: {descriptor: {description: d, arg: {}}}}", "Did you mean 'args'?"),
-        ("tools: {t: {code: {command: git}}}", "tools.t.code: unknown key"),
+        ("tools: {t: {command: git}}", "tools.t.command: unknown key"),
         ("tools: {t: mock}", "tools.t: must be a map"),
         ("tools: {t: {mode: fake}}", "must be 'mock', 'observe', 'real' or 'model', not \"fake\""),
         ("tools: {t: {descriptor: {stateful: true}}}", "descriptor.description: is missing"),

@@ -1,17 +1,10 @@
 import pytest
 
-pytest.register_assert_rewrite(
-    "tests.sinks.rig",
-    "tests.sinks.suite_content",
-    "tests.sinks.suite_datasets",
-    "tests.sinks.suite_failures",
-)
+from tests.sinks.rig import Rig
 
 
 @pytest.fixture
 def rig(platform, monkeypatch):
-    from tests.sinks.rig import Rig
-
     rig = Rig(platform, monkeypatch)
     yield rig
     rig.close()

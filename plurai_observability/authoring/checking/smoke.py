@@ -12,6 +12,7 @@ from plurai_observability.records.trials import DatasetItem, FinishedTrial, Tria
 from plurai_observability.reports.text import one_line
 from plurai_observability.runner.attempt import Attempt, Rules
 from plurai_observability.runner.options import new_run_id
+from plurai_observability.runner.refusals import routes_nothing
 from plurai_observability.runner.stage import Stage
 
 _ROUTERS = {"apply_mocks", "mock_wrap", "MockToolNode"}
@@ -77,6 +78,8 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
         for tool in (spec.get("tool_called"), *spec.get("tool_order", ()))
     }
     ended_early = any(isinstance(event, FaultEvent) for event in trial.events)
+    if routes_nothing(harness, stage.config):
+        return  # That has had its own warning.
     unused = []
     for tool in harness.mocks:
         configured = stage.config.tools.get(tool)

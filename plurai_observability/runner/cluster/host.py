@@ -24,7 +24,8 @@ from plurai_observability.runner.players import Player, open_player
 
 
 async def _serve(channel: Channel, options: dict[str, Any]) -> None:
-    given = RunOptions(**options | {"path": Path(options["path"])})
+    given = RunOptions(**options)
+    given.path = Path(options["path"])
     # The driver has shown the same notes already.
     async with open_player(given, Settings(), lambda note: None) as player:
         channel.send({"number": 0})
