@@ -3,9 +3,12 @@
 import contextvars
 import hmac
 import json
+import re
 import secrets
+import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -22,6 +25,7 @@ from plurai_observability.world.state import WorldWriteError
 from plurai_observability.world.waiting import BLOCKING, finish
 
 MAX_BODY_BYTES = 256 * 2**20
+_LINGER_SECONDS = 5
 
 _Body = dict[str, Any]
 
@@ -93,10 +97,12 @@ class _Request(BaseHTTPRequestHandler):
         token, _, operation = self.path.lstrip("/").partition("/")
         length = self.headers.get("Content-Length", "")
         if not hmac.compare_digest(token.encode(), self.server.token.encode()):
-            self._refuse(HTTPStatus.FORBIDDEN, "Use the service's whole URL, with its token.")
-        elif not length.isdecimal() or int(length) > MAX_BODY_BYTES:
-            message = f"Send a Content-Length of at most {MAX_BODY_BYTES} bytes."
-            self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+            self._turn_away(HTTPStatus.FORBIDDEN, "Use the service's whole URL, with its token.")
+        elif not re.fullmatch("[0-9]{1,20}", length):
+            self._turn_away(HTTPStatus.LENGTH_REQUIRED, "Send the body with its Content-Length.")
+        elif int(length) > MAX_BODY_BYTES:
+            message = f"The request is over the limit of {MAX_BODY_BYTES >> 20} MB. Send less."
+            self._turn_away(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
         else:
             self._answer(operation, self.rfile.read(int(length)))
 
@@ -114,6 +120,15 @@ class _Request(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.BAD_REQUEST, f"Malformed request: {error_text(error)}")
         else:
             self._send(HTTPStatus.OK, {"result": clean(result)})
+
+    def _turn_away(self, status: HTTPStatus, message: str) -> None:
+        """Discards the body: a client that is cut off while sending never reads the refusal."""
+        with suppress(OSError):
+            self._refuse(status, message)
+            self.connection.settimeout(_LINGER_SECONDS)
+            self.connection.shutdown(socket.SHUT_WR)
+            while self.connection.recv(2**16):
+                pass
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         self._send(status, {"error": message})

@@ -1,5 +1,6 @@
-"""The limits of `.env`, the channel and values. tests/bench has those of a bench's files."""
+"""Past a limit comes a refusal, under a memory cap. tests/bench has a bench's own files."""
 
+import gzip
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from plurai_observability.records.values import clean
 from tests.release.capped import under_a_cap
+from tests.support.benches import write_bench
 
 READ_SETTINGS = "from plurai.observability import Settings; Settings()"
 ENV_REFUSAL = ".env is over the limit of 1,000,000 characters"
@@ -22,6 +24,63 @@ def test_a_huge_env_file_is_refused():
 def test_variables_that_double_each_other_are_refused():
     Path(".env").write_text("A=x\n" + "A=${A}${A}\n" * 60)
     assert ENV_REFUSAL in under_a_cap(200, READ_SETTINGS)
+
+
+def test_a_small_export_that_unpacks_to_gigabytes_is_refused():
+    Path("export.json.gz").write_bytes(gzip.compress(b" " * 2**20) * 4000)
+    code = """
+        import pathlib
+        from plurai_observability.authoring.traces.exports import Exports
+        Exports().add_file(pathlib.Path("export.json.gz"))
+    """
+    assert "export.json.gz holds more than the limit of 500 MB" in under_a_cap(800, code)
+
+
+def test_the_mock_service_refuses_a_huge_body_and_goes_on():
+    start = """
+        from plurai_observability.world.service import MockService
+        url = MockService(port=0).url
+    """
+    huge, unmeasured, deep, small = answers_under_a_cap(start, "health")
+    assert huge.startswith("413") and "over the limit of 256 MB" in huge
+    assert unmeasured.startswith("411") and "Content-Length" in unmeasured
+    assert (deep[:3], small[:3]) == ("400", "200")
+
+
+def test_the_backend_refuses_a_huge_body_and_goes_on():
+    write_bench("bench", "")
+    start = """
+        import pathlib, threading
+        from plurai_observability.backend.embedded import EmbeddedBackend
+        from plurai_observability.backend.server import BackendServer
+        server = BackendServer(EmbeddedBackend(pathlib.Path("bench")), "127.0.0.1", 0, None)
+        threading.Thread(target=server.run, daemon=True).start()
+        url = f"{server.url}/v1"
+    """
+    huge, unmeasured, deep, small = answers_under_a_cap(start, "catalog")
+    for answer in (huge, unmeasured):
+        assert answer.startswith("413") and "over the limit of 100 MB" in answer
+    assert (deep[:3], small[:3]) == ("400", "200")
+
+
+def answers_under_a_cap(start, operation):
+    """To a body larger than the cap, with and without its length, a deep one and a small one."""
+    requests = f"""
+        import http.client, urllib.parse
+        url, huge = urllib.parse.urlsplit(url), [bytes(2**20)] * 300
+        for body, headers in [
+            (huge, {{"Content-Length": 300 * 2**20}}),
+            (huge, {{}}),
+            ("[" * 2**20, {{}}),
+            ('{{"selection": {{}}}}', {{}}),
+        ]:
+            connection = http.client.HTTPConnection(url.netloc)
+            connection.request("POST", url.path + "/{operation}", body, headers)
+            answer = connection.getresponse()
+            print(answer.status, answer.read().decode())
+            connection.close()
+    """
+    return under_a_cap(250, start + requests).splitlines()
 
 
 def test_an_endless_message_from_a_child_is_refused():

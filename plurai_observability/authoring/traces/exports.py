@@ -11,11 +11,14 @@ from typing import Any
 
 from plurai_observability.authoring.traces import otel, platforms
 from plurai_observability.authoring.traces.spans import Record, Span, text
+from plurai_observability.bench.limits import MEGABYTE
 from plurai_observability.records.errors import UsageError
 
 FORMATS = "LangSmith runs, Langfuse observations, Braintrust rows or OpenTelemetry spans"
 _CHILDREN = ("child_runs", "observations", "children")
-_BLANK = re.compile(r"\s*")
+MAX_MEGABYTES = 500
+# Files that were joined may have a byte order mark each.
+_BLANK = re.compile(r"[\s\ufeff]*")
 _decoder = json.JSONDecoder(strict=False)
 
 
@@ -158,11 +161,23 @@ def _skip_blank(content: str, position: int) -> int:
 
 def _text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        data = _bytes(path)
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Export it as JSON or JSONL.") from None
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UsageError(f"{path} cannot be read: {reason}. Name an exported file.") from None
+
+
+def _bytes(path: Path) -> bytearray:
+    """Counted as they come, since neither a pipe nor a packed file tells its size."""
+    data = bytearray()
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while chunk := file.read(MEGABYTE):
+            data += chunk
+            if len(data) > MAX_MEGABYTES * MEGABYTE:
+                raise UsageError(
+                    f"{path} holds more than the limit of {MAX_MEGABYTES} MB. Export fewer traces."
+                )
+    return data

@@ -259,7 +259,7 @@ LINES = "".join(f"{json.dumps(each)}\r\n\r\n" for each in ROWS)
         ("powershell.jsonl", LINES.encode("utf-16")),
         ("indented.log", "".join(json.dumps(each, indent=4) for each in ROWS).encode()),
         ("blob.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)),
-        ("twice.jsonl", LINES.encode() * 2),
+        ("joined.jsonl", LINES.encode("utf-8-sig") * 2),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
