@@ -21,6 +21,16 @@ _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)
 _UNCLEAR = re.compile(r"[1-9][0-9]*[eE][0-9]+|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)")
 # Python refuses to convert much longer integers.
 _MAX_DIGITS = 4000
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+_KINDS = {
+    **dict.fromkeys(("str", "string"), "text"),
+    **dict.fromkeys(("bool", "boolean"), "flag"),
+    **dict.fromkeys(("int", "integer", "float", "number"), "number"),
+}
+_FORMS = {"flag": "true or false", "number": "plain digits, such as 7 or 1240.50"}
 
 
 class YamlValues:
@@ -35,11 +45,14 @@ class YamlValues:
             item_hint = hints.inside(hint, 0)
             return [self.data(item, item_hint, (*steps, i)) for i, item in enumerate(node.value)]
         keys = hints.keys_of(hint)
-        text_fields = self._text_fields(node.value) if hints.marked(hint, ROW) else ()
+        kinds = self._declared_kinds(node.value) if hints.marked(hint, ROW) else {}
         mapping = {}
         for key, child in node.value.items():
-            child_hint = str | None if key in text_fields else hints.inside(hint, key)
+            kind = kinds.get(key)
+            child_hint = str | None if kind == "text" else hints.inside(hint, key)
             value = self.data(child, child_hint, (*steps, key))
+            if kind in _FORMS and child.unquoted and value is not None:
+                value = self._as_declared(child, value, kind, (*steps, key))
             allowed = hints.options(child_hint) if value is None else [Any]
             if Any in allowed or NoneType in allowed:
                 mapping[key] = value
@@ -48,15 +61,29 @@ class YamlValues:
             # Left out otherwise: a key with nothing after it takes its default.
         return mapping
 
-    def _text_fields(self, row: dict[str, Node]) -> set[str]:
-        """The fields that the config declares as text. A partial row could be of any type."""
+    def _declared_kinds(self, row: dict[str, Node]) -> dict[str, str | None]:
+        """By field. A partial row could be of any type, so all that have the field must agree."""
         named = row[TYPE].value if TYPE in row else None
-        text, other = {TYPE}, set[str]()
+        kinds: dict[str, str | None] = {TYPE: "text"}
         for name, entity_type in self._entity_types.items():
             if named in (None, name):
-                for field, kind in entity_type.fields.items():
-                    (text if kind in ("str", "string") else other).add(field)
-        return text - other
+                for field, declared in entity_type.fields.items():
+                    kind = _KINDS.get(declared)
+                    kinds[field] = kind if kinds.get(field, kind) == kind else None
+        return kinds
+
+    def _as_declared(self, node: Node, value: Any, kind: str, steps: Steps) -> Any:
+        """Left as text, `paid: no` would be true to a handler, and `1,240.50` no amount."""
+        if kind == "flag" and (word := str(node.value).lower()) in _FLAGS:
+            return _FLAGS[word]
+        if kind == "flag" or type(value) not in (int, float):
+            self._place.report(
+                steps,
+                f"is declared as a {kind}, and {brief(node.value, 40)} is not one. Write "
+                f"{_FORMS[kind]}, or put it in quotes to keep it as text.",
+                node.line,
+            )
+        return value
 
     def _unquoted(self, node: Node, text: str, hint: Any, steps: Steps) -> Any:
         allowed = hints.options(hint)

@@ -154,6 +154,27 @@ def test_a_field_declared_as_text_stays_as_typed_in_worlds_and_evals():
     assert found["evals"][0]["world"] == {"a": {"version": "1.20"}}
 
 
+def declared(fields):
+    config = "world_state.entity_types: {order: {fields: {paid: bool, total: float}}}"
+    row = "".join(f"\n    {line}" for line in ["_entity_type: order", *fields])
+    return {"plurai.config.yaml": config} | typed(f"user: {{script: [hi]}}\nworld:\n  o1:{row}")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("no", False), ("Yes", True), ("1", True), ("OFF", False), ("'no'", "no"), ("", None)],
+)
+def test_a_field_declared_as_a_flag_takes_the_usual_words(written, meant):
+    value = only_scenario(declared([f"paid: {written}"]))["world"]["o1"]["paid"]
+    assert (value, type(value)) == (meant, type(meant))
+
+
+@pytest.mark.parametrize("line", ["paid: maybe", "total: 1,240.50", "total: $40", "total: 007"])
+def test_unquoted_text_in_a_declared_flag_or_number_is_refused(line):
+    message = refusal(declared([line]))
+    assert "line 7" in message and "is declared as a" in message
+
+
 def test_anchors_and_merges_work_and_an_empty_key_takes_its_default():
     text = """
         ---
