@@ -36,6 +36,17 @@ def test_a_small_export_that_unpacks_to_gigabytes_is_refused():
     assert "export.json.gz holds more than the limit of 500 MB" in under_a_cap(800, code)
 
 
+def test_a_huge_policy_is_refused():
+    Path("policy.md").touch()
+    os.truncate("policy.md", 2**31)
+    code = """
+        import pathlib
+        from plurai_observability.authoring.generation.subject import _read_policy
+        _read_policy(pathlib.Path("policy.md"))
+    """
+    assert "the limit is 1 MB" in under_a_cap(200, code)
+
+
 def test_the_mock_service_refuses_a_huge_body_and_goes_on():
     start = """
         from plurai_observability.world.service import MockService
