@@ -22,14 +22,16 @@ def encode(frame: Frame) -> bytes:
 class Channel:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.incoming = incoming
-        self._reader = os.fdopen(incoming, "rb", closefd=False)
+        self._reader = open(incoming, "rb", closefd=False)  # noqa: SIM115
         self._outgoing = outgoing
         self._sending = threading.Lock()
         self._pid = os.getpid()
         # A thread that the agent left running may wait for an answer between turns, so
         # whichever thread is reading sorts frames for both.
         self._reading = False
-        self._arrived = threading.Condition()
+        self._sorting = threading.Lock()
+        self._arrived: threading.Condition | None = None
+        """Made when two threads first meet here, which in most children is never."""
         self._requests: list[Frame] = []
         self._answers: list[Frame] = []
 
@@ -55,8 +57,10 @@ class Channel:
 
     def _next(self, queue: list[Frame]) -> Frame | None:
         while True:
-            with self._arrived:
-                self._arrived.wait_for(lambda: queue or not self._reading)
+            with self._sorting:
+                while self._reading and not queue:
+                    self._arrived = self._arrived or threading.Condition(self._sorting)
+                    self._arrived.wait()
                 if queue:
                     return queue.pop(0)
                 self._reading = True
@@ -64,12 +68,13 @@ class Channel:
             try:
                 frame = self._read()
             finally:
-                with self._arrived:
+                with self._sorting:
                     if frame is not None:
                         is_answer = frame["op"] == "tool_played"
                         (self._answers if is_answer else self._requests).append(frame)
                     self._reading = False
-                    self._arrived.notify_all()
+                    if self._arrived:
+                        self._arrived.notify_all()
             if frame is None:
                 return None
 

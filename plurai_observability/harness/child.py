@@ -1,7 +1,6 @@
 """The child process: imports the harness, then answers the runner's frames."""
 
 import atexit
-import contextlib
 import faulthandler
 import importlib
 import io
@@ -45,6 +44,7 @@ def main() -> NoReturn:
 def prepare(argument: str) -> Path:
     """What every child needs before it imports the harness. The template does it once."""
     harness = Path(argument).absolute()
+    current.folder = harness.parent
     importlib.import_module("plurai")
     sys.argv = [str(harness)]
     sys.path[:0] = search_roots(harness)
@@ -112,7 +112,6 @@ class _Child:
         if "config" in frame:
             registry.config = BenchConfig.from_json(frame["config"])
         tracing = registry.config.agent.tracing
-        current.folder = self._harness.parent
         connection.host()
         survey = Survey(self._harness) if frame.get("survey") else None
         self._spans = SpanCapture(export=tracing)
@@ -125,7 +124,9 @@ class _Child:
                 self._channel.send({"op": "secrets", "values": sorted(secrets_in(os.environ))})
         if not tracing:
             # Again, in case the harness loaded a .env over them.
-            os.environ.update({k: v for k, v in SWITCHED_OFF.items() if os.getenv(k) != v})
+            for name, value in SWITCHED_OFF.items():
+                if os.environ.get(name) != value:
+                    os.environ[name] = value
         self.loaded = True
         if survey is None:
             return {"pid": os.getpid()}
@@ -147,9 +148,10 @@ class _Child:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        # The harness may have closed or replaced it.
-        with contextlib.suppress(Exception):
+        try:
             stream.flush()
+        except Exception:
+            continue  # The harness may have closed or replaced it.
 
 
 def _die_with_runner(incoming: int) -> None:

@@ -30,6 +30,7 @@ def compiled(path: Path) -> tuple[ModuleSpec, CodeType]:
     spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
     code = loader.get_code(path.stem)
     assert spec is not None and code is not None
+    importlib.util.module_from_spec(spec)  # The spec keeps what this works out.
     return spec, code
 
 

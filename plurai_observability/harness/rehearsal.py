@@ -4,14 +4,13 @@ Python specialises code as it runs it. Done once here, that is not done again in
 where each change would also copy a page. No code of the user's runs.
 """
 
+import importlib
 import os
 from typing import Any
 
 from plurai_observability.harness import connection
 from plurai_observability.harness.channel import Channel, encode
 from plurai_observability.harness.hooks import Hooks
-from plurai_observability.harness.mocking.decorators import mock
-from plurai_observability.harness.mocking.wrapping import mock_wrap
 from plurai_observability.harness.spans import SpanCapture
 from plurai_observability.harness.trial import Trial
 from plurai_observability.records.scenarios import UserTurn
@@ -52,13 +51,14 @@ def rehearse() -> None:
 
 
 def _play(descriptor: int) -> None:
-    @mock("note")
-    def note(text: str) -> Any:
-        session = active.require_session()
-        session.write({"row": {"text": text}})
-        return session.world.get_entity("row")
+    # By their public names, which load on first use: for `world_state`, in the middle of a turn.
+    plurai = importlib.import_module("plurai")
 
-    tool = mock_wrap(note)
+    def note(text: str) -> Any:
+        plurai.world_state.apply({"row": {"text": text}})
+        return plurai.world_state.get_entity("row")
+
+    tool = plurai.mock_wrap(plurai.mock("note")(note))
 
     def invoke_agent(payload: dict[str, Any]) -> Any:
         function = {"name": "note", "arguments": '{"text": "hello"}'}

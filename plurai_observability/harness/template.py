@@ -6,7 +6,6 @@ it takes `fork`, `signal`, `preload`, `load_world` and `quit`, and reports `exit
 
 import contextlib
 import gc
-import json
 import os
 import select
 import signal
@@ -19,6 +18,7 @@ from plurai_observability.harness import child, shared_worlds
 from plurai_observability.harness.channel import Channel, Frame, encode
 from plurai_observability.harness.hooks import compiled
 from plurai_observability.harness.preload import preload
+from plurai_observability.records.wire import loads
 
 MAX_PACKET_BYTES = 65536
 # The wrapper in `signal` builds enums, which would copy fifty pages in every child.
@@ -65,7 +65,7 @@ class Template:
                     self._reap()
                     continue
                 packet, descriptors, _, _ = socket.recv_fds(self._control, MAX_PACKET_BYTES, 2)
-                if not packet or (request := json.loads(packet))["op"] == "quit":
+                if not packet or (request := loads(packet))["op"] == "quit":
                     return bool(packet)
                 self._answer(request, descriptors)
                 for received in descriptors:
@@ -84,7 +84,7 @@ class Template:
                 _freeze()
             case "preload":
                 with open(descriptors[0], "rb", closefd=False) as plan:
-                    reason = preload(json.load(plan))
+                    reason = preload(loads(plan.read()))
                 self._warm_up()
                 _freeze()
                 self._control.send(encode({"op": "preloaded", "refusal": reason}))
@@ -132,7 +132,7 @@ class Template:
             ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             if ended is None:
                 return
-            _signal_group(ended.si_pid, signal.SIGKILL)
+            _signal_group(ended.si_pid, _raw_signal.SIGKILL)
             _, status = os.waitpid(ended.si_pid, 0)
             if (number := self._children.pop(ended.si_pid, None)) is not None:
                 code = os.waitstatus_to_exitcode(status)
@@ -142,8 +142,10 @@ class Template:
 def _signal_group(pid: int, signal_number: int) -> None:
     # The process too, in case it has not made its group yet.
     for send in (os.killpg, os.kill):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
+        try:
             send(pid, signal_number)
+        except (ProcessLookupError, PermissionError):
+            continue
 
 
 def _freeze() -> None:

@@ -93,7 +93,7 @@ class Session:
         A framework's control flow, a cancellation and whatever `real` raises pass through.
         """
         injections = self._injections_for(call.tool)
-        delay = sum(injection.delay or 0.0 for injection in injections)
+        delay = sum(injection.delay or 0.0 for injection in injections) if injections else 0.0
         event = ToolEvent(
             turn=self.turn,
             tool=clean_text(call.tool),
@@ -108,7 +108,12 @@ class Session:
         self._start(event, delay)
         running = running_call.set(event)
         try:
-            response = await self._injected(injections, call, wait, real)
+            response = await _inject(injections, "before", wait) if injections else None
+            if response is None:
+                answer = self._observed(call, wait, real) if real else self._mocked(call, wait)
+                response = await answer
+            if injections:
+                response = await _inject(injections, "after", wait) or response
         except BaseException as error:
             if is_control_flow(error):
                 event.status, event.result = "interrupted", None
@@ -145,19 +150,6 @@ class Session:
             self._calls[tool] += 1
             number = self._calls[tool]
         return [i for i in self.injections if i.tool == tool and i.call in (None, number)]
-
-    async def _injected(
-        self,
-        injections: Sequence[Injection],
-        call: ToolCall,
-        wait: Awaiting,
-        real: Callable[[], Any] | None,
-    ) -> Response:
-        response = await _inject(injections, "before", wait)
-        if response is None:
-            answer = self._observed(call, wait, real) if real else self._mocked(call, wait)
-            response = await answer
-        return await _inject(injections, "after", wait) or response
 
     async def _mocked(self, call: ToolCall, wait: Awaiting) -> Response:
         if call.mistake:

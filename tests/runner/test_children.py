@@ -181,3 +181,16 @@ def test_too_low_a_descriptor_limit_is_refused_with_its_remedy():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert "ulimit -n" in done.stderr
+
+
+def test_a_forked_child_imports_nothing_to_play_a_plain_turn():
+    harness = """
+        import sys
+        import plurai
+
+        def invoke_agent(payload):
+            before = set(sys.modules)
+            plurai.world_state.query("order"), plurai.get_simulation_context()
+            return repr(set(sys.modules) - before)
+    """
+    assert replies(run_three(harness))[1:] == ["set()", "set()"]

@@ -77,12 +77,14 @@ class AnswerReader:
         except Exception as error:
             answer.problems.append(_not_understood(returned, error))
         state, problems = answer.agent_state, answer.problems
-        answer.interrupt = read_interrupt(state, problems)
-        answer.input_context = read_entries(state, "input_context", "content", problems)
-        answer.appended_output = read_entries(state, "appended_output", "text", problems)
+        trail = []
+        if state:
+            answer.interrupt = read_interrupt(state, problems)
+            answer.input_context = read_entries(state, "input_context", "content", problems)
+            answer.appended_output = read_entries(state, "appended_output", "text", problems)
+            trail = from_trail(state.get("tool_trail") or [], problems)
         answer.model_calls = self._model_calls(messages)
         self._interrupted = answer.interrupt is not None
-        trail = from_trail(state.get("tool_trail") or [], problems)
         executions = self._ledger.merge(turn, seen, messages, trail, self._interrupted, problems)
         answer.tool_calls = [execution.event for execution in executions]
         infer_times(answer.model_calls, executions, started_at, ended_at)

@@ -62,11 +62,13 @@ class Route:
         """`awaited` says that its caller awaits it, however it is written."""
         real = unwrapped(function)
         decorates_async = _is_async(inspect.unwrap(real))
-        parameters = functools.cache(lambda: _parameters(real))
-        injected = functools.cache(lambda: _injected(parameters()))
+        # Read at the first call: an agent may have hundreds of tools that a trial never uses.
+        parameters: _Parameters | None = None
 
         async def dispatch(wait: Awaiting, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            call = self._call(parameters(), injected(), args, kwargs)
+            nonlocal parameters
+            parameters = parameters or _Parameters(real)
+            call = self._call(parameters, args, kwargs)
             runs_for_real = self.mode in ("observe", "real")
             run = functools.partial(real, *args, **kwargs) if runs_for_real else None
             response = await active.require_session().call(call, wait, run)
@@ -108,37 +110,69 @@ class Route:
             return self.failure(error) if self.failure else {"error": error.message}
 
     def _call(
-        self,
-        parameters: Collection[Parameter],
-        injected: Collection[str],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, parameters: "_Parameters", args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolCall:
-        kinds = {p.kind for p in parameters}
-        named = {p.name: p for p in parameters if p.kind not in _VARIADIC}
-        positions = [p.name for p in parameters if p.kind in _POSITIONAL]
-        if Parameter.VAR_POSITIONAL in kinds and self.tool in registry.handlers:
-            positions += [n for n in registry.handlers[self.tool].parameters if n not in named]
-        positions += [f"arg{index + 1}" for index in range(len(positions), len(args))]
-        given = dict(zip(positions, args, strict=False))
-        repeated = [f"second {name}" for name in kwargs if name in given]
-        given |= kwargs
-        closed = kinds.isdisjoint(_VARIADIC)
-        missing = [n for n, p in named.items() if p.default is p.empty and n not in given]
+        named, closed = parameters.named, parameters.closed
+        given, repeated = kwargs, []
+        if args:
+            given = dict(zip(self._positions(parameters, len(args)), args, strict=False))
+            repeated = [f"second {name}" for name in kwargs if name in given]
+            given |= kwargs
+        missing = [name for name in parameters.required if name not in given]
         unknown = repeated + [name for name in given if closed and name not in named]
-        defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
-        defaults |= self.supplied()
-        arguments = {n: v for n, v in given.items() if n not in injected and self.is_argument(n)}
+        arguments, supplied = {}, parameters.defaults | self.supplied()
+        for name, value in given.items():
+            if name not in parameters.injected and self.is_argument(name):
+                arguments[name] = value
+            else:
+                supplied[name] = value
         listed = () if closed else self.schema_names()
         return ToolCall(
             self.tool,
             arguments,
             call_id.get(),
             self.mode,
-            defaults | {name: value for name, value in given.items() if name not in arguments},
+            supplied,
             None if listed is None else frozenset([*named, *listed]),
             wrong_arguments(self.tool, missing, unknown) if missing or unknown else "",
         )
+
+    def _positions(self, parameters: "_Parameters", count: int) -> list[str]:
+        names = list(parameters.positional)
+        if parameters.takes_more and (handler := registry.handlers.get(self.tool)):
+            names += [name for name in handler.parameters if name not in parameters.named]
+        return names + [f"arg{index + 1}" for index in range(len(names), count)]
+
+
+class _Parameters:
+    """What every call needs to know of a real function's signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            signature = _ANY_ARGUMENTS
+        self.named: set[str] = set()
+        self.positional: list[str] = []
+        self.required: list[str] = []
+        self.defaults: dict[str, Any] = {}
+        self.injected: set[str] = set()
+        """Those that a framework fills in, known by their type's name so that none is imported."""
+        self.closed, self.takes_more = True, False
+        for name, parameter in signature.parameters.items():
+            if parameter.kind in _VARIADIC:
+                self.closed = False
+                self.takes_more |= parameter.kind is Parameter.VAR_POSITIONAL
+                continue
+            self.named.add(name)
+            if parameter.kind in _POSITIONAL:
+                self.positional.append(name)
+            if parameter.default is Parameter.empty:
+                self.required.append(name)
+            else:
+                self.defaults[name] = parameter.default
+            if _FRAMEWORK_TYPE.search(str(parameter.annotation)):
+                self.injected.add(name)
 
 
 def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -152,18 +186,5 @@ def _is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
-def _injected(parameters: Collection[Parameter]) -> set[str]:
-    """Those that a framework fills in, known by the name of their type so that none is imported."""
-    return {p.name for p in parameters if _FRAMEWORK_TYPE.search(str(p.annotation))}
-
-
 def _in_event_loop() -> bool:
     return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
-
-
-def _parameters(function: Callable[..., Any]) -> list[Parameter]:
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        signature = _ANY_ARGUMENTS
-    return list(signature.parameters.values())

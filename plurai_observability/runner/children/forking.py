@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import os
 import socket
 import subprocess
@@ -13,6 +12,7 @@ from collections import deque
 from typing import IO, Any
 
 from plurai_observability.harness.channel import Frame, encode
+from plurai_observability.records.wire import loads
 from plurai_observability.runner.children.child import KILL, Child, ChildGone
 from plurai_observability.runner.children.spawning import Launch
 
@@ -127,7 +127,7 @@ class Template:
             self._disconnect()
             self._abandon_children()
             return
-        notice = json.loads(packet)
+        notice = loads(packet)
         if notice["op"] == "preloaded":
             self._preloaded.set_result(notice["refusal"])
         elif notice["op"] == "exited":

@@ -128,7 +128,7 @@ class ChildPool:
         """Preloads when a second child is first needed: a run of one trial never pays for it."""
         async with self._template_ready:
             plan, self._plan = self._plan, None
-            if plan and plan["modules"] and (refusal := await self._templates[-1].preload(plan)):
+            if plan and (refusal := await self._templates[-1].preload(plan)):
                 fewer = ", or list fewer libraries under preload: in plurai.config.yaml"
                 self._on_note(
                     f"Nothing is preloaded, so each trial starts more slowly: {refusal}. "
