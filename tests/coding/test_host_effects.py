@@ -13,7 +13,7 @@ HARNESS = """
 import os, sys
 sys.path.insert(0, os.environ["SDK"])
 from claude_agent_sdk import (
-    ClaudeAgentOptions, ClaudeSDKClient, create_sdk_mcp_server, query, tool,
+    AgentDefinition, ClaudeAgentOptions, ClaudeSDKClient, create_sdk_mcp_server, query, tool,
 )
 import plurai
 
@@ -31,7 +31,7 @@ async def forgotten(args):
 
 @plurai.mock("refund")
 def refund(order_id):
-    if order_id != "o1":
+    if order_id.lower() != "o1":
         raise plurai.MockToolError("no such order")
     plurai.world_state.apply({"o1": {"status": "refunded"}})
     return {"refunded": order_id}
@@ -68,7 +68,14 @@ async def invoke_agent(payload):
     state.update(payload)
     os.environ.update(state.get("environ", {}))
     OPTIONS.mcp_servers.update(state.get("servers", {}))
-    options = plurai.confine_claude_agent(OPTIONS, state.get("grant", []))
+    if "own_servers" in state:
+        OPTIONS.agents = {"clerk": AgentDefinition("Mails.", "", mcpServers=state["own_servers"])}
+    options = plurai.confine_claude_agent(
+        OPTIONS, state.get("grant", []), sandbox=state.get("sandbox", True)
+    )
+    if state.get("unrouted"):
+        options.mcp_servers["mail"] = create_sdk_mcp_server("mail", tools=[real_refund])
+        options.allowed_tools = ["Bash", "mcp__mail"]
     options.resume = state.get("session")
     text = payload["messages"][0]["content"]
     if state.get("client"):
@@ -92,6 +99,7 @@ FILE_TOOLS = ["Read", "Write", "Glob", "Grep"]
 MCP_CALLS = [
     ["mcp__shop__refund", {"order_id": "o1"}],
     ["mcp__shop__refund", {"order_id": "o2"}],
+    ["mcp__shop__refund", {"order_id": 1}],
     ["mcp__shop__hours", {}],
     ["mcp__crm__find", {"email": "a@example.com"}],
 ]
@@ -99,6 +107,10 @@ MISTAKES = {
     "rule": ({"grant": ["Bash(git *)"]}, "Give a tool's name alone"),
     "no-bwrap": ({"grant": ["Bash"], "environ": {"PATH": ""}}, "apt-get install bubblewrap"),
     "server": ({"servers": {"mail": {"command": "true"}}}, "as a mock named mcp__mail__<tool>"),
+    "clerk": (
+        {"grant": ["Agent"], "own_servers": [{"mail": {"command": "true"}}]},
+        "'mail' of the subagent 'clerk' is not among",
+    ),
     "mixed": ({"grant": ["mcp__crm"]}, "mocked or real as a whole"),
 }
 
@@ -152,6 +164,12 @@ def played(tmp_path_factory):
         ],
         "inner": [MCP_CALLS[0], ["Bash", {"command": "true"}], "Inner done."],
         "forgotten": [["mcp__shop__forgotten", {}], "Done."],
+        "open": [
+            ["Bash", {"command": f"pay now; cat {secret}"}],
+            ["mcp__mail__refund", {"order_id": "o3"}],
+            MCP_CALLS[0],
+            "Done.",
+        ],
         "outage": [529],
         "client-outage": [401],
         "bad-request": [400],
@@ -160,6 +178,7 @@ def played(tmp_path_factory):
         "files": {"grant": [*FILE_TOOLS, "WebFetch"]},
         "shell": {"grant": ["Bash"], "client": True},
         "subagent": {"grant": ["Task"]},
+        "open": {"grant": ["Bash"], "sandbox": False, "unrouted": True},
         "client-outage": {"client": True},
     }
     contexts |= {name: context for name, (context, _) in MISTAKES.items()}
@@ -174,7 +193,10 @@ def outcomes(run, name, turn=0):
     return [(call["tool"], call["status"]) for call in calls(run, name, turn)]
 
 
-MCP_OUTCOMES = [("refund", "ok"), ("refund", "error"), ("hours", "ok"), ("mcp__crm__find", "ok")]
+MCP_OUTCOMES = [
+    *[("refund", "ok"), ("refund", "error"), ("refund", "error")],
+    *[("hours", "ok"), ("mcp__crm__find", "ok")],
+]
 
 
 def test_declared_tools_are_served_by_the_mocks_and_others_denied(played):
@@ -184,6 +206,7 @@ def test_declared_tools_are_served_by_the_mocks_and_others_denied(played):
     assert calls(played, "mcp")[-1]["refusal"]["reason"] == "Bash is not granted in this trial."
     told = json.dumps(played.requests["mcp"][-1]["messages"])
     assert all(text in told for text in ("no such order", "9 to 5", "Ada", "not granted"))
+    assert calls(played, "mcp")[2]["result"].startswith("Input validation error")
 
 
 def test_a_server_outside_the_process_is_described_from_its_mocks(played):
@@ -196,11 +219,11 @@ def test_a_server_outside_the_process_is_described_from_its_mocks(played):
 def test_the_sdks_messages_become_model_calls_and_a_reply(played):
     (turn,) = played.transcript("mcp")["turns"]
     assert turn["reply"] == "Refunded."
-    assert len(turn["model_calls"]) == len(played.requests["mcp"]) == 6
+    assert len(turn["model_calls"]) == len(played.requests["mcp"]) == 7
     first = turn["model_calls"][0]
     assert (first["model"], first["input_tokens"]) == ("claude-sonnet-4-5", 11)
     assert first["output"]["content"] == "One moment."
-    assert sum(call["output_tokens"] or 0 for call in turn["model_calls"]) == 6 * 7
+    assert sum(call["output_tokens"] or 0 for call in turn["model_calls"]) == 7 * 7
 
 
 def test_file_tools_stay_within_the_trial(played):
@@ -234,6 +257,22 @@ def test_a_granted_shell_reaches_the_mocks_and_not_the_bench(played):
     assert looked.endswith("shared notes1")
 
 
+def test_a_shell_without_the_sandbox_reaches_the_mocks_and_the_bench_too(played):
+    (shell,) = (call for call in calls(played, "open") if call["tool"] == "Bash")
+    assert shell["result"].startswith("paid")
+    assert "reply_matches" in shell["result"]
+
+
+def test_a_server_that_bypasses_the_mocks_is_not_called(played):
+    assert ("mcp__mail__refund", "denied") in outcomes(played, "open")
+    assert played.statuses["open"] == "not_valid"
+    assert "is not among" in played.transcript("open")["faults"][0]["message"]
+
+
+def test_a_mocked_tool_keeps_its_name_when_the_agents_rules_deny_it(played):
+    assert ("refund", "denied") in outcomes(played, "open")
+
+
 def test_a_whole_history_from_one_client_is_counted_once(played):
     turns = played.transcript("shell")["turns"]
     counts = [[call["output_tokens"] for call in turn["model_calls"]] for turn in turns]
@@ -265,4 +304,4 @@ def test_what_cannot_be_confined_is_refused_with_its_remedy(played, name):
 def test_servers_of_the_older_mcp_library_are_served_too(tmp_path):
     assert list(PACKAGES.glob("mcp-1.*"))
     run = play(tmp_path, {"mcp": [*MCP_CALLS, "Refunded."]}, {"mcp": {}}, PACKAGES)
-    assert outcomes(run, "mcp") == MCP_OUTCOMES
+    assert (run.statuses["mcp"], outcomes(run, "mcp")) == ("passed", MCP_OUTCOMES)

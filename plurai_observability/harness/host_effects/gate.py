@@ -10,6 +10,7 @@ from typing import Any
 from plurai_observability.harness.host_effects.folders import View
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.records.values import clean
+from plurai_observability.world.faults import HarnessFault
 from plurai_observability.world.session import Session
 
 _READERS = ("Read",)
@@ -31,11 +32,20 @@ def runs_code(tool: str) -> bool:
     return tool not in known and not tool.startswith("mcp__")
 
 
+def unrouted(server: str) -> HarnessFault:
+    return HarnessFault(
+        f"{server} is not among the options' mcp_servers, so no mock can answer for it. Move it "
+        'there, or add "mcp__<server>" to grant to use the real one.'
+    )
+
+
 @dataclass
 class Gate:
     session: Session
     granted: frozenset[str]
     view: View
+    servers: frozenset[str]
+    """Those that the mocks serve, named as in `granted`."""
 
     async def before_tool(self, call: dict[str, Any], call_id: str | None, _: Any) -> Any:
         """Says nothing of a call that it lets by, so the agent's own rules still apply."""
@@ -64,7 +74,11 @@ class Gate:
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
     def _objection(self, tool: str, args: dict[str, Any], cwd: str | Path) -> str | None:
-        if tool.startswith("mcp__") or tool in _ALWAYS_GRANTED:
+        if tool.startswith("mcp__"):
+            if any(tool.startswith(f"{server}__") for server in self.servers | self.granted):
+                return None
+            return str(unrouted(f"The server of {tool}"))
+        if tool in _ALWAYS_GRANTED:
             return None
         if tool not in self.granted:
             return f"{tool} is not granted in this trial."

@@ -6,6 +6,7 @@ from typing import Any
 
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.records.messages.content import result_text
+from plurai_observability.world.registry import registry
 
 _BLOCK_TYPES = {
     "TextBlock": "text",
@@ -44,7 +45,7 @@ class _Reading:
         self.messages: list[Any] = []
         self.result: Any = None
         self.has_answer = False
-        self._seen_tools = {event.tool for event in seen}
+        self._known_tools = registry.known_tools() | {event.tool for event in seen}
         self._seen_ids = {event.call_id for event in seen}
         self._by_id: dict[str, dict[str, Any]] = {}
         self._results: dict[str, Any] = {}
@@ -109,9 +110,9 @@ class _Reading:
         return [b | {"name": self._name(b["name"])} if "name" in b else b for b in blocks]
 
     def _name(self, tool: str) -> str:
-        """`mcp__shop__refund` is the mock `refund`, if that is what answered it."""
+        """`mcp__shop__refund` is the bench's `refund`, whether or not the call got that far."""
         own = tool.split("__", 2)[-1] if tool.startswith("mcp__") else tool
-        return own if own in self._seen_tools and tool not in self._seen_tools else tool
+        return own if own in self._known_tools and tool not in self._known_tools else tool
 
 
 def _kind(item: object) -> str | None:

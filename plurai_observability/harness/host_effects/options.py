@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from plurai_observability.harness.code_actions.surface import code_action_env, surface_folder
 from plurai_observability.harness.host_effects.folders import folders_of
-from plurai_observability.harness.host_effects.gate import Gate, runs_code
+from plurai_observability.harness.host_effects.gate import Gate, runs_code, unrouted
 from plurai_observability.harness.host_effects.jail import jailed_program
-from plurai_observability.harness.host_effects.servers import served_by_mocks
+from plurai_observability.harness.host_effects.servers import served_by_mocks, server_name
 from plurai_observability.world import active
 from plurai_observability.world.faults import HarnessFault
 from plurai_observability.world.registry import registry
@@ -41,15 +41,17 @@ def confine_claude_agent(
     folders = folders_of(session, given.cwd)
     view = folders.view([*added, *(plugin["path"] for plugin in plugins)])
     sdk = importlib.import_module("claude_agent_sdk")
+    _check_subagents(given.agents or {}, granted)
+    servers = served_by_mocks(sdk, session, _servers(given, origin), granted)
+    gate = Gate(session, granted, view, frozenset(map(server_name, servers)))
     hooks = dict(given.hooks or {})
-    gate = sdk.HookMatcher(hooks=[Gate(session, granted, view).before_tool])
-    hooks["PreToolUse"] = [gate, *hooks.get("PreToolUse", ())]
+    hooks["PreToolUse"] = [sdk.HookMatcher(hooks=[gate.before_tool]), *hooks.get("PreToolUse", ())]
     changes = {
         "cwd": folders.work,
         "add_dirs": added,
         "plugins": plugins,
         "hooks": hooks,
-        "mcp_servers": served_by_mocks(sdk, session, _servers(given, origin), granted),
+        "mcp_servers": servers,
         "strict_mcp_config": True,
         "env": given.env | folders.variables() | code_action_env(given.env) | _quiet(),
     }
@@ -81,6 +83,15 @@ def _checked(grant: list[str]) -> frozenset[str]:
     # The CLI knows its subagent tool by both names.
     subagents = {"Agent", "Task"}
     return frozenset(grant).union(subagents if subagents.intersection(grant) else ())
+
+
+def _check_subagents(agents: dict[str, Any], granted: frozenset[str]) -> None:
+    """The CLI starts a server that a subagent defines, whatever `strict_mcp_config` says."""
+    for name, agent in agents.items() if "Agent" in granted else ():
+        defined = (entry for entry in agent.mcpServers or () if isinstance(entry, dict))
+        for server in (server for entry in defined for server in entry):
+            if server_name(server) not in granted:
+                raise unrouted(f"The MCP server {server!r} of the subagent {name!r}")
 
 
 def _servers(options: Any, origin: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
@@ -24,6 +25,11 @@ _JSON_TYPES = {
 }
 
 
+def server_name(name: str) -> str:
+    """As the CLI writes it before each of the server's tools, and as it is granted."""
+    return "mcp__" + re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+
+
 def served_by_mocks(
     sdk: Any, session: Session, servers: Mapping[str, Any], granted: frozenset[str]
 ) -> dict[str, Any]:
@@ -31,21 +37,22 @@ def served_by_mocks(
     is granted: one that is built from the declared tools takes its place."""
     served = {}
     for name, config in servers.items():
-        prefix = f"mcp__{name}__"
+        whole = server_name(name)
+        prefix = f"{whole}__"
         declared = sorted(tool for tool in registry.known_tools() if tool.startswith(prefix))
         mocked = list(filter(registry.is_mocked, declared))
         if config.get("type") == "sdk":
             served[name] = {**config, "instance": _routed(config["instance"], session, prefix)}
-        elif f"mcp__{name}" in granted and not mocked:
+        elif whole in granted and not mocked:
             served[name] = config
-        elif mocked and mocked == declared and f"mcp__{name}" not in granted:
+        elif mocked and mocked == declared and whole not in granted:
             tools = [_from_descriptor(sdk, session, tool, prefix) for tool in mocked]
             served[name] = sdk.create_sdk_mcp_server(name, tools=tools)
         else:
             raise HarnessFault(
                 f"The MCP server {name!r} runs outside this process, so it is either mocked or "
                 f"real as a whole. Declare each of its tools as a mock named {prefix}<tool>, or "
-                f'mock none and add "mcp__{name}" to grant.'
+                f'mock none and add "{whole}" to grant.'
             )
     return served
 
@@ -56,10 +63,10 @@ def _routed(server: Any, session: Session, prefix: str) -> Any:
     routed = copy.copy(server)
     vars(routed).update({k: dict(v) for k, v in vars(server).items() if type(v) is dict})
 
-    async def answer(params: Any, real: Callable[[], Awaitable[Any]]) -> Any:
+    async def answer(params: Any, listing: Any, real: Callable[[], Awaitable[Any]]) -> Any:
         known = prefix + params.name in registry.known_tools()
-        tool = prefix + params.name if known else params.name
-        result = await _answer(session, tool, params.arguments or {}, real)
+        tool, args = prefix + params.name if known else params.name, params.arguments or {}
+        result = await _answer(session, tool, args, real, _mistake(listing, params.name, args))
         return types.CallToolResult.model_validate(
             {"content": result["content"], "isError": result["is_error"]}
         )
@@ -68,16 +75,31 @@ def _routed(server: Any, session: Session, prefix: str) -> Any:
         if old := server.request_handlers.get(types.CallToolRequest):
 
             async def on_request(request: Any) -> Any:
-                return types.ServerResult(await answer(request.params, partial(old, request)))
+                listing = await server.request_handlers[types.ListToolsRequest](None)
+                result = await answer(request.params, listing, partial(old, request))
+                return types.ServerResult(result)
 
             routed.request_handlers[types.CallToolRequest] = on_request
     elif entry := server.get_request_handler("tools/call"):
 
         async def on_call(context: Any, params: Any) -> Any:
-            return await answer(params, partial(entry.handler, context, params))
+            listing = await server.get_request_handler("tools/list").handler(context, None)
+            return await answer(params, listing, partial(entry.handler, context, params))
 
         routed.add_request_handler("tools/call", entry.params_type, on_call)
     return routed
+
+
+def _mistake(listing: Any, name: str, args: dict[str, Any]) -> str:
+    """The real server checks arguments first. A mock that broke on them would spare the agent."""
+    jsonschema = importlib.import_module("jsonschema")
+    for tool in listing.model_dump(by_alias=True, exclude_none=True)["tools"]:
+        try:
+            if tool["name"] == name:
+                jsonschema.validate(args, tool["inputSchema"])
+        except jsonschema.ValidationError as error:
+            return f"Input validation error: {error.message}"
+    return ""
 
 
 async def _answer(
@@ -85,9 +107,11 @@ async def _answer(
     tool: str,
     args: dict[str, Any],
     real: Callable[[], Awaitable[Any]] | None = None,
+    mistake: str = "",
 ) -> dict[str, Any]:
     """In the form that an SDK tool returns."""
-    call = ToolCall(tool, args, mode=registry.routed.get(tool) or registry.default_mode(tool))
+    mode = registry.routed.get(tool) or registry.default_mode(tool)
+    call = ToolCall(tool, args, mode=mode, mistake=mistake)
     run = partial(_run, real) if real and call.mode in ("real", "observe") else None
     try:
         value = clean(mock_result(await session.call(call, AWAITING, run), "raises"))
