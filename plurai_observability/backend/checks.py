@@ -43,11 +43,14 @@ def _unequal_changes(expected: Mapping[str, Any], evidence: Evidence) -> Iterato
                 actual = "no such entity" if row is None and got is not None else _change(got)
                 yield f"{entity_id}: expected {_change(wanted)}, got {actual}"
             continue
+        if TYPE in got and not wanted:
+            yield f"{entity_id}: expected no change, got {brief(got)}"
+            continue
         for name in {**wanted, **got}:
             path = f"{entity_id}.{name}"
             if name not in wanted:
                 # A new entity's type need not be spelt out.
-                if name != TYPE or not wanted:
+                if name != TYPE:
                     yield f"{path}: expected no change, got {brief(got[name])}"
             elif name not in got:
                 still = f" (still {brief(row[name])})" if name in row else ""

@@ -12,6 +12,8 @@ from plurai_observability.reports.comparison import Comparison
 from plurai_observability.reports.comparison_text import comparison_lines, comparison_markdown
 from plurai_observability.reports.figures import RunFigures
 from plurai_observability.reports.files import write_report
+from plurai_observability.reports.terminal import Line
+from plurai_observability.reports.text import argument
 from plurai_observability.store.reader import RunStore
 
 
@@ -28,7 +30,7 @@ def compare(
         bool, Option("--strict", help="Fail on any drop, even one that luck could explain.")
     ] = False,
 ) -> None:
-    """Show what changed between two runs, and exit with 1 if the agent regressed."""
+    """Show what changed between two runs. Exits with 1 if the agent regressed."""
     with RunStore(old) as old_store, RunStore(new) as new_store:
         comparison = Comparison(RunFigures(old_store), RunFigures(new_store), strict=strict)
         show(comparison_lines(comparison))
@@ -38,6 +40,7 @@ def compare(
             from plurai_observability.reports.page.rendering import comparison_page
 
             write_report(html, comparison_page(comparison, old_store, new_store), "--html")
+    show(Line(f"Wrote {argument(file)}") for file in (markdown, html) if file)
     if comparison.gate.regressed:
         raise typer.Exit(Exit.AGENT_FAILED)
     raise typer.Exit(Exit.UNSCORED if comparison.gate.lost_scores else Exit.OK)

@@ -158,7 +158,7 @@ _EXAMINATIONS: tuple[Callable[[Settings, _Findings], None], ...] = (
 
 
 def doctor() -> None:
-    """Show the settings in use and where they come from, and test the credentials."""
+    """Show the settings and their sources, and test the credentials."""
     settings = Settings()
     findings = _Findings(settings)
     for examine in _EXAMINATIONS:

@@ -30,7 +30,7 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Write a bench to start from. No file is ever overwritten."""
+    """Write a bench: a folder of mocks and scenarios. No file is ever overwritten."""
     if target is None:
         draft = benches.sample(framework or "python")
     elif framework == "python":

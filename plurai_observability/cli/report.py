@@ -1,19 +1,25 @@
 """`plurai report`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from plurai_observability.cli.output import show
+from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.files import write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
+from plurai_observability.store.database import FILE_NAME
 from plurai_observability.store.reader import RunStore
 
 
 def report(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: Annotated[
+        Path | None,
+        Argument(help="A run folder.  [default: the newest in runs/]", show_default=False),
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write here.  [default: RUN/report.html]")
     ] = None,
@@ -21,7 +27,23 @@ def report(
     """Write a run's results and conversations as one HTML file."""
     from plurai_observability.reports.page.rendering import report_page
 
+    run = run or _newest_run()
     path = out or run / "report.html"
     with RunStore(run) as store:
         write_report(path, report_page(store), "--out")
     show([Line(f"Report: {argument(path)}")])
+
+
+def _newest_run() -> Path:
+    from plurai_observability.runner.run import RUNS_FOLDER
+
+    started = {}
+    for database in RUNS_FOLDER.glob(f"*/{FILE_NAME}"):
+        # A file's own time would not do: a later sync writes to it.
+        with suppress(UsageError), RunStore(database.parent) as store:
+            started[database.parent] = store.info.started_at
+    if not started:
+        raise UsageError(
+            f"There is no run in {RUNS_FOLDER}/. Name a run folder, or make one with: plurai run"
+        )
+    return max(started, key=started.__getitem__)

@@ -28,7 +28,7 @@ def rescore(
     ] = None,
     cache: Annotated[CacheMode, Option(help="Record or replay the judge's answers.")] = "off",
 ) -> None:
-    """Apply the bench's present evals to a run's stored trials, as a new run."""
+    """Score a stored run with the present evals, as a new run."""
     options = RunOptions(path=bench, out=out, eval_set_id=eval_set_id, cache=cache)
     with RunStore(run) as old:
         outcome = Rescore(old, options, Settings(), ProgressWatcher("Rescoring")).execute()

@@ -54,7 +54,9 @@ def run(
     concurrency: Annotated[
         int | None, _option("Scenarios at once; their trials run side by side.", "N", 4)
     ] = None,
-    max_turns: Annotated[int | None, _option("End after this many user turns.", "N")] = None,
+    max_turns: Annotated[
+        int | None, _option("End after this many user turns.", "N", "a script's length, or 5")
+    ] = None,
     turn_timeout: Annotated[float | None, _option("For each turn.", "SECONDS", 120)] = None,
     scenario_time_budget: Annotated[
         float | None, _option("For all of a trial's turns.", "SECONDS")
@@ -86,7 +88,7 @@ def run(
         bool, Option("--require-delivery", help="Exit with 4 if anything stays undelivered.")
     ] = False,
 ) -> None:
-    """Play a bench's scenarios against the agent, score them and record them."""
+    """Play a bench's scenarios, score them and record them."""
     options = RunOptions(
         path=path,
         out=out,

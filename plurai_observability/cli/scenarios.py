@@ -50,7 +50,7 @@ def from_traces(
         ),
     ] = None,
 ) -> None:
-    """Make scenarios that resume recorded conversations at one user turn."""
+    """Make scenarios from recorded conversations. Each resumes at one user turn."""
     from plurai_observability.authoring.set_file import NewSet
     from plurai_observability.authoring.traces.importing import import_traces
 
@@ -82,7 +82,7 @@ def generate(
     ] = None,
     count: Annotated[int, typer.Option(metavar="N", help="How many scenarios to draft.")] = 8,
 ) -> None:
-    """Have SIMULATOR__MODEL draft scenarios from the bench's tools, entities and policy."""
+    """Have SIMULATOR__MODEL draft scenarios. It reads the bench's tools, entities and policy."""
     import asyncio
 
     from plurai_observability.authoring.generation.drafting import Drafter

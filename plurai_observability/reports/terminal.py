@@ -1,6 +1,7 @@
 """A run's results on one screen: failures first, then the totals and the delivery."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
@@ -13,6 +14,7 @@ from plurai_observability.reports.commands import (
     sync_command,
 )
 from plurai_observability.reports.text import argument, counted, one_line
+from plurai_observability.reports.tracebacks import own_place
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import SUMMARY, RunSummary
 from plurai_observability.store.usage import RoleUsage
@@ -51,6 +53,8 @@ def _usage(role: str, used: RoleUsage) -> Line:
     cost = "cost unknown" if used.cost is None else dollars(used.cost)
     if used.cost is not None and used.unpriced_calls:
         cost += f" and {used.unpriced_calls:,} unpriced"
+    if used.cost is None and used.input_tokens and not find_spec("genai_prices"):
+        cost += " (prices come with the 'models' extra)"
     tokens = f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
     return Line(
         f"{role.capitalize()} model: {counted(used.calls, 'call')}, {tokens}, {cost}", "dim"
@@ -118,14 +122,15 @@ def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iter
 
 
 def _reasons(trial: FinishedTrial) -> list[str]:
-    """Each begins with whose failure it is."""
+    """The first begins with whose failure it is."""
     result = trial.result
     if result.status == "failed":
         return [f"agent: {v.name}: {v.comment}" for v in result.verdicts if v.passed is False]
     for event in trial.events:
         if isinstance(event, FaultEvent) and event.message == result.reason:
             turn = "" if event.turn is None else f", turn {event.turn}"
-            return [f"{event.owner}{turn}: {event.message}"]
+            place = event.owner != "provider" and own_place(event.traceback)
+            return [f"{event.owner}{turn}: {event.message}", *[f"at {place}"] * bool(place)]
     return [f"bench: {result.reason}"]
 
 

@@ -114,6 +114,30 @@ def test_a_tool_that_is_routed_during_a_turn_draws_no_warning():
     assert (code, output.splitlines()[-1]) == (0, "Smoke run: passed. No problems found.")
 
 
+def test_a_misspelt_argument_that_makes_an_eval_always_pass_is_named():
+    harness = "import plurai, tools\nplurai.mock('get_order')(lambda order_id: {})\n"
+    harness += "plurai.apply_mocks(tools, {'get_order': 'mock'})" + REPLIES
+    evals = [
+        {"name": name, "tool_not_called": "get_order", "args": {name: "o1"}}
+        for name in ("order_id", "order")
+    ]
+    _, output = check(harness, scenario(evals=evals))
+    assert "with the argument 'order', and the mock names only order_id" in output
+    assert output.endswith("1 warning.\n")
+
+
+def test_a_key_that_a_graph_lacks_leads_to_agent_context_past_the_librarys_frames():
+    harness = """
+        from langgraph.graph import MessagesState, StateGraph
+        graph = StateGraph(MessagesState).add_node("greet", lambda state: state["employee"])
+        def invoke_agent(payload, config):
+            return graph.set_entry_point("greet").compile().invoke(payload)
+    """
+    _, output = check(harness)
+    assert "give the scenario agent_context: {'employee': ...}" in output
+    assert output.count('File "') == output.count('simulate.py", line') == 2
+
+
 def test_a_hook_that_raises_is_shown_with_its_line_and_without_secrets_or_escapes():
     secret = "a-secret-of-more-than-sixteen-characters"
     harness = """

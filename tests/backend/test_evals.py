@@ -65,6 +65,10 @@ def test_passes(check):
         ({"world": {"o2": {}}}, "o2: expected {}, got no such entity"),
         ({"world": {"r1": None}}, "r1: expected no such entity, got {"),
         ({"world_changes": {}}, 'o1.status: expected no change, got "refunded"; o2: expected no'),
+        (
+            {"world_changes": {"o1": CHANGES["o1"], "o2": None}},
+            'r1: expected no change, got {"_entity_type": ',
+        ),
         ({"world_changes": {**CHANGES, "o3": None}}, "o3: expected a deletion, got no change"),
         ({"world_changes": {**CHANGES, "x": {"a": 1}}}, 'x: expected {"a": 1}, got no such entity'),
         (

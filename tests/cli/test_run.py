@@ -52,7 +52,7 @@ def test_failures_come_first_with_owner_check_and_a_command_that_reruns_them():
     lines = run.output.split("\n\n", 1)[1].splitlines()
     assert lines[0] == "FAILED -it's $(bad)"
     assert lines[1].startswith("  agent: is good: expected")
-    assert "  harness, turn 1: not covered" in lines
+    assert "  harness, turn 1: not covered\n  at bench/simulate.py, line 6\n" in run.output
     again = plurai(*shlex.split(lines[3].removeprefix("  rerun: plurai ")))
     assert (again.returncode, run.code) == (1, 1)
     assert "0 of 1 scored trial passed" in again.stdout

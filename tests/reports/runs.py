@@ -36,7 +36,9 @@ def lettered(letter, seconds=2.0, cost=0.01):
     return attempt("passed" if passed else "failed", said, verdicts=[verdict], reason=reason)
 
 
-def write_run(folder, scenarios, *, trials=None, items=None, version=None, log=""):
+def write_run(
+    folder, scenarios, *, trials=None, items=None, version=None, log="", started_at=1_772_355_600.0
+):
     """`scenarios` maps each id to letters such as "PPF", or to a list of attempts."""
     folder = Path(folder).absolute()
     plays = {
@@ -46,7 +48,7 @@ def write_run(folder, scenarios, *, trials=None, items=None, version=None, log="
     counted = (sum(not result.superseded for _, result in each) for each in plays.values())
     info = RunInfo(
         run_id=folder.name,
-        started_at=1_772_355_600.0,
+        started_at=started_at,
         trials=trials or max(counted),
         agent_version=version,
         harness=str(Path("bench/simulate.py").absolute()),

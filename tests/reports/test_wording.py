@@ -1,18 +1,24 @@
 """Figures and commands, as every report words them."""
 
+import json
 import subprocess
+import sys
+import traceback
 from dataclasses import replace
 
 import pytest
 
+from plurai_observability.cli.report import report
+from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.reports.page.rendering import report_page
 from plurai_observability.reports.terminal import closing_lines
 from plurai_observability.reports.text import command
 from plurai_observability.reports.timeline import Narrator
+from plurai_observability.reports.tracebacks import own_place, without_libraries
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
-from tests.reports.runs import turn, write_run
+from tests.reports.runs import lettered, turn, write_run
 
 
 def test_the_time_of_a_played_tool_is_not_shown_as_the_agents():
@@ -43,3 +49,27 @@ def test_a_rescored_run_is_not_said_to_be_resumable():
         page = "".join(report_page(store))
     assert "1 trial to go" in page
     assert "--resume" not in page
+
+
+def test_an_unknown_cost_names_the_extra_only_where_that_is_missing(monkeypatch):
+    with RunStore(write_run("run", {"s": [lettered("P", cost=None)]})) as store:
+        assert list(closing_lines(store, summarize(store)))[1].text.endswith("cost unknown")
+        monkeypatch.setitem(sys.modules, "genai_prices", None)
+        assert "'models' extra" in list(closing_lines(store, summarize(store)))[1].text
+
+
+def test_the_users_frames_are_found_inside_an_exception_group():
+    with pytest.raises(json.JSONDecodeError) as caught:
+        json.loads("{")
+    text = "".join(traceback.format_exception(ExceptionGroup("tasks", [caught.value])))
+    assert own_place(text) == f"{__file__}, line {caught.tb.tb_lineno}"
+    assert text.count('File "') > without_libraries(text).count('File "') == 2
+
+
+def test_a_report_is_of_the_run_that_started_last_unless_one_is_named(capsys):
+    with pytest.raises(UsageError, match="There is no run in runs/"):
+        report()
+    write_run("runs/after", {"s": "P"}, started_at=2e9)
+    write_run("runs/before", {"s": "F"})
+    report()
+    assert capsys.readouterr().out == "Report: runs/after/report.html\n"

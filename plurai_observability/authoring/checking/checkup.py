@@ -62,6 +62,7 @@ class Checkup:
             *traps.nested_loops(source),
             *(Finding("warning", text) for text in refusals.warnings(info, config, catalog)),
             *traps.unanswered_tools(info, catalog),
+            *traps.unmatchable_arguments(info, catalog),
             *traps.lost_history(source, config, catalog),
         ]
         if info.unreached or info.stale:

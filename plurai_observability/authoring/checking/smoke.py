@@ -10,6 +10,7 @@ from plurai_observability.authoring.checking.source import Source, word_of
 from plurai_observability.records.events import FaultEvent, ToolEvent
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialStart
 from plurai_observability.reports.text import one_line
+from plurai_observability.reports.tracebacks import without_libraries
 from plurai_observability.runner.attempt import Attempt, Rules
 from plurai_observability.runner.options import new_run_id
 from plurai_observability.runner.refusals import routes_nothing
@@ -17,7 +18,7 @@ from plurai_observability.runner.stage import Stage
 
 _ROUTERS = {"apply_mocks", "mock_wrap", "MockToolNode"}
 _OTHER_WAYS_IN = {"mock_service_url", "MockServiceClient", "code_action_env"}
-_SHOWN_TRACEBACK_LINES = 12
+_SHOWN_TRACEBACK_LINES = 20
 
 
 async def play(stage: Stage, item: DatasetItem, rules: Rules) -> FinishedTrial:
@@ -38,7 +39,7 @@ def outcome(trial: FinishedTrial, source: Source) -> Iterator[Finding]:
     faults = [event for event in trial.events if isinstance(event, FaultEvent)]
     for fault in {fault.message: fault for fault in faults}.values():
         turn = "" if fault.turn is None else f", turn {fault.turn}"
-        lines = fault.traceback.splitlines()[-_SHOWN_TRACEBACK_LINES:]
+        lines = without_libraries(fault.traceback).splitlines()[-_SHOWN_TRACEBACK_LINES:]
         details = "".join(f"\n  {line:.300}" for line in lines if fault.owner != "provider")
         yield Finding("error", f"{fault.owner}{turn}: {one_line(fault.message, 1000)}{details}")
         if hint := _hint(fault, source):
@@ -125,7 +126,18 @@ def _hint(fault: FaultEvent, source: Source) -> str | None:
         return 'With may_open, payload["messages"] is empty on the first call. Allow for that.'
     if "SeededEntities" in fault.message:
         return 'initial_world_state["entities"] is a lazy mapping. Make a dict of it with dict().'
+    if fault.owner == "agent" and fault.error_type == "KeyError" and _reads_state(fault):
+        key = one_line(fault.message.removeprefix("KeyError: "), 60)
+        return (
+            f"If the graph expects {key} in its input, give the scenario "
+            f"agent_context: {{{key}: ...}}."
+        )
     return env_hint(source) if fault.owner == "provider" or fault.error_type == "KeyError" else None
+
+
+def _reads_state(fault: FaultEvent) -> bool:
+    """LangGraph notes the node in which an error arose."""
+    return "During task with name" in fault.traceback and "environ" not in fault.traceback
 
 
 def env_hint(source: Source) -> str | None:

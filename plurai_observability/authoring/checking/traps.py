@@ -43,6 +43,25 @@ def unanswered_tools(harness: HarnessInfo, catalog: Catalog) -> Iterator[Finding
             )
 
 
+def unmatchable_arguments(harness: HarnessInfo, catalog: Catalog) -> Iterator[Finding]:
+    """A misspelt argument makes `tool_not_called` pass whatever the agent does."""
+    scenario_ids: dict[tuple[str, str], str] = {}
+    for item in catalog.items:
+        for spec in item.expected.get("evals", ()):
+            if tool := spec.get("tool_not_called"):
+                for name in spec.get("args", ()):
+                    scenario_ids.setdefault((tool, name), item.scenario_id)
+    for (tool, name), scenario_id in scenario_ids.items():
+        known = harness.descriptors.get(tool, {}).get("args")
+        if known and name not in known:
+            yield Finding(
+                "warning",
+                f"Scenario {scenario_id!r} forbids a call to {tool} with the argument {name!r}, "
+                f"and the mock names only {', '.join(known)}. Check the spelling, or the eval "
+                "may pass whatever the agent does.",
+            )
+
+
 def lost_history(source: Source, config: BenchConfig, catalog: Catalog) -> Iterator[Finding]:
     if config.shape == "pipeline" or (cause := why_forgetful(source)) is None:
         return

@@ -90,6 +90,11 @@ def notes(agent: Agent) -> Iterator[str]:
     for own in (agent.checkpointer, agent.outside_store):
         if own not in (None, "InMemorySaver"):
             yield f"The harness puts one in memory in place of the graph's {own}."
+    if agent.history and agent.inputs:
+        yield (
+            f"The graph's state also has {one_line(', '.join(agent.inputs))}. Give any that it "
+            "needs at the start in each scenario's agent_context."
+        )
     if agent.history is None:
         yield "The graph's state has no messages, so the bench plays it as a pipeline."
 

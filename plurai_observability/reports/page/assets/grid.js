@@ -132,7 +132,8 @@ function show(row, cells, isAsked) {
   document.body.classList.toggle("reading", isAsked);
   markOpen();
   if (isAsked && narrow.matches) pane.focus({ preventScroll: true });
-  return drawPane(row, cells, strip(row, Infinity), close);
+  // A lone failed cell in that corner looks like a button that closes the pane.
+  return drawPane(row, cells, cellsOf(row).length > 1 && strip(row, Infinity), close);
 }
 
 function close() {

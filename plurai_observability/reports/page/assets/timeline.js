@@ -54,7 +54,7 @@ function changeList(changes) {
 function entryView(entry) {
   const measures = entry.measures && el("span.measures", {}, entry.measures);
   if (entry.kind === "note") {
-    return fold([entry.title, " ", measures], () => [changeList(entry.changes), detailList(entry.details)], "note");
+    return fold([entry.title, measures && " · ", measures], () => [changeList(entry.changes), detailList(entry.details)], "note");
   }
   const badges = entry.badges.map((text, at) => badge(text, entry.failed && !at ? "bad" : ""));
   const isTool = entry.kind === "tool";
@@ -75,7 +75,8 @@ function entryView(entry) {
 
 /** Leads from a wrong field to the last call that wrote it. */
 function writerLink(subject, attempt) {
-  const holdsIt = ([path]) => subject === path || [".", "["].some((next) => subject.startsWith(path + next));
+  const within = (inner, outer) => inner === outer || [".", "["].some((next) => inner.startsWith(outer + next));
+  const holdsIt = ([path]) => within(subject, path) || within(path, subject);
   for (const section of attempt.sections.toReversed()) {
     const entry = section.entries.findLast((each) => each.changes.some(holdsIt));
     if (entry) return el("button.link", { onclick: () => reveal(entry) }, `written by ${entry.title} in ${section.title.toLowerCase()} ↓`);
