@@ -118,6 +118,16 @@ PYTHON = {
                 print(error)
         print(acme.lookup())
     """,
+    "shapes": """
+        import acme, datetime, json
+        page = acme.Client().cards.list(items=[{"n": 1}], by={datetime.date(2026, 1, 2): 3})
+        print(page.items[0].n, len(page.items()), json.dumps(page))
+        try:
+            acme.refunds.create("bad")
+        except acme.errors.Declined as error:
+            print(error)
+    """,
+    "no-member": "import cloud; cloud.delete_all()",
     "namespace": """
         from cloud import formats, storage
         print(formats.NAME, storage.upload(name="a"))
@@ -213,6 +223,11 @@ def test_failures_reach_the_code_and_leave_the_trial_valid(played):
     assert played.statuses["failures"] == "passed"
 
 
+def test_code_that_suits_a_real_sdk_does_not_trip_on_the_stand_in(played):
+    printed = '1 2 {"items": [{"n": 1}], "by": {"2026-01-02": 3}}\ncard declined\n'
+    assert outcome(played, "shapes") == (0, printed, "")
+
+
 def test_other_members_of_a_namespace_package_stay_real(played):
     assert outcome(played, "namespace") == (0, "real {'name': 'a'}\n", "")
 
@@ -225,6 +240,7 @@ def test_an_existing_sitecustomize_still_runs(played):
     ("name", "cause"),
     [
         ("uncovered", "called acme.charges.delete, which no mock covers"),
+        ("no-member", "called cloud.delete_all, which no mock covers"),
         ("broken", "ZeroDivisionError"),
         ("unanswered", "nothing answers it"),
     ],

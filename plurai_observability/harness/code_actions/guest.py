@@ -20,6 +20,8 @@ _functions: dict[str, bool] = {}
 """Whether each mocked function is awaited, by its dotted name."""
 _shared: set[str] = set()
 """Namespace packages, such as `google`, whose other members belong to other vendors."""
+_ERROR_MODULES = ("error", "errors", "exc", "exception", "exceptions")
+_SCALARS = (str, int, float, type(None))
 
 
 class MockToolError(Exception):
@@ -38,6 +40,14 @@ class Record(dict):  # type: ignore[type-arg]
             raise AttributeError(name)
         return self[name]
 
+    def __getattribute__(self, name: str) -> Any:
+        """A list under `items` is what `.items` gives, and `.items()` is still the dict's."""
+        found = super().__getattribute__(name)
+        value = dict.get(self, name) if name in ("items", "keys", "values") else None
+        if isinstance(value, (list, dict)):
+            return type(name, (type(value),), {"__call__": staticmethod(found)})(value)
+        return found
+
 
 class StandIn(ModuleType):
     """Any module, class, client or function of a replaced package, known by its dotted name."""
@@ -47,9 +57,11 @@ class StandIn(ModuleType):
         if name == "__all__":
             return dir(self)
         if not _leads_to_mock(path):
-            if name.startswith("_") or self.__name__ in _shared:
+            shared = self.__name__ in _shared
+            if name.startswith("_") or (shared and PathFinder.find_spec(path, self.__path__)):
                 raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-            if name[0].isupper() and name.endswith(("Error", "Exception")):
+            among_errors = self.__name__.rpartition(".")[2] in _ERROR_MODULES
+            if name[0].isupper() and (among_errors or name.endswith(("Error", "Exception"))):
                 return MockToolError
         return vars(self).setdefault(name, StandIn(path))
 
@@ -163,7 +175,7 @@ def _ask(address: str, body: dict[str, Any]) -> Any:
 
     _, _, server, path = address.split("/", 3)
     host, port = server.split(":")
-    data = json.dumps(body, default=_plain).encode()
+    data = json.dumps(_as_data(body)).encode()
     head = f"POST /{path} HTTP/1.0\r\nContent-Length: {len(data)}\r\n\r\n"
     with socket.socket() as connection:
         connection.connect((host, int(port)))
@@ -173,6 +185,16 @@ def _ask(address: str, body: dict[str, Any]) -> Any:
     if "result" not in answer:
         raise ConnectionError(answer["error"])
     return answer["result"]
+
+
+def _as_data(value: Any) -> Any:
+    """`json.dumps` would not ask what to do with a key, such as a date."""
+    if isinstance(value, dict):
+        pairs = dict.items(value)
+        return {key if isinstance(key, _SCALARS) else str(key): _as_data(v) for key, v in pairs}
+    if isinstance(value, (list, tuple)):
+        return [_as_data(each) for each in value]
+    return value if isinstance(value, _SCALARS) else _as_data(_plain(value))
 
 
 def _plain(value: Any) -> Any:
