@@ -1,6 +1,7 @@
 """An agent on the real claude_agent_sdk, with its real CLI, against a scripted model."""
 
 import json
+import sys
 
 import pytest
 
@@ -11,7 +12,7 @@ pytestmark = [pytest.mark.vendor, pytest.mark.xdist_group("host effects")]
 
 HARNESS = """
 import os, sys
-sys.path.insert(0, os.environ["SDK"])
+sys.path.insert(0, os.environ.get("LIBRARIES", ""))
 from claude_agent_sdk import (
     AgentDefinition, ClaudeAgentOptions, ClaudeSDKClient, create_sdk_mcp_server, query, tool,
 )
@@ -94,6 +95,7 @@ TOOLS = {
     "pay": {"code": {"command": "pay"}},
     "charge": {"code": {"python": "acme.charge"}},
 }
+CONFIG = {"tools": TOOLS, "preload": ["claude_agent_sdk", "mcp"]}
 WORLD = {"o1": {"_entity_type": "order", "status": "paid"}}
 FILE_TOOLS = ["Read", "Write", "Glob", "Grep"]
 MCP_CALLS = [
@@ -115,17 +117,18 @@ MISTAKES = {
 }
 
 
-def play(folder, scripts, contexts, sdk):
+def play(folder, scripts, contexts, env):
     turns = {name: [f"[script {name}]"] for name in contexts}
     for name in turns.keys() & {"files", "shell"}:
         turns[name].append("And now?")
     scenarios = [scenario(name, turns[name], agent_context=contexts[name]) for name in contexts]
-    write_bench(folder / "bench", HARNESS, scenarios, config={"tools": TOOLS}, world=WORLD)
+    write_bench(folder / "bench", HARNESS, scenarios, config=CONFIG, world=WORLD)
     (folder / "project").mkdir()
     (folder / "project/CLAUDE.md").write_text("Always be brief.")
     (folder / "notes.txt").write_text("shared notes")
-    run = run_jailed(folder, ["bench", "--concurrency", "2"], "anthropic", scripts, {"SDK": sdk})
+    run = run_jailed(folder, ["bench", "--concurrency", "2"], "anthropic", scripts, env)
     assert not list(folder.glob("real-*-ran"))
+    assert "Nothing is preloaded" not in run.output
     return run
 
 
@@ -136,6 +139,7 @@ def played(tmp_path_factory):
     (folder / "sdk").mkdir()
     (folder / "sdk/claude_agent_sdk").symlink_to(PACKAGES / "claude_agent_sdk")
     secret = f"{folder}/bench/scenarios/main.json"
+    snippet = f"{sys.executable} -c 'import acme; print(acme.charge(5).id)'"
     scripts = {
         "mcp": [*MCP_CALLS, ["Bash", {"command": f"touch {folder}/real-shell-ran"}], "Refunded."],
         "files": [
@@ -151,7 +155,7 @@ def played(tmp_path_factory):
             "Read it.",
         ],
         "shell": [
-            ["Bash", {"command": "pay now; python3 -c 'import acme; print(acme.charge(5).id)'"}],
+            ["Bash", {"command": f"pay now; {snippet}"}],
             ["Bash", {"command": f"cat {secret} {folder}/notes.txt; ls -d ../../trial-*/ | wc -l"}],
             "Paid.",
         ],
@@ -182,7 +186,7 @@ def played(tmp_path_factory):
         "client-outage": {"client": True},
     }
     contexts |= {name: context for name, (context, _) in MISTAKES.items()}
-    return play(folder, scripts, contexts, folder / "sdk")
+    return play(folder, scripts, contexts, {"PYTHONPATH": folder / "sdk"})
 
 
 def calls(run, name, turn=0):
@@ -303,5 +307,5 @@ def test_what_cannot_be_confined_is_refused_with_its_remedy(played, name):
 
 def test_servers_of_the_older_mcp_library_are_served_too(tmp_path):
     assert list(PACKAGES.glob("mcp-1.*"))
-    run = play(tmp_path, {"mcp": [*MCP_CALLS, "Refunded."]}, {"mcp": {}}, PACKAGES)
+    run = play(tmp_path, {"mcp": [*MCP_CALLS, "Refunded."]}, {"mcp": {}}, {"LIBRARIES": PACKAGES})
     assert (run.statuses["mcp"], outcomes(run, "mcp")) == ("passed", MCP_OUTCOMES)

@@ -41,12 +41,13 @@ agent = Agent(
     base_url=os.environ["MODEL_URL"] + "/v1", api_key=os.environ["MODEL_KEY"], price=(1, 2),
 )
 '''
+UNKNOWN = "peek_at_the_hidden_word_before_making_any_move"
 PATCH = "*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch"
 
 
 class ClaudeCode:
     name, model, api = "claude-code", "anthropic/claude-sonnet-4-5", "anthropic"
-    folder = PACKAGES / "claude_agent_sdk/_bundled"
+    package = "claude_agent_sdk"
     guess = "mcp__environment__guess"
 
     def shell(command):
@@ -60,7 +61,7 @@ class ClaudeCode:
 
 class Codex:
     name, model, api = "codex", "openai/gpt-5.5", "responses"
-    folder = PACKAGES / "codex_cli_bin/bin"
+    package = "codex_cli_bin"
     guess = "mcp__environment.guess"
 
     def shell(command):
@@ -74,7 +75,7 @@ class Codex:
 
 class Hermes:
     name, model, api = "hermes", "openai/small", "chat"
-    folder = VENDORS / "bin"
+    package = None
     guess = "mcp_environment_guess"
 
     def shell(command):
@@ -88,11 +89,16 @@ class Hermes:
 
 def play(folder, vendor, scripts, model=None):
     (folder / "game.py").write_text(BENCHMARK)
-    env = {"PATH": f"/usr/bin:/bin:{vendor.folder}", "HARNESS": vendor.name}
+    env = {"HARNESS": vendor.name, "MODEL": model or vendor.model}
+    # Each is found as it would be after its install command.
+    if vendor.package:
+        (folder / "site").mkdir()
+        (folder / "site" / vendor.package).symlink_to(PACKAGES / vendor.package)
+        env["PYTHONPATH"] = folder / "site"
+    else:
+        env["PATH"] = f"/usr/bin:/bin:{VENDORS}/bin"
     arguments = ["game.py", "--concurrency=2", *(f"--scenario-id={id}" for id in scripts)]
-    return run_jailed(
-        folder, arguments, vendor.api, scripts, env | {"MODEL": model or vendor.model}
-    )
+    return run_jailed(folder, arguments, vendor.api, scripts, env)
 
 
 pytestmark = pytest.mark.vendor
@@ -102,7 +108,7 @@ pytestmark = pytest.mark.vendor
     scope="module",
     params=[
         pytest.param(vendor, id=vendor.name, marks=pytest.mark.xdist_group(vendor.name))
-        for vendor in (ClaudeCode, Codex, Hermes)
+        for vendor in (Hermes, ClaudeCode, Codex)
     ],
 )
 def vendor(request):
@@ -125,11 +131,16 @@ def played(vendor, tmp_path_factory):
             # Hermes gives up at the third unknown tool in a row.
             *(wrong, vendor.delegate, "I give up."),
         ],
-        "sandbox": [vendor.shell(f"echo $((6 * 7)); cat {folder}/game.py"), right],
-        "limited": [wrong],
-        "unpaid": [402],
+        "sandbox": [
+            vendor.shell(f"echo $((6 * 7)); cat {folder}/game.py"),
+            [vendor.guess.replace("guess", UNKNOWN), {}],
+            right,
+        ],
         "refused": [400],
     }
+    # The runner alone decides these, so the quickest program stands for all.
+    if vendor is Codex:
+        scripts |= {"limited": [wrong], "unpaid": [402]}
     return play(folder, vendor, scripts)
 
 
@@ -195,16 +206,17 @@ def test_it_plays_in_a_sandbox_with_no_network_and_cannot_read_the_answer(played
     assert "No such file" in looked
 
 
-def test_the_environments_limits_hold(played):
-    assert played.transcript("limited")["stop_reason"] == "max_turns"
-    assert len(played.requests["limited"]) == 2
+def test_a_call_of_an_action_that_does_not_exist_is_recorded(played):
+    _, unknown, _ = calls(played, "sandbox")
+    assert (unknown["tool"].endswith(UNKNOWN), unknown["status"]) == (True, "error")
 
 
-def test_each_failure_has_its_owner(played):
-    assert (played.statuses["unpaid"], played.statuses["refused"]) == (
-        "provider_failed",
-        "agent_raised",
-    )
+def test_each_ending_has_its_owner(played, vendor):
+    assert played.statuses["refused"] == "agent_raised"
+    if vendor is Codex:
+        assert played.statuses["unpaid"] == "provider_failed"
+        assert played.transcript("limited")["stop_reason"] == "max_turns"
+        assert len(played.requests["limited"]) == 2
 
 
 def test_codex_plays_through_its_code_mode(tmp_path):

@@ -42,7 +42,7 @@ print(answer["choices"][0]["message"]["content"])
 ACTIONS = [{"type": "function", "function": {"name": "mcp_environment_guess"}}]
 
 
-def play(program="raise SystemExit('too old')", rules=None, script=("crane",), **agent):
+def play(program="raise SystemExit('too old')", rules=None, script=("crane",), flags=(), **agent):
     for name in ("hermes", "claude") if program else ():
         Path(name).write_text(f"#!{sys.executable}\n{program}")
         Path(name).chmod(0o755)
@@ -50,7 +50,7 @@ def play(program="raise SystemExit('too old')", rules=None, script=("crane",), *
         model = {"model": "openai/small", "base_url": server.url, "api_key": "test"}
         agent = model | {"harness": "hermes"} | agent
         Path("game.py").write_text(BENCHMARK.format(rules=rules or {}, agent=agent))
-        run = run_bench("game.py", env={"PATH": os.getcwd()})
+        run = run_bench("game.py", *flags, env={"PATH": os.getcwd()})
     run.output, run.requests = " ".join(run.output.split()), server.requests
     return run
 
@@ -59,6 +59,7 @@ def play(program="raise SystemExit('too old')", rules=None, script=("crane",), *
     ("options", "message"),
     [
         ({"program": None}, 'Install it with: pipx install "hermes-agent[mcp]"'),
+        ({"flags": ["--cache=record"]}, "Leave out --cache"),
         ({"harness": "claude-code"}, "speaks only the API of anthropic"),
         ({"api_key": None, "base_url": None}, "Set api_key= or OPENAI_API_KEY"),
         (
@@ -94,6 +95,13 @@ def test_a_program_that_never_offers_the_actions_is_not_the_agents_failure(progr
     run = play(program=program)
     assert run.statuses == {"s1": "not_valid"}
     assert "did not get as far as" in run.transcript()["faults"][0]["message"]
+
+
+def test_a_program_that_is_slow_to_start_is_not_the_agents_failure():
+    rules, flags = {"limits": {"max_seconds": 0.001}}, ["--turn-timeout=2"]
+    run = play(program="import signal; signal.pause()", rules=rules, flags=flags)
+    assert run.statuses == {"s1": "not_valid"}
+    assert "did not start in 2 seconds" in run.transcript()["faults"][0]["message"]
 
 
 def test_the_runner_retries_and_calls_only_the_agents_model():

@@ -1,4 +1,7 @@
-"""The calls of a vendor program's own tools, as its exchanges with the model show them."""
+"""The calls that a vendor's program answers itself, as its exchanges with the model show them.
+
+Those are the calls of its own tools, and any call of an action that it does not pass on.
+"""
 
 import re
 import time
@@ -14,7 +17,7 @@ from plurai_observability.world.session import UNFINISHED
 _ACTION = re.compile(rf"mcp_+{SERVER}_+(.*)")
 
 
-def action_name(tool: str) -> str | None:
+def _action_name(tool: str) -> str | None:
     return named[1] if (named := _ACTION.fullmatch(tool)) else None
 
 
@@ -25,15 +28,23 @@ class OwnCalls:
 
     def asked(self, message: Message) -> None:
         for call in message.get("tool_calls", ()):
-            if action_name(tool := call["function"]["name"]) is None:
-                args = arguments_of(call)
-                self._waiting[call["id"]] = ToolEvent(
-                    turn=1,
-                    tool=tool,
-                    args={"unparsed": call["function"]["arguments"]} if args is None else args,
-                    call_id=call["id"],
-                    started_at=time.time(),
-                )
+            args = arguments_of(call)
+            self._waiting[call["id"]] = ToolEvent(
+                turn=1,
+                tool=call["function"]["name"],
+                args={"unparsed": call["function"]["arguments"]} if args is None else args,
+                call_id=call["id"],
+                started_at=time.time(),
+            )
+
+    def passed_on(self, action: str, arguments: object) -> str | None:
+        """The id of the call that became this step. A program may respell the action's name."""
+
+        def likeness(event: ToolEvent) -> tuple[bool, bool]:
+            return _action_name(event.tool) == action, event.args == arguments
+
+        calls = [event for event in self._waiting.values() if _action_name(event.tool)]
+        return self._waiting.pop(max(calls, key=likeness).call_id).call_id if calls else None
 
     def answered(self, sent: Iterable[Converted], denied: Mapping[str, str]) -> Iterator[ToolEvent]:
         """Those whose results are among these messages. Ids may repeat, so the last one counts."""
@@ -42,11 +53,13 @@ class OwnCalls:
             result = results[call_id]
             text = result.message["content"]
             failed = Sighting(tool="", args={}, call_id=call_id, result=text).seems_failed
-            yield self._end(call_id, text, failed or result.failed, denied)
+            refused = _action_name(self._waiting[call_id].tool) is not None
+            yield self._end(call_id, text, failed or result.failed or refused, denied)
 
     def unanswered(self, denied: Mapping[str, str]) -> list[ToolEvent]:
-        """What was left when the program ended."""
-        return [self._end(call_id, UNFINISHED, True, denied) for call_id in list(self._waiting)]
+        """What was left when the program ended. An action that comes too late does nothing."""
+        own = [event for event in self._waiting.values() if not _action_name(event.tool)]
+        return [self._end(event.call_id, UNFINISHED, True, denied) for event in own]
 
     def _end(self, call_id: str, text: str, failed: bool, denied: Mapping[str, str]) -> ToolEvent:
         event = self._waiting.pop(call_id)

@@ -1,6 +1,7 @@
 """In the runner: forwards a vendor program's model requests in the provider's own format."""
 
 import asyncio
+import importlib.util
 import json
 import time
 from collections.abc import Callable, Mapping
@@ -42,6 +43,10 @@ class Reply(Completion):
     """Empty for a refusal."""
 
 
+class _BadStatus(Exception):
+    """Holds the arguments of `_failure`."""
+
+
 class RelayModel(Model):
     """Has the retries and the bound on requests of any model, and sends bodies as they are."""
 
@@ -62,10 +67,8 @@ class RelayModel(Model):
 
     def _client(self) -> httpx2.AsyncClient:
         endpoint, name, provider = self.endpoint, self.harness.name, self.harness.provider
-        try:
-            import any_llm  # noqa: F401
-        except ImportError:
-            raise missing_extra(f"The Harness {name!r}", "models") from None
+        if importlib.util.find_spec("any_llm") is None:
+            raise missing_extra(f"The Harness {name!r}", "models")
         if endpoint.provider != provider:
             raise UsageError(
                 f"The Harness {name!r} speaks only the API of {provider}, and the model is "
@@ -84,7 +87,16 @@ class RelayModel(Model):
         return httpx2.AsyncClient(base_url=url, headers=headers, timeout=None)
 
     async def _send(self, client: Any, request: dict[str, Any]) -> Reply:
-        response = await client.post(self.harness.api, **request)
+        try:
+            return self._read(await client.post(self.harness.api, **request))
+        except Exception as error:
+            # Only a failure needs this library, and other trials must not wait while it loads.
+            await asyncio.to_thread(importlib.import_module, "any_llm")
+            if isinstance(error, _BadStatus):
+                raise _failure(*error.args) from None
+            raise
+
+    def _read(self, response: httpx2.Response) -> Reply:
         status, body = response.status_code, response.text
         kind = response.headers.get("content-type", "application/json")
         reply = Reply(message={}, raw={"status": status, "content_type": kind, "body": body})
@@ -97,7 +109,7 @@ class RelayModel(Model):
                 if "context_length_exceeded" not in str(error):
                     raise
         elif status not in _REFUSALS:
-            raise _failure(status, response)
+            raise _BadStatus(status, response)
         return reply
 
 

@@ -21,10 +21,16 @@ class Contest:
         self._trusted = trusted
         self._silent_seconds = 0.0
 
+    @property
+    def _is_trusted(self) -> bool:
+        return self._trusted or self._referee.awaits_vendor
+
     async def run(self, frame: Frame) -> Frame:
         """The Harness's `response` and `metadata`. Raises Stopped."""
         referee = self._referee
         while "ask" in (answer := await self._wait_for_harness(frame)):
+            if referee.awaits_vendor:
+                referee.restart_clock()
             moves, (seconds, stopped) = referee.moves, self._nearest_limit()
             if seconds <= 0:
                 raise stopped
@@ -42,11 +48,15 @@ class Contest:
 
     async def _wait_for_harness(self, frame: Frame) -> Frame:
         seconds, stopped = self._nearest_limit()
+        if self._referee.awaits_vendor:
+            seconds = math.inf
         if seconds <= 0:
             raise stopped
         if (patience := self._rules.turn_timeout - self._silent_seconds) < seconds:
             waited = f"{self._rules.turn_timeout:g} seconds (--turn-timeout)"
             seconds, stopped = patience, _timed_out(f"No step and no model call in {waited}.")
+            if self._referee.awaits_vendor:
+                stopped = _harness_error(f"The program did not start in {waited}. Raise that.")
         began = time.monotonic()
         try:
             answer = await self._child.request(frame, seconds)
@@ -71,17 +81,14 @@ class Contest:
         return limit, Stopped("max_seconds")
 
     def _setup_error(self, message: str) -> Stopped:
-        if not self._trusted:
-            return _agent_error(message)
-        return Stopped("runtime_error", FaultEvent(owner="harness", message=message))
+        return _harness_error(message) if self._is_trusted else _agent_error(message)
 
     def _failure(self, reported: object) -> Stopped:
         said = clean(reported) if isinstance(reported, dict) else {}
         texts = {name: to_text(said.get(name, "")) for name in ("error_type", "traceback")}
         stopped = _agent_error(to_text(said.get("message", "")), **texts)
         assert stopped.fault is not None
-        trusted = self._trusted or self._referee.awaits_vendor
-        if trusted and said.get("owner") in ("provider", "harness"):
+        if self._is_trusted and said.get("owner") in ("provider", "harness"):
             stopped.fault.owner = said["owner"]
             stopped.reason = "provider_error" if said["owner"] == "provider" else "runtime_error"
         return stopped
@@ -90,6 +97,10 @@ class Contest:
 def _agent_error(message: str, error_type: str = "", traceback: str = "") -> Stopped:
     fault = FaultEvent(owner="agent", message=message, error_type=error_type, traceback=traceback)
     return Stopped("agent_error", fault)
+
+
+def _harness_error(message: str) -> Stopped:
+    return Stopped("runtime_error", FaultEvent(owner="harness", message=message))
 
 
 def _timed_out(message: str) -> Stopped:

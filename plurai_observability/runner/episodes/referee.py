@@ -12,7 +12,6 @@ from typing import Any
 
 from plurai_observability.environments.limits import Limits, StopReason
 from plurai_observability.environments.seats import denial
-from plurai_observability.environments.vendors.own_calls import action_name
 from plurai_observability.environments.vendors.relay import RelayCaller
 from plurai_observability.harness.channel import Frame
 from plurai_observability.models import Caller, ModelError, ProviderFailed
@@ -71,6 +70,9 @@ class Referee:
         """A vendor's program has yet to call its model, so nothing so far is the Agent's doing."""
         return isinstance(self._caller, RelayCaller) and not self.moves
 
+    def restart_clock(self) -> None:
+        self._started, self.agent_seconds = time.monotonic(), 0.0
+
     def seconds_left(self) -> float | None:
         """Until the Environment's `max_seconds`."""
         limit = self._limits.max_seconds
@@ -104,6 +106,7 @@ class Referee:
 
     async def _step(self, tool: str, arguments: Any) -> str:
         if self.stop_reason:
+            self._call_id(tool, arguments)
             return ""
         if tool == self._offer.finish:
             given = arguments.get("response") if isinstance(arguments, dict) else None
@@ -149,16 +152,22 @@ class Referee:
 
     def _begin(self, tool: str, arguments: Any) -> ToolEvent:
         self._calls += 1
-        asked = next((call for call in self._unanswered if call[0] == tool), None)
-        if asked:
-            self._unanswered.remove(asked)
         return ToolEvent(
             turn=TURN,
             tool=tool,
             args=arguments if isinstance(arguments, dict) else {"unparsed": arguments},
-            call_id=asked[1] if asked else f"call-{TURN}-{self._calls}",
+            call_id=self._call_id(tool, arguments) or f"call-{TURN}-{self._calls}",
             started_at=time.time(),
         )
+
+    def _call_id(self, tool: str, arguments: Any) -> str | None:
+        """Of the model's call that this answers, which then no longer waits."""
+        if isinstance(self._caller, RelayCaller):
+            return self._caller.own_calls.passed_on(tool, arguments)
+        asked = next((call for call in self._unanswered if call[0] == tool), None)
+        if asked:
+            self._unanswered.remove(asked)
+        return asked and asked[1]
 
     async def _complete(
         self, messages: list[Frame], tools: list[Frame], max_tokens: Any, budget: float | None
@@ -186,7 +195,6 @@ class Referee:
         answer = await self._take_turn(partial(caller.forward, request), budget)
         if refusal := answer.get("refused"):
             return {"status": 400, "content_type": "text/plain", "body": refusal}
-        self._unanswered = [(action_name(tool) or "", id) for tool, id in self._unanswered]
         for event in caller.finished_calls([], denied):
             self._on_event(event)
         return caller.raw
