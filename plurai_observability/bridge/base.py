@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from plurai_observability.bridge.cleaning import SMALLEST_CUT, Cleaner
-from plurai_observability.bridge.deadlines import backoff, call_by, seconds_until
+from plurai_observability.bridge.deadlines import backoff, batch_size, call_by, seconds_until
 from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.hooks import Config, SinkHooks
 from plurai_observability.bridge.http import HttpClient
@@ -31,7 +31,6 @@ from plurai_observability.records.trials import DatasetItem, TrialResult, TrialS
 from plurai_observability.records.values import clean, to_json
 
 logger = logging.getLogger("plurai")
-_TRIALS_PER_SHIPMENT = 50
 
 
 class BaseSink(SinkHooks[Config]):
@@ -78,8 +77,8 @@ class BaseSink(SinkHooks[Config]):
 
     def record(self, context: RunContext, event: Event) -> None:
         if isinstance(event, Event):
-            stored = isinstance(context.start, StoredStart)
-            context.events.append(event if stored else event_from_json(clean(event)))
+            stored = isinstance(context._start, StoredStart)
+            context._events.append(event if stored else event_from_json(clean(event)))
 
     def finish_run(
         self,
@@ -88,7 +87,7 @@ class BaseSink(SinkHooks[Config]):
         metrics: Sequence[RollupMetric] | None = None,
     ) -> None:
         """Without `metrics`, the usual ones are worked out from the events and the result."""
-        start, events = context.start, context.events
+        start, events = context._start, context._events
         if metrics is None:
             metrics = rollup(events, result)
         salt = start.salt if isinstance(start, StoredStart) else ""
@@ -105,8 +104,8 @@ class BaseSink(SinkHooks[Config]):
             return self._outbox.postpone("an earlier flush is still sending")
         try:
             parcels, receipts = self._outbox.due()
-            for first in range(0, len(parcels), _TRIALS_PER_SHIPMENT):
-                batch = parcels[first : first + _TRIALS_PER_SHIPMENT]
+            for first in range(0, len(parcels), batch_size()):
+                batch = parcels[first : first + batch_size()]
                 settled = self._ship(batch, deadline)
                 self._outbox.settle(batch, settled)
                 receipts += settled
@@ -161,7 +160,7 @@ class BaseSink(SinkHooks[Config]):
             logger.warning("%s: closed with trials undelivered: %s", self.name, problem)
         with suppress(SendError):
             call_by(max(deadline, time.monotonic() + 0.1), self.release)
-        self.http.close()
+        self.http._close()
 
     def _ship(self, parcels: list[Parcel], deadline: float) -> list[Receipt]:
         """A receipt for each parcel, in order."""

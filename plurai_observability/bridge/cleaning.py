@@ -101,8 +101,8 @@ def cut(value: Any, limit: int) -> Any:
 
 def cut_span(span: Span, limit: int) -> None:
     """Cuts each of its values to `limit` characters, and measures it. Messages stay messages."""
-    span.size = _size(span)
-    if span.size - _SPAN_OVERHEAD <= limit:
+    span._size = _size(span)
+    if span._size - _SPAN_OVERHEAD <= limit:
         return
     if span.kind == "model":
         span.input = span.input and _cut_messages(span.input, limit)
@@ -112,7 +112,7 @@ def cut_span(span: Span, limit: int) -> None:
     span.messages = _cut_messages(span.messages, limit)
     span.metadata = {key: cut(value, limit) for key, value in span.metadata.items()}
     span.error = span.error and cut_text(span.error, limit)
-    span.size = _size(span)
+    span._size = _size(span)
 
 
 def _size(span: Span) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from plurai_observability.bridge.deadlines import batch_size
 from plurai_observability.bridge.protocol import DatasetSync, ObservabilitySink, Receipt, RunView
 from plurai_observability.bridge.replay import StoredStart, replay
 from plurai_observability.records.trials import FinishedTrial
@@ -14,8 +15,6 @@ from plurai_observability.store.reader import RunStore
 
 CALL_SECONDS = 120.0
 _BATCH_BYTES = 8_000_000
-# By how often a trial has failed. One that makes the server fail every time ends up alone.
-_BATCH_TRIALS = (50, 50, 12, 3, 1)
 
 
 @dataclass(order=True)
@@ -144,9 +143,9 @@ class Courier:
 
     def _take_batch(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
-        room, size, now = _BATCH_TRIALS[0], 0, time.monotonic()
+        room, size, now = batch_size(), 0, time.monotonic()
         while self._waiting and self._waiting[0].due <= now and size < _BATCH_BYTES:
-            room = min(room, _BATCH_TRIALS[min(self._waiting[0].failures, len(_BATCH_TRIALS) - 1)])
+            room = min(room, batch_size(self._waiting[0].failures))
             if len(batch) >= room:
                 break
             batch.append(heapq.heappop(self._waiting))

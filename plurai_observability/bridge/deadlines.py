@@ -10,6 +10,7 @@ from plurai_observability.bridge.errors import SendError
 
 REQUEST_SECONDS = 30.0
 FIRST_BACKOFF = 0.25
+_BATCH_TRIALS = (50, 50, 12, 3, 1)
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 T = TypeVar("T")
@@ -33,6 +34,11 @@ def seconds_until(deadline: float) -> float:
 
 def backoff(failures: int, longest: float) -> float:
     return float(min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), longest))
+
+
+def batch_size(failures: int = 0) -> int:
+    """In trials. One that makes the server fail every time ends up alone."""
+    return _BATCH_TRIALS[min(failures, len(_BATCH_TRIALS) - 1)]
 
 
 def call_by(deadline: float, function: Callable[[], T]) -> T:

@@ -85,10 +85,12 @@ class SendError(Exception):
 
 def swallowable_error_types(
     *pairs: tuple[str, str] | Iterable[tuple[str, str]],
+    fallback: tuple[type[BaseException], ...] = (OSError,),
 ) -> tuple[type[BaseException], ...]:
     """The exception classes that `(module_path, class_name)` pairs name, for an `except` clause.
 
-    Give the pairs one by one or in a list. Those that do not resolve are left out.
+    Give the pairs one by one or in a list. Those that do not resolve are left out, and
+    `fallback` is returned when none does.
     """
     found: dict[type[BaseException], None] = {}
     for given in pairs:
@@ -100,7 +102,7 @@ def swallowable_error_types(
                 continue
             if isinstance(candidate, type) and issubclass(candidate, BaseException):
                 found[candidate] = None
-    return tuple(found)
+    return tuple(found) or fallback
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -49,10 +49,6 @@ class SinkHooks(ABC, Generic[Config]):
     config: Config
     http: HttpClient
 
-    def prepare_trace(self, trace: Trace) -> None:
-        """Adjusts a trace, with no I/O, at the start of each try."""
-        return
-
     @abstractmethod
     def send_spans(self, spans: Sequence[Span]) -> None:
         """Sends spans of one or more traces, parents first. A trace may span several calls."""

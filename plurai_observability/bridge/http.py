@@ -40,7 +40,7 @@ class HttpClient:
         except ValueError:
             raise unexpected_answer(response) from None
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if client := self._client:
             self._client = None
             client.close()

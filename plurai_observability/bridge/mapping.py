@@ -23,8 +23,8 @@ _TRACE_ID = re.compile("[0-9a-f]{32}")
 class RunContext:
     """What `prepare_run` returns and the later calls take. You do not build it yourself."""
 
-    start: TrialStart
-    events: list[Event] = field(default_factory=list)
+    _start: TrialStart
+    _events: list[Event] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -111,7 +111,6 @@ class Mapper:
             started_at=run.started_at,
             trials=run.trials,
             metadata=metadata,
-            final=run.final,
             state=copy.deepcopy(run.experiments.get(set_id, {})),
         )
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from plurai_observability.bridge.cleaning import SMALLEST_CUT, cut_span, cut_text
-from plurai_observability.bridge.deadlines import call_by
+from plurai_observability.bridge.deadlines import batch_size, call_by
 from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.protocol import Outcome, Receipt
 from plurai_observability.bridge.replay import StoredStart
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.hooks import SinkHooks
 
 _MOST_UNSTORED_SENDS = 3
-_BREAKDOWNS_BEFORE_GOING_ALONE = 2
 # Some servers answer 400 to a large value. Below this size, that is unlikely to be the cause.
 _SUSPICIOUSLY_LARGE = 32_000
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
@@ -34,7 +33,7 @@ class Progress:
     acknowledged: int = 0
     """How often the platform said that it had taken them."""
     breakdowns: int = 0
-    """How often a request with its spans failed in a way that they may have caused."""
+    """How often a request with its spans or scores failed in a way that they may have caused."""
     seen: int = 0
     taken: int = 0
     """Without read-back: how many spans, from the first, need not be sent again."""
@@ -50,6 +49,7 @@ class _Entry:
     trace: Trace
     progress: Progress
     unsent: list[Span]
+    maybe_sent: bool
     receipt: Receipt | None = None
 
 
@@ -72,14 +72,9 @@ class Shipment:
     def run(self) -> list[Receipt]:
         """A receipt for each trial, in order."""
         try:
-            for entry in self._open():
-                self._attempt([entry], partial(self._sink.prepare_trace, entry.trace), inline=True)
             self._read_back()
-            self._send_spans()
-            stored = self._open()
-            size = self._sink.traces_per_score_call
-            for first in range(0, len(stored), size):
-                self._send_scores(stored[first : first + size])
+            for group in self._groups():
+                self._deliver(group)
         except SendError as error:
             outcome: Outcome = "stopped" if error.kind == "unauthorized" else "retry"
             for entry in self._open():
@@ -88,7 +83,7 @@ class Shipment:
 
     def _read_back(self) -> None:
         """Leaves in `unsent` only what the platform lacks, once it has had time to store it."""
-        doubtful = [e for e in self._open() if e.trace.maybe_sent and not e.progress.stored]
+        doubtful = [e for e in self._open() if e.maybe_sent and not e.progress.stored]
         if self._sink.read_back == "never" or not doubtful:
             return
         for entry in doubtful:
@@ -111,14 +106,22 @@ class Shipment:
                 reason, progress.acknowledged = progress.complaint or lost, 0
                 self._settle(entry, "rejected", reason)
 
-    def _send_spans(self) -> None:
-        sending = [entry for entry in self._open() if not entry.progress.stored]
-        # A failure ends the pass, so a trial that breaks the server must not keep going first.
-        sending.sort(key=lambda entry: entry.progress.breakdowns)
-        trusted = [e for e in sending if e.progress.breakdowns < _BREAKDOWNS_BEFORE_GOING_ALONE]
-        for group in (trusted, *([entry] for entry in sending[len(trusted) :])):
-            for spans in list(self._requests(group)):
-                self._send(spans)
+    def _groups(self) -> list[list[_Entry]]:
+        """A failure ends the pass, so trials that may be causing it go last, a few at a time."""
+        groups: list[list[_Entry]] = [[]]
+        for entry in sorted(self._open(), key=lambda entry: entry.progress.breakdowns):
+            if len(groups[-1]) >= batch_size(entry.progress.breakdowns):
+                groups.append([])
+            groups[-1].append(entry)
+        return groups
+
+    def _deliver(self, entries: list[_Entry]) -> None:
+        for spans in list(self._requests([e for e in entries if not e.progress.stored])):
+            self._send(spans)
+        stored = [entry for entry in entries if entry.receipt is None]
+        size = self._sink.traces_per_score_call
+        for first in range(0, len(stored), size):
+            self._send_scores(stored[first : first + size])
 
     def _count_as_taken(self, spans: list[Span]) -> None:
         for trace, count in Counter(span.trace for span in spans).items():
@@ -142,7 +145,7 @@ class Shipment:
         def overflows(more: list[Span]) -> bool:
             return bool(spans) and (
                 len(spans) + len(more) > self._sink.max_request_spans
-                or size + sum(span.size for span in more) > self._sink.max_request_bytes
+                or size + sum(span._size for span in more) > self._sink.max_request_bytes
             )
 
         for entry in entries:
@@ -151,7 +154,7 @@ class Shipment:
                     yield spans
                     spans, size = [], 0
                 spans.append(span)
-                size += span.size
+                size += span._size
         if spans:
             yield spans
 
@@ -208,30 +211,24 @@ class Shipment:
             self._settle(entries[0], "rejected", self._explain(error))
 
     def _attempt(
-        self,
-        entries: list[_Entry],
-        hook: Callable[[], None],
-        *,
-        sends_spans: bool = False,
-        inline: bool = False,
+        self, entries: list[_Entry], hook: Callable[[], None], *, sends_spans: bool = False
     ) -> SendError | None:
         """Returns an objection to the data, and raises a failure of the platform."""
         error = None
         try:
-            hook() if inline else call_by(self._deadline, hook)
+            call_by(self._deadline, hook)
         except Exception as raised:
             error = SendError.from_exception(raised)
         if sends_spans and (error is None or error.maybe_stored):
             for entry in entries:
-                entry.trace.maybe_sent, entry.progress.sent_at = True, time.time()
-                entry.progress.breakdowns += bool(error and error.kind == "outage")
+                entry.maybe_sent, entry.progress.sent_at = True, time.time()
         if error and error.kind in ("outage", "unauthorized"):
+            for entry in entries:
+                entry.progress.breakdowns += error.maybe_stored
             raise error
         if error and error.kind == "not_ready":
             for entry in entries:
                 self._settle(entry, "accepted", self._explain(error), error.retry_after or 1.0)
-        elif error and inline:
-            self._settle(entries[0], "rejected", self._explain(error))
         return error
 
     def _await_storage(self, entry: _Entry) -> None:
@@ -257,7 +254,7 @@ class Shipment:
             reason=reason,
             delay=delay,
             state=vars(entry.progress) | {"sink": dict(entry.trace.state)},
-            maybe_sent=entry.trace.maybe_sent,
+            maybe_sent=entry.maybe_sent,
             note=entry.trace.note,
         )
 
@@ -269,20 +266,19 @@ def _entry(start: TrialStart, trace: Trace) -> _Entry:
     ):
         progress.sent_at, progress.maybe_scored = None, True
     trace.state, trace.maybe_scored = dict(progress.sink), progress.maybe_scored
-    trace.maybe_sent = start.maybe_sent
-    return _Entry(start.trace_id, trace, progress, trace.spans[progress.taken :])
+    return _Entry(start.trace_id, trace, progress, trace.spans[progress.taken :], start.maybe_sent)
 
 
 def _shrink(spans: list[Span], error: SendError) -> bool:
     """Cuts their largest values. False when that cannot help."""
     smallest = SMALLEST_CUT if error.kind == "too_large" else _SUSPICIOUSLY_LARGE
-    before = sum(span.size for span in spans)
-    limit = max(span.size for span in spans)
+    before = sum(span._size for span in spans)
+    limit = max(span._size for span in spans)
     while limit > smallest and not error.maybe_stored:
         limit = max(limit // 4, smallest)
         for span in spans:
             cut_span(span, limit)
-        if sum(span.size for span in spans) < before:
+        if sum(span._size for span in spans) < before:
             return True
     return False
 

@@ -45,8 +45,8 @@ class Span:
     cached_tokens: int | None = None
     cost: float | None = None
     """US dollars, when the caller reported it."""
-    size: int = 0
-    """Roughly, in bytes."""
+    _size: int = 0
+    """Roughly, in bytes. For batching, and not for sinks."""
 
     @property
     def total_tokens(self) -> int | None:
@@ -113,8 +113,6 @@ class Trace:
     """The `Experiment.state` of the experiment to join, or None. When set, so is `item`."""
     state: dict[str, Any] = field(default_factory=dict)
     """The sink's own JSON data. Changes come back on the next try, unless the process dies."""
-    maybe_sent: bool = False
-    """Some spans may be on the platform already."""
     maybe_scored: bool = False
     """An earlier `send_scores` may have stored something."""
     note: str = ""
@@ -152,7 +150,5 @@ class Experiment:
     trials: int
     """Per item."""
     metadata: dict[str, Any]
-    final: bool
-    """No trial is left to send."""
     state: dict[str, Any]
     """The sink's own JSON data, such as the platform's ids. It is kept even if the sync fails."""

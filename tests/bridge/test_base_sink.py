@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from plurai_observability.bridge import SendError
 from plurai_observability.bridge.direct import send_trial
 from plurai_observability.bridge.replay import replay
 from plurai_observability.records.events import ToolEvent
@@ -51,7 +50,11 @@ def sink(rig):
 
 @on(*KINDS)
 class TestEachKindOfPlatform(suite.SinkSuite):
-    pass
+    # Phoenix, Langfuse and LangSmith are of these three kinds, and run the costly tests.
+    test_200_trials_come_through_an_outage = None
+    test_200_trials_come_through_random_failures = None
+    test_200_trials_come_through_sigkill_and_a_sync = None
+    test_a_30_mb_result_is_cut_until_it_is_accepted = None
 
 
 @on("queues")
@@ -147,21 +150,6 @@ def test_results_of_several_orchestrators_make_one_experiment(rig, sink):
 
 
 @on("writes once")
-def test_a_hook_can_have_its_state_kept_before_anything_is_sent(rig, sink):
-    def choose_once(trace):
-        if "chosen" not in trace.state:
-            trace.state["chosen"] = 1
-            raise SendError("saving the choice", "not_ready", retry_after=0.01)
-
-    sink.prepare_trace = choose_once
-    replay(sink, rig.trial())
-    (receipt,) = sink.flush()
-    assert (receipt.outcome, receipt.maybe_sent, rig.server.requests) == ("accepted", False, [])
-    sink.close(PATIENCE)
-    assert len(rig.platform.spans()) == SAMPLE_SPANS
-
-
-@on("writes once")
 def test_close_says_what_it_could_not_deliver(rig, sink, caplog):
     rig.server.fault = lambda request: Reply(403)
     send_trial(sink, rig.trial())
@@ -169,15 +157,18 @@ def test_close_says_what_it_could_not_deliver(rig, sink, caplog):
     assert "closed with trials undelivered: 1 pending: HTTP 403. Check TOY__API_KEY" in caplog.text
 
 
-@on("queues")
-def test_trials_that_keep_failing_together_are_sent_apart(rig):
+@on("queues", "writes once")
+@pytest.mark.parametrize("route", ["/spans", "/scores"])
+def test_without_a_run_folder_too_a_breaking_trial_holds_back_no_other(rig, sink, route):
     trials = rig.trials(4)
-    trials[0].events[0].result = "POISON"
-    rig.fail_spans(Reply(500), when=lambda request: b"POISON" in request.body)
-    sink = rig.sink()
+    poison = trials[0].start.trace_id.encode()
+    rig.server.fault = lambda r: Reply(500) if r.path == route and poison in r.body else None
+    rig.platform.lag = sink.settle_seconds = 0
     for trial in trials:
         replay(sink, trial)
-    sink.settle_seconds = 0
-    for _ in range(6):
-        time.sleep(max(receipt.delay for receipt in sink.flush(PATIENCE)))
-    assert len({span.trace_id for span in rig.platform.spans()}) == 3
+    delivered = set()
+    for _ in range(10):
+        receipts = sink.flush(PATIENCE)
+        delivered |= {receipt.trace_id for receipt in receipts if receipt.outcome == "delivered"}
+        time.sleep(max(receipt.delay for receipt in receipts))
+    assert delivered == {trial.start.trace_id for trial in trials[1:]}

@@ -153,6 +153,8 @@ def test_swallowable_error_types_keeps_what_resolves():
     pairs = [("json", "JSONDecodeError"), ("absent", "Error"), ("json", "Nope"), ("json", "loads")]
     for found in (swallowable_error_types(*pairs), swallowable_error_types(pairs)):
         assert [kind.__name__ for kind in found] == ["JSONDecodeError"]
+    assert swallowable_error_types(*pairs[1:]) == swallowable_error_types() == (OSError,)
+    assert swallowable_error_types(pairs[1:], fallback=(KeyError,)) == (KeyError,)
 
 
 def test_imports_load_no_more_than_they_need():

@@ -17,6 +17,17 @@ MODULES = (
     *("plurai", "plurai.orchestrator", "plurai.observability", "plurai.testing"),
     *("plural", "plurai_observability.bridge"),
 )
+# Other folders call these, so they have no underscore. The manual does not offer them.
+INTERNAL = {"Settings": ("private_prefixes", "secrets", "warnings")}
+# What docs/writing-a-sink.md offers, and a class's own functions do not show.
+OFFERED = {
+    "BaseSink": (
+        *("linking", "max_request_bytes", "max_request_spans", "max_value_characters"),
+        *("read_back", "requires", "settle_seconds", "traces_per_score_call"),
+    ),
+    "SendError": ("from_exception", "from_status"),
+    "SinkConfig": ("identity", "secrets_within", "variable_of", "vendor_variables"),
+}
 
 
 def surface():
@@ -44,20 +55,27 @@ def _settings(group):
 
 def _names(path, value):
     yield f"name {path}"
-    if inspect.isfunction(value):
+    for name in OFFERED.get(path.rpartition(".")[2], ()):
+        yield from _names(f"{path}.{name}", getattr(value, name))
+    if inspect.isroutine(value):
         yield from _parameters(path, value)
     elif inspect.isclass(value) and issubclass(value, SettingsGroup):
         yield from _settings(value) if hasattr(value, "prefix") else ()
     elif inspect.isclass(value) and BaseSink not in value.__mro__[1:]:
         if dataclasses.is_dataclass(value):
-            yield from (f"name {path}.{field.name}" for field in dataclasses.fields(value))
+            fields = (field.name for field in dataclasses.fields(value))
+            yield from (f"name {path}.{name}" for name in fields if _is_public(value, name))
         hooks = vars(SinkHooks) if value is BaseSink else {}
         for name, member in {**hooks, **vars(value)}.items():
             if name == "__init__" and inspect.isfunction(member):
                 if not dataclasses.is_dataclass(value):
                     yield from _parameters(path, member)
             elif inspect.isfunction(member) or isinstance(member, property):
-                yield from () if name.startswith("_") else _names(f"{path}.{name}", member)
+                yield from _names(f"{path}.{name}", member) if _is_public(value, name) else ()
+
+
+def _is_public(owner, name):
+    return not name.startswith("_") and name not in INTERNAL.get(owner.__name__, ())
 
 
 def _parameters(path, function):

@@ -4,6 +4,7 @@ from pathlib import Path
 import plurai
 import plurai.observability
 import plurai_observability
+from plurai_observability import bridge
 from tests.support import REPOSITORY
 from tests.support.benches import plurai as command
 from tests.surface.listing import surface
@@ -35,6 +36,11 @@ def test_the_reference_lists_every_command_and_every_flag_of_run():
     words = [match[1] or match[2] for match in found if match and " --" not in (match[2] or "")]
     assert len(words) > 30
     assert [word for word in words if f"`{word}" not in reference] == []
+
+
+def test_the_sink_guide_names_all_that_the_bridge_offers():
+    guide = (REPOSITORY / "docs/writing-a-sink.md").read_text(encoding="utf-8")
+    assert [name for name in bridge.__all__ if not re.search(rf"`{name}\b", guide)] == []
 
 
 def test_every_link_in_the_manual_leads_somewhere():
