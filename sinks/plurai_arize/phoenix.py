@@ -24,6 +24,7 @@ from plurai_observability.bridge import (
 )
 
 _EXPERIMENT_KEY = "plurai_id"
+_JOINED = "joined_experiment"
 _OLDEST_SERVER = 15
 
 
@@ -57,12 +58,15 @@ class Phoenix:
         return self._spans([trace_id])
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
+        if scored := [trace for trace in traces if trace.scores]:
+            self._annotate(scored)
         for trace in traces:
-            if trace.scores:
-                self._annotate(trace)
-            if trace.experiment and trace.item:
-                example_id = trace.experiment["examples"][trace.item.id]
-                self._evaluate(trace, self._log_run(trace, trace.experiment["id"], example_id))
+            experiment = trace.experiment
+            # Each trace takes several requests, so a failure must not undo the earlier ones.
+            if experiment and trace.item and trace.state.get(_JOINED) != experiment["id"]:
+                example_id = experiment["examples"][trace.item.id]
+                self._evaluate(trace, self._log_run(trace, experiment["id"], example_id))
+                trace.state[_JOINED] = experiment["id"]
 
     def trace_url(self, trace: Trace) -> str:
         return f"{self._url}/redirects/traces/{trace.id}"
@@ -116,7 +120,7 @@ class Phoenix:
         projects = self._client.projects.list(name_contains=self._project)
         return next((each["id"] for each in projects if each["name"] == self._project), None)
 
-    def _annotate(self, trace: Trace) -> None:
+    def _annotate(self, traces: Sequence[Trace]) -> None:
         annotations: list[Any] = [
             {
                 "span_id": trace.root.id,
@@ -125,6 +129,7 @@ class Phoenix:
                 "annotator_kind": "CODE",
                 "result": _result(score),
             }
+            for trace in traces
             for score in trace.scores
         ]
         try:
@@ -132,9 +137,12 @@ class Phoenix:
         except SendError as error:
             if error.status != 404:
                 raise
-            # It was read back, so it has been deleted since, or the database is a new one.
-            self.send_spans(trace.spans)
-            reason = "Phoenix no longer has the trace, so it was sent again"
+            # They were read back, so one has been deleted since, or the database is a new one.
+            stored = set(self.stored_span_ids(traces))
+            for trace in (trace for trace in traces if trace.root.id not in stored):
+                trace.state.pop(_JOINED, None)
+                self.send_spans(trace.spans)
+            reason = "Phoenix no longer has a trace, so it was sent again"
             raise SendError(reason, "not_ready", retry_after=2) from error
 
     def _log_run(self, trace: Trace, experiment_id: str, example_id: str) -> str:

@@ -30,7 +30,7 @@ class ArizeSink(BaseSink[ArizeSinkConfig]):
             self.read_back, self.settle_seconds = "in_doubt", 120.0
         else:
             # Phoenix acknowledges spans while they are only in its memory.
-            self.read_back, self.traces_per_score_call = "always", 1
+            self.read_back, self.traces_per_score_call = "always", 10
 
     def send_spans(self, spans: Sequence[Span]) -> None:
         self._platform.send_spans(spans)

@@ -41,6 +41,7 @@ class Rig:
         self._sinks = []
         monkeypatch.setattr(deadlines, "FIRST_BACKOFF", 0.002)
         monkeypatch.setattr(delivery, "POLL_SECONDS", 0.02)
+        monkeypatch.setattr(delivery, "_LONGEST_BACKOFF_WHILE_AWAITED", 0.05)
         for name, value in platform.environment().items():
             monkeypatch.setenv(name, value)
 
@@ -104,8 +105,11 @@ class Rig:
         texts = [record.text for record in (*platform.spans(), *platform.items())]
         return "\n".join(texts + [f"{s.name} {s.comment}" for s in platform.scores()])
 
-    def assert_holds_samples(self, count):
-        """Every span, score and experiment row of `count` sample trials is there once."""
+    def assert_holds_samples(self, count, *, unscored=frozenset()):
+        """Every span, score and experiment row of `count` sample trials is there once.
+
+        `unscored` holds the ids of the traces that should have no score.
+        """
         platform = self.platform
         spans = [(span.trace_id, span.id) for span in platform.spans()]
         scores = [(score.trace_id, score.name) for score in platform.scores()]
@@ -113,12 +117,15 @@ class Rig:
             assert (len(spans), len(scores)) == (len(set(spans)), len(set(scores)))
         traces = Counter(trace for trace, _ in set(spans))
         assert list(traces.values()) == [SAMPLE_SPANS] * count
-        assert set(scores) == {(trace, name) for trace in traces for name in SAMPLE_SCORES}
+        scored = traces.keys() - unscored
+        assert set(scores) == {(trace, name) for trace in scored for name in SAMPLE_SCORES}
         if platform.has_datasets:
             rows = platform.rows()
             assert sorted(row.trace_id for row in rows) == sorted(traces)
             assert {row.item_id for row in rows} <= {item.id for item in platform.items()}
-            assert all(row.scores["passed"] == row.scores["answered"] == 1 for row in rows)
+            for row in rows:
+                verdicts = [row.scores.get(name) for name in ("passed", "answered")]
+                assert verdicts == [1 if row.trace_id in scored else None] * 2
 
 
 def assert_complete(report, count):

@@ -11,7 +11,7 @@ from plurai_observability.records.trials import Verdict
 from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import Reply
 from tests.sinks.otlp_wire import export_reply
-from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete
+from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, assert_complete
 
 pytestmark = pytest.mark.xdist_group("phoenix")
 
@@ -61,6 +61,20 @@ def test_what_was_deleted_before_the_scores_went_is_made_again(rig, platform):
     rig.heal()
     assert_complete(rig.sync(folder), 1)
     rig.assert_holds_samples(1)
+
+
+def test_scoring_goes_on_from_the_trial_at_which_it_failed(rig, platform):
+    def evaluations():
+        return [r for r in rig.server.requests if r.path == "/v1/experiment_evaluations"]
+
+    each = len(SAMPLE_SCORES)
+    rig.server.fault = lambda request: Reply(401) if len(evaluations()) > each else None
+    folder = rig.write(rig.trials(2))
+    assert rig.sync(folder).pending
+    rig.heal()
+    assert_complete(rig.sync(folder), 2)
+    assert len(evaluations()) == 2 * each + 1
+    rig.assert_holds_samples(2)
 
 
 def test_finishing_an_old_run_does_not_undo_a_later_edit(rig, platform):

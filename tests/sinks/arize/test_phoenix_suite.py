@@ -12,13 +12,18 @@ pytestmark = pytest.mark.xdist_group("phoenix")
 
 
 class TestPhoenix(suite.SinkSuite):
-    # Phoenix spends half a minute on 200 trials, so one run meets all three of these troubles.
+    # Phoenix is slow to store 200 trials, so one run meets all three of these troubles.
     test_200_trials_come_through_sigkill_and_a_sync = None
     test_200_trials_come_through_an_outage = None
     test_200_trials_come_through_random_failures = None
 
     def test_200_trials_come_through_sigkill_an_outage_and_random_failures(self, rig):
-        folder = rig.write(rig.trials(50, each=4))
+        trials = rig.trials(50, each=4)
+        # Each score costs Phoenix a request of its own, so only one trial in four has any.
+        unscored = [trial for trial in trials if trial.start.trial > 1]
+        for trial in unscored:
+            trial.result.status = "not_measured"
+        folder = rig.write(trials)
         rig.fail_spans(STORE_THEN_HANG, after=1)
         with rig.sync_in_a_process(folder) as process:
             try:
@@ -44,4 +49,4 @@ class TestPhoenix(suite.SinkSuite):
         rig.server.fault = an_outage_and_then_bad_luck
         assert_complete(rig.sync(folder), 200)
         assert len(refused) == 6 and len(met) > 10
-        rig.assert_holds_samples(200)
+        rig.assert_holds_samples(200, unscored={trial.start.trace_id for trial in unscored})
