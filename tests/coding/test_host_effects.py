@@ -146,6 +146,7 @@ def played(tmp_path_factory):
             ["Write", {"file_path": "draft.txt", "content": "my draft"}],
             ["Read", {"file_path": f"{folder}/notes.txt"}],
             ["Read", {"file_path": secret}],
+            ["Read", {"file_path": f"{folder}/out/summary.json"}],
             ["Grep", {"pattern": "evals", "path": str(folder)}],
             ["Glob", {"pattern": f"{folder}/bench/**/*.json"}],
             ["Write", {"file_path": f"{folder}/real-write-ran", "content": ""}],
@@ -231,9 +232,10 @@ def test_the_sdks_messages_become_model_calls_and_a_reply(played):
 
 
 def test_file_tools_stay_within_the_trial(played):
-    assert outcomes(played, "files")[:6] == [
+    assert outcomes(played, "files")[:7] == [
         *[("Write", "ok"), ("Read", "ok")],
-        *[("Read", "denied"), ("Grep", "denied"), ("Glob", "denied"), ("Write", "denied")],
+        *[("Read", "denied")] * 2,
+        *[("Grep", "denied"), ("Glob", "denied"), ("Write", "denied")],
     ]
     assert "reply_matches" not in json.dumps(played.requests["files"])
 

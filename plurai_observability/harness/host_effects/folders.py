@@ -70,6 +70,7 @@ class Folders:
         shown = [Path(folder).resolve() for folder in added]
         # A repository's history holds the scenarios too. Other trials are beside this one.
         hidden = [Path("runs"), self.root.parent, *(folder / ".git" for folder in shown)]
+        hidden += [db.parent for folder in (Path(), *shown) for db in folder.glob("*/run.sqlite")]
         if bench := current.folder:
             hidden += [bench, bench / "scenarios", bench / "evals"]
         return View(self.root, self.work, shown, [folder.resolve() for folder in hidden])
