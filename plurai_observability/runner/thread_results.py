@@ -107,7 +107,7 @@ class GraphRecursionWrap(OrchestratorAdapterError):
     """A LangGraph agent hit its recursion limit.
 
     `cause_class` guesses what fed the loop: "remote_mock" if that turn called mocks, else
-    "local_seed" if the harness seeds state of its own, else "unknown".
+    "local_seed" if `seed_state` sets up state of its own, else "unknown".
     """
 
     cause_class: Literal["local_seed", "remote_mock", "unknown"] = "unknown"
