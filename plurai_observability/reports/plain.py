@@ -29,7 +29,8 @@ def section_lines(section: Section) -> Iterator[Line]:
 def outcome_lines(result: TrialResult) -> Iterator[Line]:
     status = result.status
     colour = "green" if status == "passed" else "red" if status in AGENT_FAILURES else "yellow"
-    reason = "" if result.verdicts or not result.reason else f": {one_line(result.reason, 1000)}"
+    explained = result.verdicts and status in ("passed", "failed", "not_measured")
+    reason = "" if explained or not result.reason else f": {one_line(result.reason, 1000)}"
     again = " (played again; this attempt does not count)" * result.superseded
     yield Line(f"{status.upper()}{reason}{again}", f"bold {colour}")
     for verdict in result.verdicts:

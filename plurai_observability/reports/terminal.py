@@ -109,8 +109,10 @@ def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iter
     which = f" (trial{'s' * (len(rows) > 1)} {one_line(numbers, 40)})" * (store.info.trials > 1)
     style = "bold red" if row.status in AGENT_FAILURES else "bold yellow"
     yield Line(f"{row.status.upper()} {one_line(row.scenario_id, 100)}{which}", style)
+    # Why a trial went unscored ends with the remedy, which must not be cut off.
+    width = 300 if row.status in AGENT_FAILURES else 700
     for reason in _reasons(trial)[:_SHOWN_REASONS]:
-        yield Line(f"  {one_line(reason)}")
+        yield Line(f"  {one_line(reason, width)}")
     if trial.result.stop_reason == OUT_OF_TURNS:
         yield Line("  The user was stopped at the turn limit. Try a higher --max-turns.", "yellow")
     urls = (t.trace_url for t in summary.trials if t.transcript.startswith(f"{row.folder}/"))

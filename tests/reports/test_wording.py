@@ -12,13 +12,14 @@ from plurai_observability.cli.report import report
 from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.reports.page.rendering import report_page
-from plurai_observability.reports.terminal import closing_lines
+from plurai_observability.reports.plain import outcome_lines
+from plurai_observability.reports.terminal import closing_lines, result_lines
 from plurai_observability.reports.text import command
 from plurai_observability.reports.timeline import Narrator
 from plurai_observability.reports.tracebacks import own_place, without_libraries
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
-from tests.reports.runs import lettered, turn, write_run
+from tests.reports.runs import attempt, lettered, turn, write_run
 
 
 def test_the_time_of_a_played_tool_is_not_shown_as_the_agents():
@@ -73,3 +74,11 @@ def test_a_report_is_of_the_run_that_started_last_unless_one_is_named(capsys):
     write_run("runs/before", {"s": "F"})
     report()
     assert capsys.readouterr().out == "Report: runs/after/report.html\n"
+
+
+def test_an_unscored_trial_leads_with_its_cause_and_keeps_its_remedy():
+    reason = "The user broke its brief. " * 15 + "Try another model."
+    events, result = attempt("not_valid", reason=reason, verdicts=lettered("F")[1].verdicts)
+    assert next(outcome_lines(result)).text == f"NOT_VALID: {reason}"
+    with RunStore(write_run("run", {"s": [(events, result)]})) as store:
+        assert list(result_lines(store, summarize(store)))[1].text.endswith(reason)
