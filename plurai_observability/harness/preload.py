@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from plurai_observability.harness.hooks import search_roots
+from plurai_observability.world.registry import Registry, registry
 
 TESTED_LIBRARIES = ("langgraph", "langchain*", "openai", "anthropic", "pydantic", "numpy")
 _INSTALLED = ("site-packages", "dist-packages")
@@ -73,6 +74,9 @@ def preload(plan: dict[str, Any]) -> str | None:
             return f"a library imports {name}, which the harness replaces"
     if threading.active_count() > threads:
         return "a library starts a thread on import"
+    if registry != Registry():
+        # Only a child knows the config, which decides each tool's mode.
+        return "a library registers mocks or routes tools on import"
     return None
 
 

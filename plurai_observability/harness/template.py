@@ -21,6 +21,7 @@ from plurai_observability.harness.preload import preload
 from plurai_observability.records.wire import loads
 
 MAX_PACKET_BYTES = 65536
+_PR_SET_CHILD_SUBREAPER = 36
 # The wrapper in `signal` builds enums, which would copy fifty pages in every child.
 _raw_signal = sys.modules["_signal"]
 
@@ -37,6 +38,7 @@ class Template:
         self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        _adopt_orphans()
 
     def serve(self) -> None:
         asked_to_quit = False
@@ -44,8 +46,10 @@ class Template:
             with contextlib.suppress(ConnectionError):
                 asked_to_quit = self._answer_requests()
         finally:
-            for pid in self._children:
-                _signal_group(pid, signal.SIGKILL)
+            remaining = list(self._children)
+            # Each death may hand over more orphans.
+            while remaining := remaining or _adopted():
+                _signal_group(pid := remaining.pop(), signal.SIGKILL)
                 os.waitpid(pid, 0)
         if not asked_to_quit:
             # The runner was killed, and cannot clean up after itself.
@@ -127,16 +131,35 @@ class Template:
         child.serve(Channel(channel, channel), self._harness)
 
     def _reap(self) -> None:
-        while self._children:
-            # Not reaped yet, so that no other process can have taken the group's id.
-            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        while True:
+            try:
+                ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            except ChildProcessError:
+                return
             if ended is None:
                 return
-            _signal_group(ended.si_pid, _raw_signal.SIGKILL)
-            _, status = os.waitpid(ended.si_pid, 0)
             if (number := self._children.pop(ended.si_pid, None)) is not None:
+                # Not reaped yet, so that no other process can have taken the group's id.
+                _signal_group(ended.si_pid, _raw_signal.SIGKILL)
+            _, status = os.waitpid(ended.si_pid, 0)
+            if number is not None:
                 code = os.waitstatus_to_exitcode(status)
                 self._control.send(encode({"op": "exited", "number": number, "code": code}))
+
+
+def _adopt_orphans() -> None:
+    """What a trial starts outside its process group then ends with the run, and is reaped."""
+    with contextlib.suppress(ImportError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
+
+
+def _adopted() -> list[int]:
+    try:
+        return list(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
+    except OSError:
+        return []
 
 
 def _signal_group(pid: int, signal_number: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.benches import is_running, run_bench, scenario, wait_until, write_bench
+from tests.support.benches import is_running, run_bench, scenario, write_bench
 
 THREE = [scenario(name) for name in "abc"]
 
@@ -100,6 +100,11 @@ def test_a_users_module_is_never_mistaken_for_a_tested_library():
             "threading.Thread(target=time.sleep, args=(600,), daemon=True).start()",
             "starts a thread",
         ),
+        (
+            "",
+            "import plurai; plurai.mock('look')(lambda: 1); value = 'mine'",
+            "registers mocks",
+        ),
     ],
 )
 def test_nothing_is_preloaded_where_that_would_change_the_harness(setup, library, reason):
@@ -153,11 +158,14 @@ def test_a_trial_leaves_no_process_or_temporary_file_and_its_clean_ups_run():
         import atexit, os, pathlib, subprocess, tempfile
         atexit.register(pathlib.Path("cleaned").touch)
         def invoke_agent(payload):
-            return f"{subprocess.Popen(['sleep', '600']).pid} {tempfile.mkdtemp()}"
+            in_group, detached = (
+                subprocess.Popen(["sleep", "600"], start_new_session=new) for new in (False, True)
+            )
+            return f"{in_group.pid} {detached.pid} {tempfile.mkdtemp()}"
     """
     for reply in replies(run_three(harness)):
-        pid, folder = reply.split()
-        wait_until(lambda pid=pid: not is_running(pid))
+        *pids, folder = reply.split()
+        assert not any(map(is_running, pids))
         assert not Path(folder).exists()
     assert Path("cleaned").exists()
 
