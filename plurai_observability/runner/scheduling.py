@@ -1,12 +1,13 @@
 """Plays the unfinished trials of a run, several at once, into its store."""
 
 import asyncio
+import errno
 import sys
 import time
 from collections.abc import Iterator
 
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.events import Event, TurnEvent
+from plurai_observability.records.events import Event, FaultEvent, TurnEvent
 from plurai_observability.records.trials import DatasetItem, TrialStart
 from plurai_observability.runner.players import Player
 from plurai_observability.runner.spending import Spending
@@ -18,6 +19,10 @@ from plurai_observability.store.writer import RunWriter
 _COMMIT_SECONDS = 0.25
 _DESCRIPTORS_PER_CHILD = 4
 _SPARE_DESCRIPTORS = 64
+_DISK_FULL = (
+    *(f"OSError: [Errno {number}]" for number in (errno.ENOSPC, errno.EDQUOT)),
+    "OperationalError: database or disk is full",
+)
 
 
 class Scheduler:
@@ -93,6 +98,8 @@ class Scheduler:
 
         outcome = await self._player.play(start, record)
         result, stored.log = outcome.result, outcome.printed
+        if result.status != "passed":
+            _stop_if_disk_is_full(start, stored.events)
         if outcome.started_at is not None:
             self._writer.restamp(stored, outcome.started_at)
         self._spending.count(result.support_calls)
@@ -101,6 +108,16 @@ class Scheduler:
             await self._play_trial(item, trial, number + 1)
         else:
             self._watcher.trial_finished(start, result.status)
+
+
+def _stop_if_disk_is_full(start: TrialStart, events: list[Event]) -> None:
+    """Even a print fails then, which is not the agent's doing. The trial stays unplayed."""
+    for event in events:
+        if isinstance(event, FaultEvent) and any(sign in event.message for sign in _DISK_FULL):
+            raise UsageError(
+                f"The disk was full for scenario {start.scenario_id}: {event.message}. Check that "
+                "the disk has room where the trial ran, in the temporary folder (TMPDIR) too."
+            )
 
 
 def allow_descriptors(children: int) -> None:

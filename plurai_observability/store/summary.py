@@ -84,8 +84,11 @@ def write_summary(store: RunStore) -> RunSummary:
     data = {"format": FORMAT} | {k: v for k, v in vars(summary).items() if k != "folder"}
     # Two `plurai sync` commands may write at once.
     draft = store.folder / f"{SUMMARY}.{os.urandom(4).hex()}.new"
-    draft.write_bytes(dumps_indented(data))
-    draft.replace(store.folder / SUMMARY)
+    try:
+        draft.write_bytes(dumps_indented(data))
+        draft.replace(store.folder / SUMMARY)
+    finally:
+        draft.unlink(missing_ok=True)
     return summary
 
 

@@ -129,3 +129,17 @@ def test_a_full_disk_ends_the_run_with_a_store_that_resumes():
     assert "the disk has room" in done.stderr
     assert "Traceback" not in done.stderr
     assert run_bench(bench, "--resume").summary["counts"]["passed"] == 12
+
+
+def test_a_disk_that_is_full_for_the_agent_does_not_count_against_it():
+    harness = """
+        import os
+        def invoke_agent(payload):
+            os.write(os.open(os.environ["NOTES"], os.O_WRONLY), b"note")
+            return "noted"
+    """
+    bench = write_bench("bench", harness)
+    run = run_bench(bench, env={"NOTES": "/dev/full"})
+    assert (run.code, run.summary["trials"]) == (3, [])
+    assert "The disk was full for scenario s1" in run.output
+    assert run_bench(bench, "--resume", env={"NOTES": "/dev/null"}).statuses == {"s1": "passed"}
