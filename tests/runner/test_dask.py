@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -156,3 +157,32 @@ def test_an_address_with_no_scheduler_is_refused():
         run = run_bench(REPOSITORY / "examples/support_desk", "--dask", address)
     assert run.code == 2
     assert "No Dask scheduler answers" in run.output and "Traceback" not in run.output
+
+
+def test_a_run_outlasts_its_host_and_workers_and_resumes_after_its_scheduler(tmp_path_factory):
+    harness = """
+        import os, pathlib, time
+        def invoke_agent(payload):
+            pathlib.Path(payload["folder"], f"{os.getpid()}.began").touch()
+            time.sleep(int(os.environ.get("WAIT", 600)))
+            return "done"
+    """
+    bench = write_bench("b", harness, [scenario(agent_context={"folder": str(Path.cwd())})])
+    log = Path("driver.log")
+    with running_cluster(tmp_path_factory.mktemp("doomed")) as doomed, log.open("w") as output:
+        worker = doomed.add_worker()
+        command = [PLURAI, "run", bench, "--out", "out", "--dask", doomed.address]
+        driver = subprocess.Popen(command, stdout=output, stderr=output)
+        doomed.processes.append(driver)
+        wait_until(lambda: list(Path().glob("*.began")))
+        host = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(worker.pid)])
+        os.kill(int(host), signal.SIGKILL)
+        wait_until(lambda: len(list(Path().glob("*.began"))) == 2)
+        worker.kill()
+        wait_until(lambda: "has no worker" in log.read_text())
+        wait_until(lambda: not list(doomed.scratch.glob("plurai-*")))
+        doomed.processes[0].kill()
+        assert driver.wait() == 3
+    assert "The Dask cluster cannot go on" in log.read_text()
+    assert "Traceback" not in log.read_text()
+    assert run_bench(bench, "--resume", env={"WAIT": "0"}).statuses == {"s1": "passed"}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import importlib.metadata
+import logging
 import os
 import warnings
 from collections.abc import AsyncIterator, Callable
@@ -22,6 +23,7 @@ from plurai_observability.runner.players import Outcome, Player
 
 _CONNECT_SECONDS = 5
 _RELEASE_SECONDS = 15
+_ROLL_CALL_SECONDS = 2
 _DISTRIBUTION = "plurai-observability"
 
 
@@ -36,8 +38,9 @@ class ClusterPlayer:
         self._job = job
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> Outcome:
-        task = self._client.submit(worker.play, self._job, start, pure=False, retries=2)
-        answer = await _answer(task)
+        answer = await _run_task(self._client, worker.play, self._job, start)
+        if "error" in answer:
+            raise BackendError(f"A Dask worker cannot go on: {answer['error']}")
         events = [event_from_json(event) for event in answer["events"]]
         for event in events:
             on_event(event)
@@ -61,22 +64,58 @@ async def open_cluster(
         options=options.given() | {"max_cost": options.max_cost},
     )
     client = await _connect(str(options.dask))
+    no_worker = f"The Dask scheduler at {options.dask} has no worker. Waiting for one."
+    watching = asyncio.create_task(_watch_workers(client, lambda: on_note(no_worker)))
     try:
-        if not await client.nthreads():
-            on_note(f"The Dask scheduler at {options.dask} has no worker yet. Waiting for one.")
-            await client.wait_for_workers(1)
-        await _require_same_version(client)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            # A task, not scattered data: the scheduler can make it again after losing a worker.
-            shipped = client.submit(copy.copy, job, key=f"bench-{job.id}")
-        threads = await client.nthreads()
-        await asyncio.gather(*(_prepare(client, shipped, address) for address in threads))
-        yield ClusterPlayer(local, client, shipped, sum(threads.values()))
+        yield ClusterPlayer(local, client, *await _ship(client, job))
     finally:
+        watching.cancel()
+        await asyncio.wait([watching])
+        await _leave(client, job)
+
+
+async def _leave(client: Any, job: worker.Job) -> None:
+    """With the scheduler gone, Dask raises and logs here, which would hide why the run stopped."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
         with contextlib.suppress(Exception):
-            releasing = client.run(worker.release, job.id, on_error="ignore")
-            await asyncio.wait_for(releasing, _RELEASE_SECONDS)
-        await client.close()
+            if client.status == "running":
+                releasing = client.run(worker.release, job.id, on_error="ignore")
+                await asyncio.wait_for(releasing, _RELEASE_SECONDS)
+        with contextlib.suppress(Exception):
+            await client.close()
+    finally:
+        log.disabled = was_disabled
+
+
+async def _watch_workers(client: Any, on_none_left: Callable[[], None]) -> None:
+    """Dask holds tasks, without a word, until a worker comes."""
+    had_workers = True
+    with contextlib.suppress(Exception):
+        while True:
+            has_workers = bool(await client.nthreads())
+            if had_workers and not has_workers:
+                on_none_left()
+            had_workers = has_workers
+            await asyncio.sleep(_ROLL_CALL_SECONDS)
+
+
+async def _ship(client: Any, job: worker.Job) -> tuple[Any, int]:
+    """The job as tasks refer to it, and the number of threads that are ready to play it."""
+    try:
+        while not (threads := await client.nthreads()):
+            await asyncio.sleep(_ROLL_CALL_SECONDS)
+        await _require_same_version(client)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise _cluster_lost(error) from error
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        # A task, not scattered data: the scheduler can make it again after losing a worker.
+        shipped = client.submit(copy.copy, job, key=f"bench-{job.id}")
+    await asyncio.gather(*(_prepare(client, shipped, address) for address in threads))
+    return shipped, sum(threads.values())
 
 
 async def _connect(address: str) -> Any:
@@ -113,8 +152,9 @@ async def _require_same_version(client: Any) -> None:
 
 
 async def _prepare(client: Any, job: Any, address: str) -> None:
-    placed = {"workers": [address], "allow_other_workers": True}
-    answer = await _result(client.submit(worker.prepare, job, pure=False, retries=2, **placed))
+    answer = await _run_task(
+        client, worker.prepare, job, workers=[address], allow_other_workers=True
+    )
     if "error" in answer:
         raise UsageError(
             f"The Dask worker {address} cannot play this. It gets your files, but needs the "
@@ -122,20 +162,24 @@ async def _prepare(client: Any, job: Any, address: str) -> None:
         )
 
 
-async def _answer(task: Any) -> Frame:
-    answer = await _result(task)
-    if "error" in answer:
-        raise BackendError(f"A Dask worker cannot go on: {answer['error']}")
-    return answer
-
-
-async def _result(task: Any) -> Frame:
+async def _run_task(
+    client: Any, function: Callable[..., Frame], *args: Any, **placed: Any
+) -> Frame:
     from distributed.client import FutureCancelledError
 
     try:
-        answer: Frame = await task
+        task = client.submit(function, *args, pure=False, retries=2, **placed)
+        try:
+            answer: Frame = await task
+        finally:
+            task.release()
     except (Exception, FutureCancelledError) as error:
-        raise BackendError(f"The Dask cluster lost a trial: {error}") from error
-    finally:
-        task.release()
+        raise _cluster_lost(error) from error
     return answer
+
+
+def _cluster_lost(error: BaseException) -> BackendError:
+    cause = getattr(error, "reason", None) or error
+    return BackendError(
+        f"The Dask cluster cannot go on: {cause}. Check that its scheduler and workers are running."
+    )

@@ -21,6 +21,7 @@ from plurai_observability.records.events import Event
 from plurai_observability.records.trials import TrialStart
 from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.players import Player, open_player
+from plurai_observability.runner.scheduling import allow_descriptors
 
 
 async def _serve(channel: Channel, options: dict[str, Any]) -> None:
@@ -31,7 +32,7 @@ async def _serve(channel: Channel, options: dict[str, Any]) -> None:
         channel.send({"number": 0})
         playing: set[asyncio.Task[None]] = set()
         while request := await asyncio.to_thread(channel.receive):
-            task = asyncio.create_task(_play(player, request, channel))
+            task = asyncio.create_task(_play(player, request, channel, len(playing) + 1))
             playing.add(task)
             task.add_done_callback(playing.discard)
         for task in playing:
@@ -39,11 +40,12 @@ async def _serve(channel: Channel, options: dict[str, Any]) -> None:
         await asyncio.gather(*playing, return_exceptions=True)
 
 
-async def _play(player: Player, request: Frame, channel: Channel) -> None:
+async def _play(player: Player, request: Frame, channel: Channel, at_once: int) -> None:
     start = TrialStart(**request["start"] | {"started_at": time.time()})
     events: list[Event] = []
     answer: Frame
     try:
+        allow_descriptors(at_once)
         outcome = await player.play(start, events.append)
         answer = {"events": events, "result": outcome.result, "printed": outcome.printed}
     except Exception as error:

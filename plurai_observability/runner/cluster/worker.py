@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,8 +36,12 @@ class HostGone(RuntimeError):
 
 class _Host:
     def __init__(self, job: Job) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="plurai-bench-"))
-        unpack(job.bundle, folder)
+        folder = self._folder = Path(tempfile.mkdtemp(prefix="plurai-bench-"))
+        try:
+            unpack(job.bundle, folder)
+        except OSError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         options = json.dumps(job.options | {"path": str(folder / job.bundle.source)})
         self.users = 0
         self.idle_timer: threading.Timer | None = None
@@ -75,6 +80,9 @@ class _Host:
             self._process.wait(_CLOSE_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
+            self._process.wait()
+        # A host that was killed has not removed it.
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _read_answers(self) -> None:
         assert self._process.stdout is not None
