@@ -1,6 +1,8 @@
 """Runs the benchmarks of docs/performance.md. Use an otherwise idle Linux machine."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,10 +21,11 @@ parser.add_argument("names", nargs="*", help=f"Some of {', '.join(BENCHMARKS)}. 
 names = parser.parse_args().names or list(BENCHMARKS)
 if unknown := [name for name in names if name not in BENCHMARKS]:
     parser.error(f"there is no {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
-if not peers.SCRIPTS.is_dir():
-    print(f"The peers are left out: their scripts are not in {peers.SCRIPTS}.")
-for name in names:
-    print(name, flush=True)
-    with tempfile.TemporaryDirectory(prefix="plurai-benchmark-") as folder:
-        for line in BENCHMARKS[name](Path(folder).resolve()):
-            print(f"  {line}", flush=True)
+if len(names) > 1:
+    # A process each: a command's peak memory starts at the peak of whatever started it.
+    codes = [subprocess.call([sys.executable, "-m", "benchmarks", name]) for name in names]
+    sys.exit(any(codes))
+print(names[0], flush=True)
+with tempfile.TemporaryDirectory(prefix="plurai-benchmark-") as folder:
+    for line in BENCHMARKS[names[0]](Path(folder).resolve()):
+        print(f"  {line}", flush=True)

@@ -21,7 +21,9 @@ def leaks(folder: Path) -> Iterator[str]:
     descriptors = []
     with subprocess.Popen(command, cwd=bench, env=environment, stdout=subprocess.DEVNULL) as run:
         while run.poll() is None:
-            descriptors.append(len(os.listdir(f"/proc/{run.pid}/fd")))
+            # Refused once it has exited.
+            with contextlib.suppress(PermissionError):
+                descriptors.append(len(os.listdir(f"/proc/{run.pid}/fd")))
             time.sleep(0.5)
     counts = json.loads((bench / "out/summary.json").read_bytes())["counts"]
     yield ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)

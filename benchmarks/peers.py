@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SCRIPTS = ROOT.parent / "shared/peers"
 _PACKAGES = ("inspect-ai==0.3.298", "openevals==0.2.2", "pydantic-evals==2.82.0")
 _SCENARIOS = 1000
+_LEFT_OUT = f"The peers are left out: their scripts are not in {SCRIPTS}."
 
 
 @functools.cache
@@ -37,9 +38,11 @@ def throughput(folder: Path) -> Iterator[str]:
         "--isolation fresh": play(bench),
     }
     if SCRIPTS.is_dir():
-        costs["Inspect AI, tuned"] = _peer("inspect", folder, _SCENARIOS, "tuned", repeats=2)
+        costs["Inspect AI, tuned"] = _peer("inspect", folder, _SCENARIOS, "tuned")
         costs["openevals"] = _peer("openevals", folder, _SCENARIOS)
         costs["pydantic-evals"] = _peer("pydantic_evals", folder, _SCENARIOS)
+    else:
+        yield _LEFT_OUT
     for name, cost in costs.items():
         baseline = costs.get("Inspect AI, tuned")
         ratio = f", {baseline.cpu / cost.cpu:.1f} times Inspect" if baseline else ""
@@ -53,3 +56,5 @@ def start(folder: Path) -> Iterator[str]:
     yield f"one scenario: {play(write_bench(folder / 'bench', 1), repeats=7).wall:.2f} s"
     if SCRIPTS.is_dir():
         yield f"openevals: {_peer('openevals', folder, 1, repeats=7).wall:.2f} s"
+    else:
+        yield _LEFT_OUT

@@ -62,6 +62,7 @@ def outage(folder: Path) -> Iterator[str]:
         cases = {"no sink": {}, "slow (5 s)": slow.settings, "down (503)": down.settings}
         # In turn, so that a drift in the machine's speed touches every case.
         rounds = [[seconds_playing(settings) for settings in cases.values()] for _ in range(3)]
+    assert slow.received and down.received, "the runs never tried to deliver"
     best = [min(seconds) for seconds in zip(*rounds, strict=True)]
     for name, seconds in zip(cases, best, strict=True):
         yield f"{name}: {seconds:.2f} s to finish the trials, {seconds / best[0] - 1:+.0%}"

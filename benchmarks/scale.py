@@ -20,8 +20,12 @@ _NEVER_FORKING = (
 
 def langgraph(folder: Path) -> Iterator[str]:
     forked = play(write_bench(folder / "forked", 1000, harness="graph"), repeats=1).cpu / 1000
-    few = write_bench(folder / "spawned", 30, harness="graph")
-    spawned = play(few, program=_NEVER_FORKING, repeats=1).cpu / 30
+    one, more = (
+        play(bench, program=_NEVER_FORKING, repeats=1).cpu
+        for bench in (write_bench(folder / str(n), n, harness="graph") for n in (1, 31))
+    )
+    # 1,000 would take twenty minutes. The start-up is spread over as many as the forked run's.
+    spawned = (one + (more - one) / 30 * 999) / 1000
     yield f"fresh: {forked * 1000:.0f} ms of CPU per trial"
     yield f"a new interpreter: {spawned * 1000:.0f} ms, {spawned / forked:.1f} times as much"
 
@@ -50,11 +54,13 @@ def waiting(folder: Path) -> Iterator[str]:
 
 
 def trials(folder: Path) -> Iterator[str]:
-    for count in (1000, 10_000, 100_000):
-        bench = write_bench(folder / str(count), count, suffix="jsonl")
-        cost = play(bench, "--isolation", "reuse", repeats=3 if count == 1000 else 1)
-        times = f"{cost.cpu / count * 1000:.2f} ms of CPU and {cost.wall / count * 1000:.2f} ms"
-        yield f"{count:,} trials, reuse: {times} each, {cost.megabytes:.0f} MB"
+    """Memory is the runner's, which is the largest process."""
+    for isolation, counts in (("reuse", (1000, 10_000, 100_000)), ("fresh", (1000, 10_000))):
+        for count in counts:
+            bench = write_bench(folder / f"{isolation}-{count}", count, suffix="jsonl")
+            cost = play(bench, "--isolation", isolation, repeats=3 if count == 1000 else 1)
+            times = f"{cost.cpu / count * 1000:.2f} ms of CPU and {cost.wall / count * 1000:.2f} ms"
+            yield f"{count:,} trials, {isolation}: {times} each, {cost.megabytes:.0f} MB"
 
 
 def turns(folder: Path) -> Iterator[str]:

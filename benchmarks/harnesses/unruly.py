@@ -16,7 +16,7 @@ def invoke_agent(payload, config):
     if key == "o2":
         if number % 10 == 0:
             tempfile.mkdtemp()
-            subprocess.Popen(["sleep", "3600"])
+            subprocess.Popen(["sleep", "3600"], start_new_session=number % 100 == 0)
         if number % 50 == 0:
             os._exit(3)
         if number % 50 == 25:
