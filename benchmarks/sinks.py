@@ -24,7 +24,7 @@ from plurai_observability import create_observability_sink
 from plurai_observability.bridge.delivery import Delivery
 from plurai_observability.store.reader import RunStore
 
-TRIALS, ROUNDS = 120, 3
+TRIALS, ROUNDS = 120, 5
 # OpenTelemetry's queue drops what exceeds 2,048 spans, which would make it look cheaper.
 _TRIALS_PER_FLUSH = 40
 _ID = "7d1e6c0a-52b4-4f0e-9c35-0b6a1f6f2a11"

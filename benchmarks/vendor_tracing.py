@@ -1,4 +1,8 @@
-"""Records a trial through each vendor's own tracing API, with the content that our sinks send."""
+"""Records a trial through each vendor's own tracing API.
+
+It makes the spans that our sinks send, with a little less in them: no world changes, and no
+conversation on the root. Only OTLP gets the scores, since there they are part of the root span.
+"""
 
 import json
 import os
@@ -6,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from plurai_observability.records.events import ToolEvent, TurnEvent
+from plurai_observability.records.metrics import RollupMetric, rollup
 from plurai_observability.records.trials import FinishedTrial
 
 KEY = "benchmark-key-0123456789"
@@ -18,6 +23,7 @@ class Node(NamedTuple):
     output: Any
     metadata: dict[str, Any]
     children: Sequence["Node"] = ()
+    scores: Sequence[RollupMetric] = ()
 
 
 Tracing = tuple[Callable[[Node], None], Callable[[], object]]
@@ -39,7 +45,8 @@ def as_tree(trial: FinishedTrial) -> Node:
 
     turns = [turn(event) for event in trial.events if isinstance(event, TurnEvent)]
     facts = thread | {"run_id": start.run_id, "trial": start.trial, "status": trial.result.status}
-    return Node("trial", start.scenario_id, turns[0].input, turns[-1].output, facts, turns)
+    scores = rollup(trial.events, trial.result)
+    return Node("trial", start.scenario_id, turns[0].input, turns[-1].output, facts, turns, scores)
 
 
 def size(node: Node) -> int:
@@ -145,8 +152,18 @@ def otlp(url: str) -> Tracing:
             "gen_ai.conversation.id": node.metadata["thread_id"],
             "gen_ai.input.messages": json.dumps(node.input),
             "gen_ai.output.messages": json.dumps(node.output),
+            "plurai.kind": node.kind,
         }
-        with tracer.start_as_current_span(node.name, attributes=attributes):
+        attributes["session.id"] = attributes.pop("thread_id")
+        if node.kind == "tool":
+            attributes["gen_ai.tool.name"] = node.name
+        with tracer.start_as_current_span(node.name, attributes=attributes) as span:
+            for score in node.scores:
+                evaluation = {
+                    "gen_ai.evaluation.name": score.key,
+                    "gen_ai.evaluation.score.value": score.score,
+                }
+                span.add_event("gen_ai.evaluation.result", evaluation)
             for child in node.children:
                 record(child)
 

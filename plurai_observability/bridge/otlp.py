@@ -74,36 +74,39 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
         _set_attributes(holder := Encoded(), {key: value})
         return holder.SerializeToString()
 
+    @cache
+    def opening(trace_id: str, is_model: bool) -> bytes:
+        kind = Encoded.SPAN_KIND_CLIENT if is_model else Encoded.SPAN_KIND_INTERNAL
+        status = Status(code=Status.STATUS_CODE_OK)
+        shared = Encoded(trace_id=bytes.fromhex(trace_id), kind=kind, status=status)
+        return shared.SerializeToString()
+
+    add_span = scope.spans.add
     for mapped in spans:
-        span = mapped.span
-        encoded = scope.spans.add(
-            trace_id=bytes.fromhex(span.trace.id),
-            span_id=bytes.fromhex(span.id),
-            parent_span_id=bytes.fromhex(span.parent.id) if span.parent else b"",
-            name=mapped.name or span.name,
-            kind=Encoded.SPAN_KIND_CLIENT if span.kind == "model" else Encoded.SPAN_KIND_INTERNAL,
-            start_time_unix_nano=span.start_us * 1000,
-            end_time_unix_nano=span.end_us * 1000,
-        )
-        known, others = [], {}
+        span, encoded = mapped.span, add_span()
+        known, others = [opening(span.trace.id, span.kind == "model")], {}
         for key, value in mapped.attributes.items():
             if type(value) is str and len(value) <= _LONGEST_REPEATED:
                 known.append(encode_once(key, value))
             elif value is not None:
                 others[key] = value
         encoded.MergeFromString(b"".join(known))
-        _set_attributes(encoded, others)
-        events = list(mapped.events)
-        if span.error is None:
-            encoded.status.code = Status.STATUS_CODE_OK
-        else:
+        encoded.span_id, encoded.name = bytes.fromhex(span.id), mapped.name or span.name
+        if span.parent:
+            encoded.parent_span_id = bytes.fromhex(span.parent.id)
+        encoded.start_time_unix_nano = span.start_us * 1000
+        encoded.end_time_unix_nano = span.end_us * 1000
+        if others:
+            _set_attributes(encoded, others)
+        events = mapped.events
+        if span.error is not None:
             encoded.status.code, encoded.status.message = Status.STATUS_CODE_ERROR, span.error
             exception = {
                 "exception.type": span.error_type,
                 "exception.message": span.error,
                 "exception.stacktrace": span.metadata.get("traceback"),
             }
-            events.append(("exception", exception))
+            events = [*events, ("exception", exception)]
         for name, attributes in events:
             event = encoded.events.add(name=name, time_unix_nano=span.end_us * 1000)
             _set_attributes(event, attributes)

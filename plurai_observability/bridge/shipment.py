@@ -141,20 +141,19 @@ class Shipment:
         """A trial is spread over several requests only when it fits in none."""
         spans: list[Span] = []
         size = 0
-
-        def overflows(more: list[Span]) -> bool:
-            return bool(spans) and (
-                len(spans) + len(more) > self._sink.max_request_spans
-                or size + sum(span._size for span in more) > self._sink.max_request_bytes
-            )
-
+        most_spans, most_bytes = self._sink.max_request_spans, self._sink.max_request_bytes
         for entry in entries:
-            for position, span in enumerate(entry.unsent):
-                if overflows([span] if position else entry.unsent):
+            whole = sum(span._size for span in entry.unsent)
+            if len(entry.unsent) <= most_spans and whole <= most_bytes:
+                pieces = [(entry.unsent, whole)]
+            else:
+                pieces = [([span], span._size) for span in entry.unsent]
+            for more, more_size in pieces:
+                if spans and (len(spans) + len(more) > most_spans or size + more_size > most_bytes):
                     yield spans
                     spans, size = [], 0
-                spans.append(span)
-                size += span._size
+                spans += more
+                size += more_size
         if spans:
             yield spans
 

@@ -1,6 +1,5 @@
 """Builds a trial's span tree: trial, turns, and their model calls, tool calls and faults."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
@@ -19,7 +18,7 @@ from plurai_observability.records.events import (
     ToolEvent,
     TurnEvent,
 )
-from plurai_observability.records.trials import TrialResult
+from plurai_observability.records.trials import TrialResult, stable_id
 from plurai_observability.records.values import clean
 
 SUPPORT_BRANCH = "simulation (not the agent)"
@@ -34,8 +33,7 @@ _TURN_DETAILS = (
     "appended_output",
 )
 _RESULT_DETAILS = ("reason", "world_changes", "resume_seed", "resume_state_dropped", "receipt")
-_EMPTY: tuple[object, ...] = (None, "", [], {})
-_NUMBER = int | float
+_NUMBER = (int, float)
 # OTLP counts nanoseconds in 63 bits.
 _LAST_SECOND = 2**63 // 10**9
 
@@ -47,6 +45,8 @@ class TreeBuilder:
         self._trace = trace
         self._clean = cleaner
         self._spans: list[Span] = []
+        # Ids count up from here, within 64 bits and never 0.
+        self._first_id = int(stable_id(trace.id)[:16], 16) // 2 + 1
 
     def build(self, started_at: float, events: Sequence[Event], result: TrialResult) -> None:
         turns = [event for event in events if isinstance(event, TurnEvent)]
@@ -187,7 +187,7 @@ class TreeBuilder:
             trace=self._trace,
             kind=kind,
             name=self._clean.name(name) or kind,
-            id=hashlib.sha256(f"{self._trace.id} {len(self._spans)}".encode()).hexdigest()[:16],
+            id=f"{self._first_id + len(self._spans):016x}",
             parent=parent,
             start_us=_micros(start),
             end_us=_micros(end),
@@ -205,7 +205,8 @@ class TreeBuilder:
 
     def _given(self, record: object, names: Sequence[str]) -> dict[str, Any]:
         values = vars(record)
-        return {n: self._clean.value(values[n]) for n in names if values[n] not in _EMPTY}
+        # A reward of 0 is given.
+        return {n: self._clean.value(v) for n in names if (v := values[n]) or v == 0}
 
     def _messages(self, messages: Any, role: str) -> list[Message] | None:
         if not self._clean.record_content:
@@ -285,6 +286,7 @@ def _count(value: object) -> int | None:
     return None if (amount := _amount(value, 2**31)) is None else int(amount)
 
 
-def _micros(seconds: object) -> int:
+def _micros(seconds: Any) -> int:
     """0 stands for a time that nobody gave."""
-    return round((_amount(seconds, _LAST_SECOND) or 0) * 1e6)
+    is_time = isinstance(seconds, _NUMBER) and 0 <= seconds < _LAST_SECOND
+    return round(seconds * 1e6) if is_time else 0

@@ -79,7 +79,9 @@ def _evaluation(score: Score) -> dict[str, Any]:
 
 
 def _said(role: str, content: Any) -> str | None:
-    return None if content is None else _messages([{"role": role, "content": to_text(content)}])
+    if content is None:
+        return None
+    return to_text([{"role": role, "parts": [{"type": "text", "content": to_text(content)}]}])
 
 
 def _messages(messages: list[dict[str, Any]] | None) -> str | None:

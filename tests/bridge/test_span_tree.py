@@ -136,3 +136,16 @@ def test_real_instrumented_traces_keep_their_shape_and_tokens(shared, path, usag
     assert all(span.model and span.input[0]["role"] == "system" for span in models)
     assert any(span.output.get("tool_calls") for span in models)
     assert of_kind(trace, "tool")
+
+
+def test_ids_never_change_since_a_newer_release_may_finish_a_delivery():
+    trace = trace_of(sample_trial("r1"), [RollupMetric("passed", 1)])
+    assert trace.id == "c05e4441903ca31d66d16445ef68a6d6"
+    assert trace.scores[0].id == "9a82dde32435721e13efd0a0d2c68fe4"
+    assert trace.item.id == "778f91d0d20d6db85d68b7f2d500d090"
+    assert [span.id for span in trace.spans] == [
+        "24e614b6216681e6",
+        "24e614b6216681e7",
+        "24e614b6216681e9",
+        "24e614b6216681e8",
+    ]

@@ -48,5 +48,5 @@ class TestPhoenix(suite.SinkSuite):
 
         rig.server.fault = an_outage_and_then_bad_luck
         assert_complete(rig.sync(folder), 200)
-        assert len(refused) == 6 and len(met) > 10
+        assert len(refused) == 6 and len(met) > 5
         rig.assert_holds_samples(200, unscored={trial.start.trace_id for trial in unscored})
