@@ -14,7 +14,7 @@ class UsageError(ValueError):
 def missing_extra(feature: str, extra: str) -> UsageError:
     message = (
         f"{feature} needs the '{extra}' extra. "
-        f'In its project\'s folder, install it with: pip install ".[{extra}]"'
+        f'In your clone of plurai-observability, install it with: pip install ".[{extra}]"'
     )
     if command := _install_command(extra):
         message += f"\nOr, from any folder: {command}"

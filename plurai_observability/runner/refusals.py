@@ -8,7 +8,9 @@ from plurai_observability.records.scenarios import Catalog, Shape
 from plurai_observability.runner.children.pool import HarnessInfo
 from plurai_observability.world.config import BenchConfig
 
-_ROUTERS = re.compile(rb"apply_mocks|mock_wrap|MockToolNode|mock_service_url|MockService|confine")
+_ROUTERS = re.compile(
+    rb"apply_mocks|mock_wrap|MockToolNode|mock_service_url|MockService|confine|code_action_env"
+)
 _SIGNATURES = {
     "invoke_agent": ((1, 2), "invoke_agent(payload, config=None)"),
     "invoke_pipeline": ((1,), "invoke_pipeline(inputs)"),
@@ -54,10 +56,10 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
                 f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "
                 f"{known}Check the spelling, or list it under tools: in plurai.config.yaml."
             )
-    if routes_nothing(harness, config):
+    if routes_nothing(harness):
         yield (
             f"No tool is routed to the mocks of {', '.join(harness.mocks)}, so the real tools may "
-            "run. Route them with plurai.apply_mocks, mock_wrap or MockToolNode."
+            "run. Route them with plurai.apply_mocks, mock_wrap, MockToolNode or code_action_env."
         )
     for tool in harness.unreached:
         yield (
@@ -77,8 +79,8 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
         )
 
 
-def routes_nothing(harness: HarnessInfo, config: BenchConfig) -> bool:
-    if harness.routed or not harness.mocks or any(tool.code for tool in config.tools.values()):
+def routes_nothing(harness: HarnessInfo) -> bool:
+    if harness.routed or not harness.mocks:
         return False
     # A harness may route its tools during a turn, which importing it does not show.
     files = filter(Path.is_file, map(Path, harness.own_files.values()))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from plurai_observability.records.errors import UsageError
-from plurai_observability.records.events import Event, FaultEvent, TurnEvent
+from plurai_observability.records.events import Event, FaultEvent, ToolEvent, TurnEvent
 from plurai_observability.records.trials import DatasetItem, TrialStart
 from plurai_observability.runner.players import Player
 from plurai_observability.runner.spending import Spending
@@ -112,8 +112,11 @@ class Scheduler:
 
 def _stop_if_disk_is_full(start: TrialStart, events: list[Event]) -> None:
     """Even a print fails then, which is not the agent's doing. The trial stays unplayed."""
+    # A scenario may inject a full disk, as a tool's error.
+    staged = " ".join(str(e.result) for e in events if isinstance(e, ToolEvent) and e.injected)
+    signs = [sign for sign in _DISK_FULL if sign not in staged]
     for event in events:
-        if isinstance(event, FaultEvent) and any(sign in event.message for sign in _DISK_FULL):
+        if isinstance(event, FaultEvent) and any(sign in event.message for sign in signs):
             raise UsageError(
                 f"The disk was full for scenario {start.scenario_id}: {event.message}. Check that "
                 "the disk has room where the trial ran, in the temporary folder (TMPDIR) too."

@@ -20,6 +20,9 @@ def create_run(
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     names = FolderNames()
+    if info.agent_version:
+        label = redactor.text(info.agent_version)
+        info = replace(info, agent_version=label, options=info.options | {"agent_version": label})
     with database.creating(folder) as connection:
         connection.execute("INSERT INTO run VALUES (?)", (to_json(info),))
         connection.executemany(

@@ -314,3 +314,9 @@ def test_context_that_would_collide_with_the_payload_is_a_mistake():
 def test_mocks_that_nothing_is_routed_to_draw_a_warning():
     harness = "import plurai\nplurai.mock('pay')(print)\ndef invoke_agent(payload): return 'hi'"
     assert "No tool is routed to the mocks of pay" in run_bench(write_bench("b", harness)).output
+
+
+def test_code_actions_that_no_process_is_given_draw_a_warning():
+    harness = "import plurai\nplurai.mock('pay')(print)\ndef invoke_agent(payload): return 'hi'"
+    bench = write_bench("b", harness, config={"tools": {"pay": {"code": {"command": "pay"}}}})
+    assert "MockToolNode or code_action_env" in run_bench(bench).output

@@ -143,3 +143,22 @@ def test_a_disk_that_is_full_for_the_agent_does_not_count_against_it():
     assert (run.code, run.summary["trials"]) == (3, [])
     assert "The disk was full for scenario s1" in run.output
     assert run_bench(bench, "--resume", env={"NOTES": "/dev/null"}).statuses == {"s1": "passed"}
+
+
+def test_a_full_disk_that_a_scenario_injects_is_the_agents_to_handle():
+    harness = """
+        import plurai
+        save = plurai.mock_wrap(plurai.mock("print")(print))
+        def invoke_agent(payload):
+            save()
+    """
+    full = {"tool": "print", "error": "OSError: [Errno 28] No space left on device"}
+    bench = write_bench("bench", harness, [scenario(inject=[full])])
+    assert run_bench(bench).statuses == {"s1": "agent_raised"}
+
+
+def test_a_secret_in_the_agents_version_is_not_stored():
+    bench, token = write_bench("bench", "def invoke_agent(payload): return 'hi'"), "t0ken-" * 4
+    run = run_bench(bench, "--agent-version", f"v{token}", env={"DEPLOY_TOKEN": token})
+    assert run.code == 0
+    assert token.encode() not in (run.folder / "run.sqlite").read_bytes()

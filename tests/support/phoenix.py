@@ -14,7 +14,8 @@ PHOENIX_PYTHON = REPOSITORY / ".venv-phoenix/bin/python"
 _START_SECONDS = 280
 # Phoenix's gRPC port ignores PHOENIX_HOST. Reading stdin ends the server with its parent.
 _SERVE = """
-import os, sys, threading
+import gc, os, sys, threading
+gc.set_threshold(200_000, 50, 1000)
 from grpc.aio._server import Server
 bind = Server.add_insecure_port
 Server.add_insecure_port = lambda self, address: bind(self, address.replace("[::]", "127.0.0.1"))

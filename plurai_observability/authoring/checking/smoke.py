@@ -79,7 +79,7 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
         for tool in (spec.get("tool_called"), *spec.get("tool_order", ()))
     }
     ended_early = any(isinstance(event, FaultEvent) for event in trial.events)
-    if routes_nothing(harness, stage.config):
+    if routes_nothing(harness):
         return  # That has had its own warning.
     unused = []
     for tool in harness.mocks:
