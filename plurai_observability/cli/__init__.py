@@ -88,6 +88,8 @@ def _execute(app: Callable[[], None]) -> None:
     except UsageError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(Exit.REFUSED)
+    finally:
+        gc.freeze()  # Spares the exit its passes over every object.
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

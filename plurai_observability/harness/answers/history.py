@@ -31,11 +31,11 @@ class History:
     """Remembers only the newest user message and what followed it, so a turn's work is bounded."""
 
     def __init__(self, resume_seed: Sequence[Message]) -> None:
-        self._user: _Mark | None = None
+        self._user: Converted | None = None
         self._user_position = sys.maxsize
-        self._counted: list[_Mark] = []
+        self._counted: list[Converted] = []
         self._length = 0
-        self._ends: list[_Mark] = []
+        self._ends: list[Converted] = []
         self._remember(convert_messages(resume_seed))
 
     def take_new(self, items: Sequence[object], said: str | None, resumed: bool) -> list[Converted]:
@@ -58,7 +58,8 @@ class History:
     def _known_length(self, items: Sequence[object]) -> int:
         """How many items the previous turn returned, if these carry on from them."""
         grew = 0 < self._length < len(items)
-        return self._length if grew and _ends(items, self._length) == self._ends else 0
+        same = grew and _marks(_ends(items, self._length)) == _marks(self._ends)
+        return self._length if same else 0
 
     def _find_user(self, items: Sequence[object], known: int, said: str | None) -> int | None:
         """The user's own message, since an agent may prompt itself in that role; or the newest."""
@@ -69,7 +70,7 @@ class History:
                 if text_of(message.message) == said:
                     return position
                 newest = position if newest is None else newest
-                if self._user and self._user.same(_mark(message)):
+                if self._user and _mark(self._user).same(_mark(message)):
                     break
         return newest
 
@@ -84,7 +85,7 @@ class History:
             return self._remember(self._uncounted(following))
         if resumed and not is_own:
             # A summary in the user's role may have replaced the start of the history.
-            counted = {mark for mark in self._counted if mark.id}
+            counted = {mark for mark in _marks(self._counted) if mark.id}
             following = [message for message in following if _mark(message) not in counted]
         # All that lies between the known items and the user's message is new, such as the result
         # of an earlier call. With nothing known, only the system prompt is sure to be this turn's.
@@ -101,16 +102,17 @@ class History:
         self, user: Converted, position: int, following: list[Converted], is_own: bool, paused: bool
     ) -> bool:
         """Whether `user` is an earlier turn's message, rather than the same words said again."""
-        mark = _mark(user)
-        if self._user is None or not self._user.same(mark) or position > self._user_position:
+        if self._user is None or position > self._user_position:
             return False
-        if (mark.id and self._user.id) or (paused and not is_own):
+        if not _mark(self._user).same(_mark(user)):
+            return False
+        if (user.id and self._user.id) or (paused and not is_own):
             return True
         carries_on = 0 < len(self._counted) < len(following) and _starts(following, self._counted)
         return carries_on and (paused or not is_own)
 
     def _uncounted(self, messages: list[Converted]) -> list[Converted]:
-        remaining = list(self._counted)
+        remaining = _marks(self._counted)
         new = []
         for message in messages:
             mark = _mark(message)
@@ -123,21 +125,20 @@ class History:
     def _without_overlap(self, messages: list[Converted], paused: bool) -> list[Converted]:
         """With no user message, these are the turn alone or a history trimmed past the user's."""
         spoken = [message for message in messages if message.message["role"] != "system"]
-        marks = [_mark(message) for message in spoken]
-        counted, self._counted = self._counted, marks
-        for size in range(min(len(counted), len(marks)), 0, -1):
+        counted, self._counted = self._counted, spoken.copy()
+        for size in range(min(len(counted), len(spoken)), 0, -1):
             if _starts(spoken, counted[-size:], exactly=not paused):
                 # An agent may well give the same answer twice.
-                repeated = size == len(marks) and not (paused and marks[0].id)
+                repeated = size == len(spoken) and not (paused and spoken[0].id)
                 return messages if repeated else spoken[size:]
         return messages
 
     def _remember(self, messages: list[Converted]) -> list[Converted]:
         for message in messages:
             if message.message["role"] == "user":
-                self._user, self._counted = _mark(message), []
+                self._user, self._counted = message, []
             else:
-                self._counted.append(_mark(message))
+                self._counted.append(message)
         return messages
 
 
@@ -148,13 +149,17 @@ def _mark(converted: Converted) -> _Mark:
     return _Mark(converted.id, content)
 
 
-def _ends(items: Sequence[object], length: int) -> list[_Mark]:
+def _marks(messages: list[Converted]) -> list[_Mark]:
+    return list(map(_mark, messages))
+
+
+def _ends(items: Sequence[object], length: int) -> list[Converted]:
     """The first and last of `length` items. System messages are skipped, as they may be remade."""
     first = next((index for index in range(length) if role_of(items[index]) != "system"), None)
     ends = () if first is None else (first, length - 1)
-    return [_mark(message) for index in ends for message in convert_messages([items[index]])]
+    return [message for index in ends for message in convert_messages([items[index]])]
 
 
-def _starts(messages: list[Converted], marks: list[_Mark], exactly: bool = False) -> bool:
-    pairs = zip(map(_mark, messages), marks, strict=False)
+def _starts(messages: list[Converted], start: list[Converted], exactly: bool = False) -> bool:
+    pairs = zip(map(_mark, messages), map(_mark, start), strict=False)
     return all(new.same(old) and (not exactly or new.content == old.content) for new, old in pairs)

@@ -28,6 +28,8 @@ def open_returned(value: Any) -> Returned:
         return Returned(text=clean(value))
     if isinstance(value, list | tuple):
         return Returned([value] if role_of(value) else value)
+    if type(value) is dict and len(value) == 1 and type(value.get("messages")) is list:
+        return open_returned(value["messages"])
     if type(value).__name__ == "GraphOutput":
         returned = open_returned(value.value)
         if value.interrupts:
