@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from plurai_observability.bench.contents import ScenarioSet
@@ -29,7 +30,8 @@ async def next_scripted_move(
         return UserMove(cut_short=True)
     line = script[taken]
     if isinstance(line, str):
-        return UserMove(turn=UserTurn(text=line))
+        plain = takewhile(lambda each: isinstance(each, str), script[taken + 1 : max_turns])
+        return UserMove(turn=UserTurn(text=line), then=list(map(str, plain)))
 
     turn = UserTurn(
         text=line.get("text", ""),

@@ -4,6 +4,9 @@ The runner sends `load`, then for each trial `start`, any number of `turn`, and 
 The child answers each with `done` or `raised`. Before that it may send `tool_started`,
 `tool_ended` and `fault`, as they happen, and `play_tool`, which the runner answers with
 `tool_played`.
+
+A `turn` may list under `then` the turns that follow it. Until something fails, the child plays them
+unasked, and marks with `goes_on` each answer after which it does.
 """
 
 import os

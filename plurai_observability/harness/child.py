@@ -64,7 +64,9 @@ def serve(channel: Channel, harness: Path) -> NoReturn:
     child = _program(first.get("program"))(channel, harness)
     frame: Frame | None = first
     pid = os.getpid()
+    queued: list[Frame] = []
     while frame is not None:
+        queued = frame.get("then", queued)
         try:
             answer = {"op": "done", **child.answer(frame)}
         except BaseException as error:
@@ -73,8 +75,12 @@ def serve(channel: Channel, harness: Path) -> NoReturn:
         if os.getpid() != pid:
             # A copy that the agent forked has left its own code, and must not speak for the child.
             os._exit(1)
-        channel.send(answer)
-        frame = channel.receive()
+        if queued and answer["op"] == "done" and not child.has_reported_a_fault():
+            channel.send(answer | {"goes_on": True})
+            frame = queued.pop(0)
+        else:
+            channel.send(answer)
+            queued, frame = [], channel.receive()
     # The harness's clean-ups run, but no thread of the agent's can hold up the exit.
     atexit._run_exitfuncs()
     _flush()
@@ -107,6 +113,9 @@ class _Child:
                 return self._trial.turn(frame)
             case _:
                 return self._trial.finish()
+
+    def has_reported_a_fault(self) -> bool:
+        return self._trial.has_reported_a_fault()
 
     def _load(self, frame: Frame) -> Frame:
         if "config" in frame:

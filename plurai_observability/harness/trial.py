@@ -98,6 +98,9 @@ class Trial:
         ]
         return {"turn": fields, "tool_calls": calls}
 
+    def has_reported_a_fault(self) -> bool:
+        return bool(self._session.faults)
+
     def finish(self) -> Frame:
         self._reporter.listening = False
         try:

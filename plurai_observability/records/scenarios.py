@@ -135,6 +135,8 @@ class UserMove:
     """What the user does next: takes a turn, or ends the conversation when `turn` is None."""
 
     turn: UserTurn | None = None
+    then: list[str] = field(default_factory=list)
+    """The next lines of a script, which follow whatever the agent says."""
     cut_short: bool = False
     """`max_turns` ended a script before its end."""
     out_of_turns: bool = False

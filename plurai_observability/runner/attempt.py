@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.backend.protocol import exchange_of
 from plurai_observability.harness.channel import Frame
-from plurai_observability.records.events import Event, FaultEvent, ModelCall, Owner
+from plurai_observability.records.events import Event, FaultEvent, ModelCall, Owner, TurnEvent
 from plurai_observability.records.scenarios import (
     CacheMode,
     Changes,
@@ -130,10 +130,10 @@ class Attempt:
         if self.log.faults:
             return
         if self._setup.inputs is not None:
-            await self._turn(child, 1, None)
+            await self._turns(child, 1, [None])
             return
         if self._stage.config.agent.io.may_open:
-            await self._turn(child, 0, None)
+            await self._turns(child, 0, [None])
         while not self.log.faults:
             backend, max_turns = self._stage.backend, self._rules.max_turns
             move = await backend.next_turn(self._key, self._history, max_turns)
@@ -143,14 +143,30 @@ class Attempt:
             if move.turn is None:
                 self._cut_short, self._out_of_turns = move.cut_short, move.out_of_turns
                 return
-            await self._turn(child, self._history[-1].index + 1 if self._history else 1, move.turn)
+            # The time budget is checked between turns, so under one the child never runs ahead.
+            then = move.then if self._rules.time_budget is None else []
+            first = self._history[-1].index + 1 if self._history else 1
+            await self._turns(child, first, [move.turn, *(UserTurn(text=line) for line in then)])
 
-    async def _turn(self, child: Child, index: int, user: UserTurn | None) -> None:
-        self.log.begin_turn(index, user, self._setup.inputs)
-        frame = {"op": "turn", "index": index, "user": user, "inputs": self._setup.inputs}
+    async def _turns(self, child: Child, first: int, users: Sequence[UserTurn | None]) -> None:
+        """Hands them over at once, so that neither process has to wake for each."""
+        frames: list[Frame] = [
+            {"op": "turn", "index": index, "user": user, "inputs": self._setup.inputs}
+            for index, user in enumerate(users, first)
+        ]
+        frames[0]["then"] = frames[1:]
+        began = time.time()
+        for frame in frames:
+            self.log.begin_turn(frame["index"], frame["user"], frame["inputs"], began)
+            began = (await self._turn(child, frame)).ended_at
+            if not child.goes_on:
+                return
+
+    async def _turn(self, child: Child, frame: Frame) -> TurnEvent:
         turn = self.log.end_turn(await self._ask(child, frame, None))
         self._agent_seconds += turn.ended_at - turn.started_at - self._tools.end_turn()
         self._history.append(exchange_of(turn))
+        return turn
 
     async def _ask(self, child: Child, frame: Frame, hook: str | None) -> Frame | None:
         """The child's answer, or None after a failure. `hook` is None for a turn."""

@@ -23,8 +23,10 @@ class TurnLog:
         self._handler_starts: dict[int, float] = {}
         self._unrecorded_faults: list[FaultEvent] = []
 
-    def begin_turn(self, index: int, user: UserTurn | None, inputs: dict[str, Any] | None) -> None:
-        self._turn = {"index": index, "inputs": inputs, "started_at": time.time()}
+    def begin_turn(
+        self, index: int, user: UserTurn | None, inputs: dict[str, Any] | None, started_at: float
+    ) -> None:
+        self._turn = {"index": index, "inputs": inputs, "started_at": started_at}
         if user is not None:
             self._turn |= {
                 "user": user.text,

@@ -1,6 +1,7 @@
 """Whose failure it is, and that it touches no other trial."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -202,3 +203,44 @@ def test_losing_the_template_costs_only_the_trials_in_play():
     bench = write_bench("bench", harness, [scenario("a", ["kill"]), scenario("b"), scenario("c")])
     run = run_bench(bench, "--concurrency", "1")
     assert run.statuses == {"a": "not_valid", "b": "passed", "c": "passed"}
+
+
+def test_a_script_that_the_child_plays_unasked_stops_at_its_first_failure():
+    harness = """
+        import os, time
+        import plurai
+
+        @plurai.mock_wrap
+        @plurai.mock("note")
+        def note(text):
+            return text
+
+        ENDINGS = {
+            "raise": lambda: 1 / 0,
+            "exit": lambda: os._exit(3),
+            "hang": lambda: time.sleep(60),
+            "fault": lambda: plurai.HarnessFault("caught"),
+        }
+
+        def invoke_agent(payload):
+            text = payload["messages"][0]["content"]
+            open(f"heard-{text}", "w").close()
+            note(text)
+            ENDINGS.get(text, dict)()
+            return text
+    """
+    statuses = {"raise": "agent_raised", "exit": "agent_raised"}
+    statuses |= {"hang": "timed_out", "fault": "not_valid", "three": "passed"}
+    scenarios = [scenario(end, ["one", "two", end, f"after-{end}"]) for end in statuses]
+    flags = ["--turn-timeout", 2, "--isolation", "reuse", "--concurrency", 1]
+    run = run_bench(write_bench("b", harness, scenarios), *flags)
+    assert run.statuses == statuses
+    assert [path.name for path in Path().glob("heard-after-*")] == ["heard-after-three"]
+    for end in statuses:
+        turns = run.transcript(end)["turns"][:3]
+        assert [[call["result"] for call in turn["tool_calls"]] for turn in turns] == [
+            ["one"],
+            ["two"],
+            [end],
+        ]
+        assert turns[2]["started_at"] <= turns[2]["tool_calls"][0]["started_at"]

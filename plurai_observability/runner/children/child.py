@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -45,6 +46,9 @@ class Child(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.WriteTransport | None = None
         self._received = bytearray()
+        self._unread: deque[bytearray] = deque()
+        self.goes_on = False
+        """The child is ahead. What it sends is left unread until `request` asks for it."""
         self._answer: asyncio.Future[Frame] | None = None
         self._exit: asyncio.Future[ChildGone] = self._loop.create_future()
         self._channel_ended = False
@@ -55,14 +59,24 @@ class Child(asyncio.Protocol):
 
     @property
     def idle(self) -> bool:
-        return self._answer is None and not (self._gone or self._channel_ended or self._exit.done())
+        ended = self._gone or self._channel_ended or self._exit.done()
+        return self._answer is None and not (self.goes_on or ended)
 
     async def request(self, frame: Frame, timeout: float) -> Frame:
-        """The child's `done` or `raised`. Raises ChildGone, or TimeoutError."""
-        if self._gone:
+        """The child's `done` or `raised`. Raises ChildGone, or TimeoutError.
+
+        A child that `goes_on` has the frame already.
+        """
+        if self._gone and not self.goes_on:
             raise self._gone
         answer = self._answer = self._loop.create_future()
-        self.send(frame)
+        if self.goes_on:
+            self.goes_on = False
+            self._read()
+            if self._gone:
+                self.fail(self._gone)
+        else:
+            self.send(frame)
         self.allow(timeout)
         try:
             reply: Frame = await answer
@@ -153,13 +167,18 @@ class Child(asyncio.Protocol):
         self._received += data
         if b"\n" in data:
             *lines, self._received = self._received.split(b"\n")
-            try:
-                for line in lines:
-                    self._take(loads(line))
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                self._break("Something other than the child wrote to its private channel.")
+            self._unread += lines
+            self._read()
         elif len(self._received) > MAX_FRAME_BYTES:
             self._break(f"A turn or tool result is over {MAX_FRAME_BYTES >> 20} MB. Return less.")
+
+    def _read(self) -> None:
+        try:
+            while self._unread and not self.goes_on:
+                self._take(loads(self._unread.popleft()))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            self._unread.clear()
+            self._break("Something other than the child wrote to its private channel.")
 
     def _take(self, frame: Frame) -> None:
         if frame["op"] == "play_tool":
@@ -167,6 +186,7 @@ class Child(asyncio.Protocol):
         elif frame["op"] not in ("done", "raised"):
             self.listener(frame)
         elif self._answer and not self._answer.done():
+            self.goes_on = "goes_on" in frame
             self._answer.set_result(frame)
 
     def _check_deadline(self) -> None:
