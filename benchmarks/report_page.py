@@ -83,6 +83,9 @@ def time_page(path: Path) -> None:
             openings.append(page.evaluate("performance.now()"))
         print(f"open: {statistics.median(openings):,.0f} ms")
         for name, action in ACTIONS.items():
+            # The last action's filter may have left no row.
+            page.goto(path.as_uri())
+            page.wait_for_selector(".pane-body")
             times = [page.evaluate(TIMED.replace("ACTION", action), n) for n in range(REPEATS)]
             print(f"{name}: {statistics.median(times):,.0f} ms (first: {times[0]:,.0f} ms)")
 

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Phoenix's server pins libraries that the sinks need in other versions.
 ENVIRONMENTS = {
     ".venv": ["-e", ".[all]", "-r", "requirements/dev.txt", "-c", "requirements/pins.txt"],
-    ".venv-phoenix": ["--no-deps", "-r", "requirements/phoenix.txt"],
+    ".venv-phoenix": ["--no-deps", "--no-compile", "-r", "requirements/phoenix.txt"],
 }
 
 
