@@ -1,9 +1,9 @@
 """Values as text, several times for each span, where the standard library is most of the cost."""
 
-import json
-
 from msgspec.json import Encoder
 from msgspec.json import format as reformat
+
+from plurai_observability.records import values
 
 _encode = Encoder().encode
 
@@ -16,4 +16,4 @@ def to_text(value: object) -> str:
         return reformat(_encode(value), indent=0).decode()
     except UnicodeEncodeError:
         # A lone surrogate, in a value that has yet to be made storable.
-        return json.dumps(value, ensure_ascii=False)
+        return values.to_text(value)

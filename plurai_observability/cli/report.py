@@ -11,7 +11,7 @@ from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.files import write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
-from plurai_observability.store.database import FILE_NAME
+from plurai_observability.store.database import FILE_NAME, RUNS_FOLDER
 from plurai_observability.store.reader import RunStore
 
 
@@ -35,8 +35,6 @@ def report(
 
 
 def _newest_run() -> Path:
-    from plurai_observability.runner.run import RUNS_FOLDER
-
     started = {}
     for database in RUNS_FOLDER.glob(f"*/{FILE_NAME}"):
         # A file's own time would not do: a later sync writes to it.

@@ -19,8 +19,8 @@ from plurai_observability.reports.terminal import closing_lines, delivery_lines
 from plurai_observability.reports.text import printable
 from plurai_observability.runner.options import RunOptions, new_run_id
 from plurai_observability.runner.players import SeveralRuns, open_player
-from plurai_observability.runner.run import RUNS_FOLDER
 from plurai_observability.runner.stage import find_harness
+from plurai_observability.store.database import RUNS_FOLDER
 from plurai_observability.store.reader import RunStore
 
 # Keys in what xdist passes to a worker and back.

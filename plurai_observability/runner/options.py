@@ -52,8 +52,7 @@ class RunOptions:
     def __post_init__(self) -> None:
         limits = ("max_turns", "turn_timeout", "scenario_time_budget", "max_cost")
         for name in ("trials", "concurrency", *limits):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise UsageError(f"{flag(name)} is {value}. Give a number above 0.")
+            require_above_zero(flag(name), getattr(self, name))
         if not 0 <= self.delivery_timeout < math.inf:
             raise UsageError(f"--delivery-timeout is {self.delivery_timeout}. Give 0 or more.")
         if self.isolation not in (None, "fresh", "reuse"):
@@ -113,6 +112,11 @@ def new_run_id() -> str:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def require_above_zero(name: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise UsageError(f"{name} is {value}. Give a number above 0.")
 
 
 def require_unchanged(earlier: RunInfo, now: dict[str, str]) -> None:

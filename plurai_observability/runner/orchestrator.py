@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 import os
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ from plurai_observability.bridge.settings import Settings
 from plurai_observability.records.scenarios import Selection, Shape
 from plurai_observability.records.trials import FinishedTrial, TrialStart
 from plurai_observability.runner.attempt import Attempt, HookFailure, Rules
-from plurai_observability.runner.options import new_run_id
+from plurai_observability.runner.options import new_run_id, require_above_zero
 from plurai_observability.runner.stage import (
     HarnessRefused,
     Stage,
@@ -84,11 +83,10 @@ class Orchestrator:
         timeout if that is allowed too. When a hook raises, hangs or dies, the trial is recorded
         and OrchestratorAdapterError is raised.
         """
-        _require_above_zero(
-            max_turns=max_turns,
-            turn_timeout=turn_timeout,
-            scenario_time_budget=scenario_time_budget,
-        )
+        # The agent would be blamed for overrunning a limit of nothing.
+        require_above_zero("max_turns", max_turns)
+        require_above_zero("turn_timeout", turn_timeout)
+        require_above_zero("scenario_time_budget", scenario_time_budget)
         selection = Selection(
             set_id=scenario_set_id, scenario_ids=[scenario_id], eval_set_id=eval_set_id
         )
@@ -160,13 +158,6 @@ class Orchestrator:
         ):
             return thread
         raise _adapter_error(stage, failure, thread)
-
-
-def _require_above_zero(**limits: float | None) -> None:
-    """The agent would be blamed for overrunning a limit of nothing."""
-    for name, value in limits.items():
-        if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"{name} is {value}. Give a number above 0.")
 
 
 def _adapter_error(

@@ -17,11 +17,11 @@ from plurai_observability.records.scenarios import ModelUse, Played, Selection, 
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
 from plurai_observability.runner.episodes import defines_benchmark
 from plurai_observability.runner.options import RESCORED_FROM, RunOptions, new_run_id
-from plurai_observability.runner.run import RUNS_FOLDER, Run
+from plurai_observability.runner.run import Run
 from plurai_observability.runner.stage import open_backend
 from plurai_observability.runner.statuses import deciding_fault, status_of_verdicts
 from plurai_observability.runner.watching import Watcher
-from plurai_observability.store.database import holds_run
+from plurai_observability.store.database import RUNS_FOLDER, holds_run
 from plurai_observability.store.locks import claim_folder
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.writer import RunWriter, create_run

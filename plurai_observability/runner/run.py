@@ -22,7 +22,7 @@ from plurai_observability.runner.players import Player, open_player
 from plurai_observability.runner.scheduling import Scheduler, allow_descriptors
 from plurai_observability.runner.spending import Spending
 from plurai_observability.runner.watching import Watcher
-from plurai_observability.store.database import holds_run
+from plurai_observability.store.database import RUNS_FOLDER, holds_run
 from plurai_observability.store.locks import claim_folder
 from plurai_observability.store.reader import RunInfo, RunStore
 from plurai_observability.store.summary import RunSummary, summarize, write_summary
@@ -30,8 +30,6 @@ from plurai_observability.store.writer import RunWriter, create_run
 
 if TYPE_CHECKING:
     from plurai_observability.bridge.delivery import Delivery, DeliveryReport
-
-RUNS_FOLDER = Path("runs")
 
 
 @dataclass(kw_only=True)

@@ -9,6 +9,7 @@ from plurai_observability.records.errors import UsageError
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"
+RUNS_FOLDER = Path("runs")
 
 _SCHEMA = """
 CREATE TABLE run (info TEXT NOT NULL);
