@@ -13,7 +13,7 @@ from benchmarks.workload import write_bench
 _NEVER_FORKING = (
     sys.executable,
     "-c",
-    "from plurai_observability.runner.children import pool; pool.CAN_FORK = False;"
+    "from plurai_observability.process import pool; pool.CAN_FORK = False;"
     "from plurai_observability.cli import main; main()",
 )
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.lazy import lazy_names
+from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
     "ArizeRunContext",
@@ -41,14 +41,14 @@ if TYPE_CHECKING:
     from plurai_braintrust import BraintrustRunContext, BraintrustSink, BraintrustSinkConfig
     from plurai_langfuse import LangfuseRunContext, LangfuseSink, LangfuseSinkConfig
     from plurai_langsmith import LangSmithRunContext, LangSmithSink, LangSmithSinkConfig
+    from plurai_observability.api.run import run_bench
     from plurai_observability.bridge.errors import swallowable_error_types
-    from plurai_observability.bridge.factory import create_observability_sink
     from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
-    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.bridge.sink.factory import create_observability_sink
     from plurai_observability.records.events import FaultEvent, ModelCall, ToolEvent, TurnEvent
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, Verdict
-    from plurai_observability.runner.run import run_bench
+    from plurai_observability.settings.settings import Settings
     from plurai_otlp import OtlpRunContext, OtlpSink, OtlpSinkConfig
 
 if not TYPE_CHECKING:
@@ -59,11 +59,10 @@ if not TYPE_CHECKING:
             "plurai_braintrust": ["BraintrustRunContext", "BraintrustSink", "BraintrustSinkConfig"],
             "plurai_langfuse": ["LangfuseRunContext", "LangfuseSink", "LangfuseSinkConfig"],
             "plurai_langsmith": ["LangSmithRunContext", "LangSmithSink", "LangSmithSinkConfig"],
-            "plurai_otlp": ["OtlpRunContext", "OtlpSink", "OtlpSinkConfig"],
+            "plurai_observability.api.run": ["run_bench"],
             "plurai_observability.bridge.errors": ["swallowable_error_types"],
-            "plurai_observability.bridge.factory": ["create_observability_sink"],
             "plurai_observability.bridge.protocol": ["NoOpSink", "ObservabilitySink"],
-            "plurai_observability.bridge.settings": ["Settings"],
+            "plurai_observability.bridge.sink.factory": ["create_observability_sink"],
             "plurai_observability.records.events": [
                 "FaultEvent",
                 "ModelCall",
@@ -72,6 +71,7 @@ if not TYPE_CHECKING:
             ],
             "plurai_observability.records.metrics": ["RollupMetric"],
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "Verdict"],
-            "plurai_observability.runner.run": ["run_bench"],
+            "plurai_observability.settings.settings": ["Settings"],
+            "plurai_otlp": ["OtlpRunContext", "OtlpSink", "OtlpSinkConfig"],
         },
     )

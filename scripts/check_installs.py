@@ -22,15 +22,15 @@ MAX_BASE_MEGABYTES = 40
 TEST_TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "jsonschema"]
 # These need no extra and no agent framework.
 CORE_TESTS = [
-    "tests/bench",
+    "tests/simulation/files",
     "tests/properties",
-    "tests/backend/test_evals.py",
-    "tests/backend/test_python_evals.py",
+    "tests/evals/test_builtin.py",
+    "tests/evals/test_python.py",
     "tests/bridge/test_delivery.py",
     "tests/bridge/test_span_tree.py",
     "tests/cli/test_run.py",
     "tests/reports/test_compare.py",
-    "tests/world/test_service.py",
+    "tests/mocks/test_service.py",
     "tests/examples/test_support_desk.py",
 ]
 _SINK_TESTS = ["-k", "is_a_tree or four_trials or refused_key or read"]
@@ -40,11 +40,11 @@ TESTS_BY_EXTRA = {
     "arize": ["tests/sinks/arize/test_ax.py", "tests/sinks/arize/test_phoenix.py", *_SINK_TESTS],
     "braintrust": ["tests/sinks/braintrust_platform", *_SINK_TESTS],
     "otlp": ["tests/sinks/test_otlp.py", *_SINK_TESTS],
-    "models": ["tests/models/test_judge.py", "tests/models/test_simulated_user.py"],
-    "server": ["tests/backend/test_serving.py"],
+    "models": ["tests/evals/test_judge.py", "tests/simulation/users/test_simulated.py"],
+    "server": ["tests/simulation/backend/test_serving.py"],
     "apps": ["tests/environments/test_mcp_apps.py", "tests/environments/test_openapi_apps.py"],
-    "files": ["tests/answers/test_file_row.py"],
-    "dask": ["tests/runner/test_dask.py", "-k", "verdicts_equal"],
+    "files": ["tests/harness/turns/test_file_row.py"],
+    "dask": ["tests/api/test_dask.py", "-k", "verdicts_equal"],
 }
 IMPORT_PUBLIC_NAMES = """
 from plurai import *

@@ -33,7 +33,7 @@ def install() -> None:
 def main() -> int:
     install()
     pytest = [PYTHON, "-m", "pytest", "-q", "-m", "vendor", "-n", "2", "--dist", "loadgroup"]
-    return subprocess.run([*pytest, "tests/coding", *sys.argv[1:]], cwd=ROOT).returncode
+    return subprocess.run([*pytest, *sys.argv[1:]], cwd=ROOT).returncode
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ pytest.register_assert_rewrite(
     "tests.sinks.suite_failures",
 )
 
+pytest_plugins = ["tests.support.fixtures"]
+
 LIVE = os.environ.get("PLURAI_LIVE_TESTS") == "1"
 _SETTINGS = re.compile(
     r"(LANGSMITH|LANGCHAIN|LANGFUSE|ARIZE|PHOENIX|BRAINTRUST|OTLP|OTEL|SIMULATOR|JUDGE|BACKEND"

@@ -1,6 +1,6 @@
 """`python -m plurai.child simulate.py`: the process in which the runner plays a harness."""
 
-from plurai_observability.harness.child import main
+from plurai_observability.process.main import main
 
 if __name__ == "__main__":
-    main()
+    main("plurai_observability.harness.program:HarnessProgram")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.lazy import lazy_names
+from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
     "GraphRecursionWrap",
@@ -13,23 +13,23 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from plurai_observability.backend.client import OrchestratorClient
-    from plurai_observability.runner.orchestrator import Orchestrator
-    from plurai_observability.runner.thread_results import (
+    from plurai_observability.api.orchestrator import (
         GraphRecursionWrap,
+        Orchestrator,
         OrchestratorAdapterError,
         ThreadResult,
     )
+    from plurai_observability.simulation.backend.client import OrchestratorClient
 else:
     __getattr__ = lazy_names(
         __name__,
         {
-            "plurai_observability.backend.client": ["OrchestratorClient"],
-            "plurai_observability.runner.orchestrator": ["Orchestrator"],
-            "plurai_observability.runner.thread_results": [
+            "plurai_observability.api.orchestrator": [
                 "GraphRecursionWrap",
+                "Orchestrator",
                 "OrchestratorAdapterError",
                 "ThreadResult",
             ],
+            "plurai_observability.simulation.backend.client": ["OrchestratorClient"],
         },
     )

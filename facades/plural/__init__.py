@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.lazy import lazy_names
+from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
     "Agent",
@@ -22,17 +22,26 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from plurai_observability.environments.agents import Agent
+    from plurai_observability.environments.agent.harnesses import Harness, HarnessResult, tool
     from plurai_observability.environments.apps.mcp import MCPApp
     from plurai_observability.environments.apps.openapi import OpenAPIApp
     from plurai_observability.environments.apps.python import App, Observation, State, action
-    from plurai_observability.environments.definitions import Benchmark, Environment, Task, Verifier
-    from plurai_observability.environments.harnesses import Harness, HarnessResult, tool
+    from plurai_observability.environments.definitions import (
+        Agent,
+        Benchmark,
+        Environment,
+        Task,
+        Verifier,
+    )
 else:
     __getattr__ = lazy_names(
         __name__,
         {
-            "plurai_observability.environments.agents": ["Agent"],
+            "plurai_observability.environments.agent.harnesses": [
+                "Harness",
+                "HarnessResult",
+                "tool",
+            ],
             "plurai_observability.environments.apps.mcp": ["MCPApp"],
             "plurai_observability.environments.apps.openapi": ["OpenAPIApp"],
             "plurai_observability.environments.apps.python": [
@@ -42,11 +51,11 @@ else:
                 "action",
             ],
             "plurai_observability.environments.definitions": [
+                "Agent",
                 "Benchmark",
                 "Environment",
                 "Task",
                 "Verifier",
             ],
-            "plurai_observability.environments.harnesses": ["Harness", "HarnessResult", "tool"],
         },
     )

@@ -12,13 +12,13 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.representer import RoundTripRepresenter
 
-from plurai_observability.bench import limits
-from plurai_observability.bench.files import SUFFIXES, YAML_SUFFIXES, read_data
-from plurai_observability.bench.loading import SET_FILE
-from plurai_observability.bench.mistakes import Place
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.values import clean
 from plurai_observability.reports.text import printable
+from plurai_observability.simulation.files import limits
+from plurai_observability.simulation.files.loading import SET_FILE
+from plurai_observability.simulation.files.mistakes import FileLocation
+from plurai_observability.simulation.files.read import SUFFIXES, YAML_SUFFIXES, read_data
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_jsonable
 
 # Text that no version of YAML reads as anything else.
 _PLAIN = re.compile(
@@ -61,7 +61,7 @@ class NewSet:
 
     def _encode(self, content: dict[str, Any], comment: Sequence[str]) -> bytes:
         """Only YAML has a place for the comment, and JSON Lines only for the scenarios."""
-        content, suffix = clean(content), self.path.suffix.lower()
+        content, suffix = to_jsonable(content), self.path.suffix.lower()
         if suffix in YAML_SUFFIXES:
             lines = printable("\n".join(comment)).splitlines()
             text = "".join(f"# {line}\n" for line in lines) + _yaml(content)
@@ -107,7 +107,7 @@ class NewSet:
 
 
 def _ids_in(file: Path) -> list[str]:
-    data = read_data(Place([], file), SET_FILE.hint, {})
+    data = read_data(FileLocation([], file), SET_FILE.hint, {})
     entries = data.get("scenarios") if isinstance(data, dict) else data
     entries = entries if isinstance(entries, list) else []
     return [str(entry.get("id")) for entry in entries if isinstance(entry, dict)]

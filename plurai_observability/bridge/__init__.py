@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.lazy import lazy_names
+from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
     "BaseSink",
@@ -37,22 +37,20 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from plurai_observability.bridge.base import BaseSink
-    from plurai_observability.bridge.config import SinkConfig
     from plurai_observability.bridge.deadlines import request_timeout
     from plurai_observability.bridge.errors import SendError, swallowable_error_types
-    from plurai_observability.bridge.http import HttpClient
-    from plurai_observability.bridge.mapping import RunContext
-    from plurai_observability.bridge.otlp import OtlpSpan, send_otlp
-    from plurai_observability.bridge.parts import send_in_parts
     from plurai_observability.bridge.protocol import (
         DatasetSync,
         ObservabilitySink,
         Receipt,
         RunView,
     )
-    from plurai_observability.bridge.texts import to_text
-    from plurai_observability.bridge.traces import Experiment, Item, Score, Span, Trace
+    from plurai_observability.bridge.sink.base import BaseSink
+    from plurai_observability.bridge.sink.http import HttpClient, send_in_parts
+    from plurai_observability.bridge.sink.otlp import OtlpSpan, send_otlp
+    from plurai_observability.bridge.trace.cleaning import to_text
+    from plurai_observability.bridge.trace.mapping import RunContext
+    from plurai_observability.bridge.trace.types import Experiment, Item, Score, Span, Trace
     from plurai_observability.records.events import (
         Event,
         FaultEvent,
@@ -62,25 +60,31 @@ if TYPE_CHECKING:
     )
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, stable_id
+    from plurai_observability.settings.base import SinkConfig
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
         __name__,
         {
-            "plurai_observability.bridge.base": ["BaseSink"],
-            "plurai_observability.bridge.config": ["SinkConfig"],
             "plurai_observability.bridge.deadlines": ["request_timeout"],
             "plurai_observability.bridge.errors": ["SendError", "swallowable_error_types"],
-            "plurai_observability.bridge.http": ["HttpClient"],
-            "plurai_observability.bridge.mapping": ["RunContext"],
-            "plurai_observability.bridge.otlp": ["OtlpSpan", "send_otlp"],
             "plurai_observability.bridge.protocol": [
                 "DatasetSync",
                 "ObservabilitySink",
                 "Receipt",
                 "RunView",
             ],
-            "plurai_observability.bridge.traces": ["Experiment", "Item", "Score", "Span", "Trace"],
+            "plurai_observability.bridge.sink.base": ["BaseSink"],
+            "plurai_observability.bridge.sink.http": ["HttpClient", "send_in_parts"],
+            "plurai_observability.bridge.sink.otlp": ["OtlpSpan", "send_otlp"],
+            "plurai_observability.bridge.trace.mapping": ["RunContext"],
+            "plurai_observability.bridge.trace.types": [
+                "Experiment",
+                "Item",
+                "Score",
+                "Span",
+                "Trace",
+            ],
             "plurai_observability.records.events": [
                 "Event",
                 "FaultEvent",
@@ -90,7 +94,7 @@ if not TYPE_CHECKING:
             ],
             "plurai_observability.records.metrics": ["RollupMetric"],
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "stable_id"],
-            "plurai_observability.bridge.texts": ["to_text"],
-            "plurai_observability.bridge.parts": ["send_in_parts"],
+            "plurai_observability.settings.base": ["SinkConfig"],
+            "plurai_observability.bridge.trace.cleaning": ["to_text"],
         },
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Literal, Self
 
-from plurai_observability.records.retry_after import seconds_to_wait
+from plurai_observability.util.backoff import seconds_to_wait
 
 Kind = Literal["outage", "unauthorized", "refused", "too_large", "duplicate", "not_ready"]
 

@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 
 from plurai_observability.cli.exits import Exit
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.version import __version__
 from plurai_observability.reports.text import printable
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.version import __version__
 
 # Each is the function, or the group, of that name in the module of that name.
 COMMANDS = (

@@ -7,19 +7,19 @@ from typing import Annotated
 
 import typer
 
+from plurai_observability.api.players import defines_benchmark
 from plurai_observability.authoring.checking.checkup import Checkup
 from plurai_observability.authoring.checking.findings import Finding
-from plurai_observability.backend.protocol import BackendError
-from plurai_observability.bridge.settings import Settings
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import AGENT_FAILURES, DatasetItem, FinishedTrial
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line
-from plurai_observability.runner.episodes import defines_benchmark
 from plurai_observability.runner.options import DEFAULT_BENCH, RunOptions
-from plurai_observability.runner.stage import find_harness
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.backend.protocol import BackendError
+from plurai_observability.simulation.setup import find_harness
+from plurai_observability.util.errors import UsageError
 
 _STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
 
@@ -36,13 +36,14 @@ def check(
     options = RunOptions(
         scenario_id=[] if scenario_id is None else [scenario_id], turn_timeout=turn_timeout
     )
-    if defines_benchmark(path):
+    settings = Settings()
+    if asyncio.run(defines_benchmark(path, settings)):
         raise UsageError(
             f"{path} defines a Benchmark, and check is for benches. 'plurai run' checks a "
             "Benchmark before it plays; add --scenario-id to play one Task."
         )
-    rules = options.rules()
-    rules.redrive = False
+    limits = options.limits()
+    limits.redrive = False
     levels = Counter[str]()
 
     def show_finding(finding: Finding) -> None:
@@ -51,9 +52,9 @@ def check(
 
     checkup = Checkup(
         harness=find_harness(path),
-        settings=Settings(),
+        settings=settings,
         selection=options.selection(),
-        rules=rules,
+        limits=limits,
         on_finding=show_finding,
         on_playing=_show_playing,
     )

@@ -6,18 +6,19 @@ from typing import Any
 
 import typer
 
-from plurai_observability.bridge.config import SettingsGroup
-from plurai_observability.bridge.factory import create_observability_sink
 from plurai_observability.bridge.protocol import Checkable, ObservabilitySink
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.bridge.variables import ENV_FILE, Variables
+from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show
-from plurai_observability.records.errors import UsageError
+from plurai_observability.models.endpoint import endpoint_of
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.values import describe
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line
+from plurai_observability.settings.base import SettingsGroup
+from plurai_observability.settings.settings import Settings
+from plurai_observability.settings.variables import ENV_FILE, Variables
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import describe
 
 _CHECK_SECONDS = 20.0
 _WIDEST_ALIGNED_VALUE = 40
@@ -143,7 +144,7 @@ def _examine_models(settings: Settings, findings: _Findings) -> None:
             continue
         findings.heading(f"{role}: {one_line(group.model)}")
         findings.table(group)
-        if problem := check_endpoint(group.endpoint()):
+        if problem := check_endpoint(endpoint_of(group)):
             findings.problem(problem)
         else:
             findings.ok("the model answers")

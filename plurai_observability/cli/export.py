@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from plurai_observability.cli.output import show
-from plurai_observability.environments.trajectories import trajectories
-from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.files import write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
+from plurai_observability.reports.trajectories import trajectories
 from plurai_observability.store.reader import RunStore
+from plurai_observability.util.errors import UsageError
 
 TRAJECTORIES = "trajectories.jsonl"
 

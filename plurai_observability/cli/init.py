@@ -7,10 +7,10 @@ import typer
 
 from plurai_observability.authoring.starting import benches
 from plurai_observability.cli.output import show
-from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument, command
 from plurai_observability.runner.options import DEFAULT_BENCH
+from plurai_observability.util.errors import UsageError
 
 
 def init(

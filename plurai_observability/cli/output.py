@@ -13,7 +13,7 @@ from plurai_observability.reports.plain import outcome_lines, section_lines
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line, printable
 from plurai_observability.reports.timeline import Narrator
-from plurai_observability.runner.watching import Watcher
+from plurai_observability.runner.progress import RunObserver
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -41,7 +41,7 @@ def warn(text: str) -> None:
     print(f"Warning: {printable(text)}", file=sys.stderr)
 
 
-class ProgressWatcher(Watcher):
+class ProgressObserver(RunObserver):
     _wants_bar = True
 
     def __init__(self, verb: str = "Playing") -> None:
@@ -92,7 +92,7 @@ class ProgressWatcher(Watcher):
             show([Line(f"Finishing the delivery, for up to {timeout:g} seconds", "dim")])
 
 
-class LiveWatcher(ProgressWatcher):
+class LiveObserver(ProgressObserver):
     """Prints each turn as it ends, under a heading whenever another trial has the word."""
 
     _wants_bar = False

@@ -7,12 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from plurai_observability.cli.output import show
-from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.files import write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
 from plurai_observability.store.database import FILE_NAME, RUNS_FOLDER
 from plurai_observability.store.reader import RunStore
+from plurai_observability.util.errors import UsageError
 
 
 def report(

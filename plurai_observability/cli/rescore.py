@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.cli.output import ProgressWatcher
+from plurai_observability.api.rescore import Rescore
+from plurai_observability.cli.output import ProgressObserver
 from plurai_observability.cli.run import exit_code, show_outcome
 from plurai_observability.records.scenarios import CacheMode
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.rescoring import Rescore
+from plurai_observability.settings.settings import Settings
 from plurai_observability.store.reader import RunStore
 
 
@@ -31,6 +31,6 @@ def rescore(
     """Score a stored run with the present evals, as a new run."""
     options = RunOptions(path=bench, out=out, eval_set_id=eval_set_id, cache=cache)
     with RunStore(run) as old:
-        outcome = Rescore(old, options, Settings(), ProgressWatcher("Rescoring")).execute()
+        outcome = Rescore(old, options, Settings(), ProgressObserver("Rescoring")).execute()
     show_outcome(outcome)
     raise typer.Exit(exit_code(outcome, None, require_delivery=False))

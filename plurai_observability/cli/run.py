@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from plurai_observability.bridge.settings import Settings
+from plurai_observability.api.run import Run, RunOutcome
 from plurai_observability.cli.exits import Exit
-from plurai_observability.cli.output import LiveWatcher, ProgressWatcher, show
-from plurai_observability.records.errors import UsageError
+from plurai_observability.cli.output import LiveObserver, ProgressObserver, show
+from plurai_observability.process.pool import Isolation
 from plurai_observability.records.scenarios import CacheMode
 from plurai_observability.records.trials import SCORED
 from plurai_observability.reports.files import check_writable, write_report
@@ -23,12 +23,12 @@ from plurai_observability.reports.terminal import (
     result_lines,
 )
 from plurai_observability.reports.text import one_line, printable
-from plurai_observability.runner.children.pool import Isolation
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.players import SeveralRuns
-from plurai_observability.runner.run import Run, RunOutcome
+from plurai_observability.runner.player import SeveralRuns
+from plurai_observability.settings.settings import Settings
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import RunSummary
+from plurai_observability.util.errors import UsageError
 
 
 def _option(help: str, metavar: str | None = None, default: object = False) -> Any:
@@ -137,7 +137,7 @@ def run(
 
 
 def _play(options: RunOptions, live: bool, min_pass_rate: float | None) -> RunOutcome:
-    outcome = Run(options, Settings(), LiveWatcher() if live else ProgressWatcher()).execute()
+    outcome = Run(options, Settings(), LiveObserver() if live else ProgressObserver()).execute()
     show_outcome(outcome)
     if min_pass_rate is not None and (rate := _pass_rate(outcome.summary)) is not None:
         standing, style = ("is below", "bold red") if rate < min_pass_rate else ("meets", "green")

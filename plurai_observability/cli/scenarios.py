@@ -8,15 +8,15 @@ import typer
 
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show, warn
-from plurai_observability.records.errors import UsageError
+from plurai_observability.models.endpoint import endpoint_of
 from plurai_observability.records.events import ModelCall
-from plurai_observability.reports.amounts import dollars
 from plurai_observability.reports.terminal import Line
-from plurai_observability.reports.text import argument, command, counted, one_line
+from plurai_observability.reports.text import argument, command, counted, dollars, one_line
 from plurai_observability.runner.options import DEFAULT_BENCH
+from plurai_observability.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.settings.settings import Settings
 
 scenarios = typer.Typer(
     help="Make scenarios from traces, or have a model draft them.",
@@ -93,7 +93,7 @@ def generate(
     if count < 1:
         raise UsageError(f"--count is {count}. Give 1 or more.")
     new_set, settings = NewSet(out), _settings()
-    model = Model(settings.simulator.endpoint())
+    model = Model(endpoint_of(settings.simulator))
     subject = asyncio.run(read_subject(path, policy, settings, warn))
     model.prepare()
     new_set.reserve_ids(scenario["id"] for scenario in subject.scenarios)
@@ -111,7 +111,7 @@ def generate(
 
 
 def _settings() -> "Settings":
-    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.settings.settings import Settings
 
     settings = Settings()
     for warning in settings.warnings():

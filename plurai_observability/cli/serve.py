@@ -14,9 +14,9 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8200,
 ) -> None:
     """Host a bench's scenarios and evals for runs on other machines."""
-    from plurai_observability.backend.embedded import EmbeddedBackend
-    from plurai_observability.backend.server import BackendServer
-    from plurai_observability.bridge.settings import Settings
+    from plurai_observability.settings.settings import Settings
+    from plurai_observability.simulation.backend.embedded import EmbeddedBackend
+    from plurai_observability.simulation.backend.server import BackendServer
 
     key = Settings().backend.api_key
     backend = EmbeddedBackend(path)

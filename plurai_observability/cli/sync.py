@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.factory import create_observability_sink
+from plurai_observability.bridge.delivery.worker import Delivery
 from plurai_observability.bridge.protocol import NoOpSink
-from plurai_observability.bridge.settings import Settings
+from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show, warn
-from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.terminal import delivered_whole, delivery_lines
+from plurai_observability.settings.settings import Settings
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import write_summary
+from plurai_observability.util.errors import UsageError
 
 
 def sync(

@@ -6,8 +6,8 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.values import describe
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import describe
 
 T = TypeVar("T")
 

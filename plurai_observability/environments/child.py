@@ -11,21 +11,24 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plurai_observability.environments import seats
-from plurai_observability.environments.built_in import built_in_harness
-from plurai_observability.environments.calling import on_own_loop
-from plurai_observability.environments.harnesses import Harness, HarnessResult
-from plurai_observability.harness.channel import Channel, Frame
-from plurai_observability.harness.preload import TESTED_LIBRARIES, Survey
-from plurai_observability.records.errors import UsageError
+from plurai_observability.environments.agent import views
+from plurai_observability.environments.agent.built_in import built_in_harness
+from plurai_observability.environments.agent.harnesses import Harness, HarnessResult
+from plurai_observability.environments.callables import on_own_loop
+from plurai_observability.integrations import PRELOADED_LIBRARIES
+from plurai_observability.mocks.integration import use_registered
+from plurai_observability.process.channel import Channel
+from plurai_observability.process.frames import Frame
+from plurai_observability.process.preload import ImportLog
 from plurai_observability.records.redaction import secrets_in
-from plurai_observability.records.values import clean, describe
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import describe, to_jsonable
 
 if TYPE_CHECKING:
-    from plurai_observability.environments.loading import Loaded
+    from plurai_observability.environments.host.inspect import Loaded
 
 PROGRAM = f"{__name__}:EpisodeChild"
-_PRELOADED = (*TESTED_LIBRARIES, "fastmcp", "mcp", "mcp_types", "httpx2", "ruamel", "plural")
+_PRELOADED = (*PRELOADED_LIBRARIES, "fastmcp", "mcp", "mcp_types", "httpx2", "ruamel", "plural")
 
 
 class EpisodeChild:
@@ -34,10 +37,18 @@ class EpisodeChild:
         self._channel = channel
         self._source = source
 
+    @staticmethod
+    def warm_up(source: Path) -> None:
+        """An episode has nothing to prepare beyond the modules that are preloaded."""
+
+    def may_play_ahead(self) -> bool:
+        return False
+
     def answer(self, frame: Frame) -> Frame:
         match frame["op"]:
             case "load":
-                return {"pid": os.getpid()} | (self._survey() if frame.get("survey") else {})
+                use_registered(frame.get("integrations", {}))
+                return {"pid": os.getpid(), **(self._survey() if frame.get("inspect") else {})}
             case "open":
                 return self._open(frame)
             case "step":
@@ -57,29 +68,36 @@ class EpisodeChild:
                 return self._play(frame)
 
     def _load(self) -> "Loaded":
-        from plurai_observability.environments.loading import load
+        from plurai_observability.environments.host.inspect import load
 
         return load(self._source)
 
     def _survey(self) -> Frame:
-        imports = Survey(self._source)
-        from plurai_observability.environments import episode, survey
+        imports = ImportLog(self._source)
+        from plurai_observability.environments.host import episode
+        from plurai_observability.environments.host.inspect import (
+            IsHarness,
+            apps_of,
+            inspect_benchmark,
+        )
 
         secrets: list[str | None] = []
         try:
             loaded = self._load()
             secrets += [agent.api_key for agent in loaded.agents]
-            secrets += [s for app in survey.apps_of(loaded.benchmark.tasks) for s in app._secrets()]
-            found = survey.survey(loaded)
+            secrets += [s for app in apps_of(loaded.benchmark.tasks) for s in app._secrets()]
+            found = inspect_benchmark(loaded)
         except UsageError as error:
-            return {"refusal": f"{self._place_of(error)}: {error}", "preload": None}
+            return {"found": {"refusal": f"{self._place_of(error)}: {error}"}}
+        except IsHarness:
+            return {"found": {"is_harness": True}}
         finally:
             values = sorted({*secrets_in(os.environ), *filter(None, secrets)})
             self._channel.send({"op": "secrets", "values": values})
         own_files, plan = imports.own_files(), imports.plan(_PRELOADED)
         libraries = [name for name in plan["modules"] if name not in own_files]
         plan["modules"] = [__name__, episode.__name__, *libraries]
-        return found | {"own_files": own_files, "preload": plan}
+        return {"found": found | {"own_files": own_files}, "preload": plan}
 
     def _place_of(self, error: UsageError) -> str:
         """The line of the user's own that the mistake came from, or just their file."""
@@ -93,9 +111,9 @@ class EpisodeChild:
         return self._source.name
 
     def _open(self, frame: Frame) -> Frame:
-        from plurai_observability.environments.episode import Episode
+        from plurai_observability.environments.host.episode import Episode
 
-        tasks = {clean(task.id): task for task in self._load().benchmark.tasks}
+        tasks = {to_jsonable(task.id): task for task in self._load().benchmark.tasks}
         if frame["task"] not in tasks:
             raise LookupError(f"The Task {frame['task']!r} is gone. Keep ids the same each time.")
         self._episode = Episode(tasks[frame["task"]], self._announce, frame["patience"])
@@ -123,9 +141,9 @@ class EpisodeChild:
         return {agent.name: agent.harness for agent in self._load().agents}[frame["agent"]]
 
     def _play(self, frame: Frame) -> Frame:
-        line = seats.Line(self._channel)
-        task, agent = seats.TaskView(**frame["task"]), seats.AgentView(line, **frame["agent"])
-        environment = seats.EnvironmentView(line, self._harness, frame["offer"])
+        line = views.RunnerClient(self._channel)
+        task, agent = views.TaskView(**frame["task"]), views.AgentView(line, **frame["agent"])
+        environment = views.EnvironmentView(line, self._harness, frame["offer"])
         try:
             result = on_own_loop(self._harness.run(task, agent, environment))
         finally:
@@ -134,4 +152,4 @@ class EpisodeChild:
             result = HarnessResult(result or "")
         if not isinstance(result, HarnessResult):
             raise TypeError(f"run() returned {describe(result):.100}. Return a HarnessResult.")
-        return {"response": clean(result.response), "metadata": clean(result.metadata)}
+        return {"response": to_jsonable(result.response), "metadata": to_jsonable(result.metadata)}

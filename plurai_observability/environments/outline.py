@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from plurai_observability.environments.limits import Limits
-from plurai_observability.environments.policy import HarnessPolicy
+from plurai_observability.environments.policy import HarnessPolicy, Limits
 from plurai_observability.environments.runtimes.spec import Runtime
 
 

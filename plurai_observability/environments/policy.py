@@ -1,12 +1,15 @@
-"""The ceiling that an Environment sets on a Harness. It only ever takes capabilities away."""
+"""What an Environment allows a Harness: its capabilities, and the limits of an episode.
+
+A policy only ever takes capabilities away.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from plurai_observability.environments.checking import list_of, require_one_of
+from plurai_observability.environments.checking import list_of, require_one_of, require_positive
 from plurai_observability.environments.runtimes.spec import Runtime
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 CAPABILITIES = (
     "shell",
@@ -84,3 +87,35 @@ def grant(declared: Sequence[str], removals: Mapping[str, str]) -> dict[str, Any
         "granted": [capability for capability in declared if capability not in removals],
         "denied": {name: reason for name, reason in removals.items() if name in declared},
     }
+
+
+StopReason = Literal[
+    "terminated",
+    "max_steps",
+    "max_turns",
+    "max_seconds",
+    "finished",
+    "replied",
+    "agent_error",
+    "timed_out",
+    "app_error",
+    "runtime_error",
+    "provider_error",
+]
+TRUNCATIONS = ("max_steps", "max_turns", "max_seconds")
+
+
+@dataclass(kw_only=True)
+class Limits:
+    max_steps: int = 100
+    """Always set, so that a model which never stops cannot run up a bill."""
+    max_turns: int | None = None
+    """Model calls."""
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("max_steps", self.max_steps, whole=True)
+        if self.max_turns is not None:
+            require_positive("max_turns", self.max_turns, whole=True)
+        if self.max_seconds is not None:
+            require_positive("max_seconds", self.max_seconds)

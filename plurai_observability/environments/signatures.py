@@ -1,4 +1,7 @@
-"""Derives a tool's description and JSON Schema from a method, and checks arguments against it."""
+"""Derives a tool's description and JSON Schema from a method, and checks arguments against it.
+
+It needs pydantic, so it is kept apart from `callables.py`, which also runs inside a Runtime.
+"""
 
 import inspect
 import re
@@ -11,10 +14,14 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 _GOOGLE_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n?|\n)+)", re.M)
+
+
 _GOOGLE_ENTRY = re.compile(r"^(\w+)(?: \(.*?\))?:(.*(?:\n[ \t]+.*)*)", re.M)
+
+
 _SPHINX_ENTRY = re.compile(r"^:param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)\n?", re.M)
 
 

@@ -1,1 +1,1 @@
-"""What runs in the child: hooks, the channel, faults and the helpers that a harness calls."""
+"""Calls the hooks of a bench's `simulate.py`, in the child, and reads what they return."""

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import inspect
-import os
 import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -18,14 +17,9 @@ HOOKS = ("invoke_agent", "invoke_pipeline", "seed_state", "reset", "world_snapsh
 _MOST_ARGUMENTS = 3
 
 
-def search_roots(harness: Path) -> list[str]:
-    """Where a harness finds the user's own modules."""
-    return list(dict.fromkeys([str(harness.parent), str(harness.parent.parent), os.getcwd()]))
-
-
 @functools.cache
 def compiled(path: Path) -> tuple[ModuleSpec, CodeType]:
-    """The template calls this before it forks, so that no child reads or compiles the file."""
+    """The fork server calls this before it forks, so that no child reads or compiles the file."""
     loader = SourceFileLoader(path.stem, str(path))
     spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
     code = loader.get_code(path.stem)
@@ -48,7 +42,7 @@ class Hooks:
         }
         self._loop: asyncio.AbstractEventLoop | None = None
         if any(map(inspect.iscoroutinefunction, self._functions.values())):
-            # Imported now, so that the template learns to preload it.
+            # Imported now, so that the fork server learns to preload it.
             importlib.import_module("asyncio")
         self.argument_counts = {name: _argument_counts(f) for name, f in self._functions.items()}
         """How many positional arguments each hook can take."""

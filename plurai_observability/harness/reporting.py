@@ -4,9 +4,10 @@ import os
 import threading
 import time
 
-from plurai_observability.harness.channel import Channel
+from plurai_observability.mocks.session import Listener
+from plurai_observability.process.channel import Channel
+from plurai_observability.process.frames import FaultSeen, ToolEnded, ToolStarted
 from plurai_observability.records.events import FaultEvent, ToolEvent
-from plurai_observability.world.session import Listener
 
 _FORKED = (
     "A mock was called in a forked copy of the child, whose world is lost when it exits. Start "
@@ -44,14 +45,14 @@ class Reporter(Listener):
             number = self._numbers[id(event)] = len(self._numbers)
             self._since_last_turn.append(event)
             self._channel.send(
-                {"op": "tool_started", "number": number, "event": event, "delay": delay}
+                ToolStarted(op="tool_started", number=number, event=event, delay=delay)
             )
 
     def call_ended(self, event: ToolEvent) -> None:
         if self.listening and (number := self.number(event)) is not None:
-            outcome = ("result", "status", "world_changes", "ended_at")
+            outcome = ("result", "status", "rejected", "world_changes", "ended_at")
             fields = {name: getattr(event, name) for name in outcome}
-            self._channel.send({"op": "tool_ended", "number": number, "fields": fields})
+            self._channel.send(ToolEnded(op="tool_ended", number=number, fields=fields))
 
     def fault(self, fault: FaultEvent) -> None:
-        self._channel.send({"op": "fault", "fault": fault})
+        self._channel.send(FaultSeen(op="fault", fault=fault))

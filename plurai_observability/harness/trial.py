@@ -1,35 +1,132 @@
-"""One trial as the child plays it: each method answers one frame."""
+"""One trial as the child plays it: its session, its turns and its final world."""
 
-import sys
+import json
+import threading
 import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from plurai_observability.harness import connection, shared_worlds
-from plurai_observability.harness.answers import AnswerReader
-from plurai_observability.harness.channel import Channel, Frame
 from plurai_observability.harness.hooks import Hooks
-from plurai_observability.harness.own_world import adopt_snapshot
 from plurai_observability.harness.reporting import Reporter
-from plurai_observability.harness.spans import SpanCapture
-from plurai_observability.harness.tool_player import play_tool
-from plurai_observability.records.events import Message
-from plurai_observability.records.scenarios import Injection
-from plurai_observability.records.values import clean, describe
-from plurai_observability.world import active
-from plurai_observability.world.faults import HarnessFault
-from plurai_observability.world.recorded import RecordedAnswers
-from plurai_observability.world.registry import registry
-from plurai_observability.world.session import Session
-from plurai_observability.world.state import SeededEntities, World
+from plurai_observability.harness.turns import AnswerReader
+from plurai_observability.mocks.context import host, open_remote
+from plurai_observability.mocks.errors import Response, failure, success
+from plurai_observability.mocks.handlers import MockCall
+from plurai_observability.mocks.integration import read_return, take_spans
+from plurai_observability.mocks.model_tools import check_writes, rows_to_show
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.session import HarnessFault, RecordedAnswers, Session, active
+from plurai_observability.mocks.world import (
+    TYPE,
+    SeededEntities,
+    World,
+    WorldWriteError,
+    check_entity_type,
+)
+from plurai_observability.process import shared_worlds
+from plurai_observability.process.channel import Channel
+from plurai_observability.process.frames import (
+    Finished,
+    Frame,
+    PlayTool,
+    Start,
+    Started,
+    Turn,
+    TurnPlayed,
+)
+from plurai_observability.records.config import WorldConfig
+from plurai_observability.records.events import FaultEvent, Message
+from plurai_observability.records.scenarios import Changes, Injection, ToolRequest
+from plurai_observability.util.json import describe, to_jsonable
 
 
-class Trial:
-    def __init__(self, start: Frame, hooks: Hooks, channel: Channel, spans: SpanCapture) -> None:
+def adopt_snapshot(world: World, snapshot: object, config: WorldConfig) -> None:
+    """The snapshot stands for every row of the owned types.
+
+    With none declared, an agent's own world is all there is, and a mock's world gains the rows.
+    """
+    rows = _checked(snapshot, config)
+    owns_all = config.owner != "mock" and not config.owned_types
+    gone: Changes = dict.fromkeys(world.ids_of(None if owns_all else config.owned_types))
+    world.replace(gone | rows)
+
+
+def _checked(snapshot: object, config: WorldConfig) -> Changes:
+    if not isinstance(snapshot, Mapping) or not all(
+        isinstance(row, Mapping) for row in snapshot.values()
+    ):
+        raise HarnessFault(
+            f"world_snapshot() returned {describe(snapshot):.200}. Return {{entity id: fields}}."
+        )
+    try:
+        plain = {entity_id: dict(row) for entity_id, row in snapshot.items()}
+        rows = json.loads(json.dumps(plain, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise HarnessFault(
+            f"world_snapshot() returned a value that JSON cannot hold: {error}. "
+            "Convert it to text or a number."
+        ) from None
+    for entity_id, row in rows.items():
+        try:
+            check_entity_type(entity_id, row, config.entity_types)
+        except WorldWriteError as error:
+            raise HarnessFault(
+                f"world_snapshot() returned a row that is refused. {error}"
+            ) from None
+        if config.owned_types and row[TYPE] not in config.owned_types:
+            raise HarnessFault(
+                f"world_snapshot() returned {entity_id!r} of the type {row[TYPE]!r}, which the "
+                "mock owns. Leave the row out, or add the type to world_state.owned_types."
+            )
+    return dict(rows)
+
+
+# One call at a time, so that each is answered from the world that the last one left.
+_playing = threading.Lock()
+
+
+def play_tool(channel: Channel, session: Session, call: MockCall) -> Response:
+    """Blocks until the answer comes. Raises HarnessFault."""
+    descriptor = session.registry.descriptor(call.tool)
+    if descriptor is None:
+        raise HarnessFault(f"The tool {call.tool} has the mode model and no descriptor. Add one.")
+    args = to_jsonable(call.args)
+    with _playing:
+        rows, left_out = rows_to_show(session.world.entities, descriptor, args)
+        request = ToolRequest(
+            tool=call.tool,
+            args=args,
+            descriptor=to_jsonable(descriptor),
+            rows=rows,
+            rows_left_out=left_out,
+        )
+        answer = channel.ask(PlayTool(op="play_tool", request=request))
+        if answer is None:
+            raise HarnessFault(f"No runner is there to play the tool {call.tool}.")
+        play = answer["play"]
+        if play["fault"]:
+            session.report(fault := FaultEvent(**play["fault"]))
+            return failure(fault.message, "refused")
+        try:
+            # Again, against the whole world: a record that looks new may only have been unseen.
+            check_writes(play["writes"], descriptor.writes_to, session.world.get_entity)
+            if unseen := [
+                k for k in play["writes"] if k not in rows and session.world.get_entity(k)
+            ]:
+                raise WorldWriteError(f"it writes over {unseen[0]!r}, which it was not shown")
+        except WorldWriteError as error:
+            raise HarnessFault(f"The model's answer for {call.tool} is refused: {error}.") from None
+        session.write(play["writes"])
+    return failure(play["error"]) if play["error"] else success(play["result"])
+
+
+class ChildTrial:
+    """Answers a trial's frames in their order: `start`, then each `turn`, then `finish`."""
+
+    def __init__(self, start: Start, hooks: Hooks, channel: Channel) -> None:
         self._start = start
         self._hooks = hooks
-        self._spans = spans
         self._config = registry.config
         self._channel = channel
         self._reporter = Reporter(channel)
@@ -38,7 +135,7 @@ class Trial:
         shared = shared_worlds.load(start["shared_world"]) if start["shared_world"] else None
         self._world = World(shared, start["world"], self._config.world_state.entity_types)
 
-    def start(self) -> Frame:
+    def start(self) -> Started:
         self._session = session = self._open_session()
         session.now, session.listener = self._start["now"], self._reporter
         session.model = partial(play_tool, self._channel, session)
@@ -46,15 +143,14 @@ class Trial:
         if "reset" in self._hooks:
             self._hooks.call("reset")
         dropped = self._seed() if "seed_state" in self._hooks else None
-        self._spans.drain()
+        take_spans()
         session.injections = [Injection(**injection) for injection in self._start["inject"]]
         session.recorded = RecordedAnswers(self._start["mock_answers"])
         self._reporter.listening = True
         return {"resume_state_dropped": dropped}
 
-    def turn(self, frame: Frame) -> Frame:
+    def turn(self, frame: Turn) -> TurnPlayed:
         self._session.turn = frame["index"]
-        self._spans.install()
         user = frame["user"] and _user_message(frame["user"])
         started_at = time.time()
         if frame["inputs"] is None:
@@ -65,12 +161,8 @@ class Trial:
             output = _pipeline_output(returned)
             returned = {**returned, "messages": _pipeline_messages(returned)}
         ended_at = time.time()
-        if "claude_agent_sdk" in sys.modules:
-            from plurai_observability.harness.host_effects.messages import in_anthropic_form
-
-            returned = in_anthropic_form(returned, self._session.events)
         answer = self._answers.read(
-            returned,
+            read_return(returned, self._session.events),
             turn=frame["index"],
             user=user,
             seen=self._reporter.take_calls(),
@@ -81,19 +173,20 @@ class Trial:
             HarnessFault(problem)
         fields = {
             "reply": answer.reply,
+            "said_before": answer.said_before,
             "agent_state": answer.agent_state if output is None else {},
             "model_calls": answer.model_calls,
             "interrupt": answer.interrupt,
             "input_context": answer.input_context,
             "appended_output": answer.appended_output,
             "output": output,
-            "spans": self._spans.drain(),
+            "spans": take_spans(),
             "started_at": started_at,
             "ended_at": ended_at,
         }
         # A call that has already crossed the channel is named by its number.
         calls = [
-            call if (number := self._reporter.number(call)) is None else [number, call.call_id]
+            call if (number := self._reporter.number(call)) is None else (number, call.call_id)
             for call in answer.tool_calls
         ]
         return {"turn": fields, "tool_calls": calls}
@@ -101,7 +194,7 @@ class Trial:
     def has_reported_a_fault(self) -> bool:
         return bool(self._session.faults)
 
-    def finish(self) -> Frame:
+    def finish(self) -> Finished:
         self._reporter.listening = False
         try:
             return {"written": self._final_world()}
@@ -111,22 +204,24 @@ class Trial:
     def close(self) -> None:
         self._reporter.listening = False
         active.in_process = None
-        connection.host()._sessions.pop(self._start["thread_id"], None)
+        host()._sessions.pop(self._start["thread_id"], None)
 
     def _open_session(self) -> Session:
-        thread_id, context = self._start["thread_id"], clean(self._start["agent_context"])
+        thread_id, context = self._start["thread_id"], to_jsonable(self._start["agent_context"])
         if url := self._start["mock_service_url"]:
             try:
-                return connection.open_remote(url, thread_id, self._world.snapshot(), context)
+                return open_remote(url, thread_id, self._world.snapshot(), context)
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise HarnessFault(str(error)) from error
         session = Session(id=thread_id, world=self._world, registry=registry, agent_context=context)
-        connection.host()._sessions[thread_id] = session
+        host()._sessions[thread_id] = session
         return session
 
     def _seed(self) -> Any:
         world_state = {"entities": SeededEntities(self._world)}
-        context, resume_seed = clean([self._start["agent_context"], self._start["resume_seed"]])
+        context, resume_seed = to_jsonable(
+            [self._start["agent_context"], self._start["resume_seed"]]
+        )
         dropped = self._hooks.call("seed_state", context, world_state, resume_seed)
         if dropped is None or resume_seed is None:
             return None
@@ -136,7 +231,7 @@ class Trial:
                 "conversation was restored in full, or a dict with string keys that says what "
                 "was left out."
             )
-        return clean(dropped) or None
+        return to_jsonable(dropped) or None
 
     def _payload(self, user: Frame | None) -> dict[str, Any]:
         payload = {}
@@ -155,8 +250,8 @@ class Trial:
         return payload
 
     def _run_config(self) -> dict[str, Any]:
-        keys = ("thread_id", "scenario_id", "trial")
-        return {"configurable": {key: self._start[key] for key in keys}}
+        start: Frame = self._start
+        return {"configurable": {key: start[key] for key in ("thread_id", "scenario_id", "trial")}}
 
     def _final_world(self) -> Any:
         config = self._config.world_state
@@ -168,7 +263,7 @@ class Trial:
             adopt_snapshot(self._world, self._hooks.call("world_snapshot"), config)
         elif config.owner != "mock":
             return None
-        return clean(self._world.written())
+        return to_jsonable(self._world.written())
 
 
 def _user_message(user: Frame) -> Message:
@@ -186,7 +281,7 @@ def _pipeline_output(returned: object) -> Any:
         raise HarnessFault(
             f"invoke_pipeline() returned {describe(returned):.200}. Return a dict of its outputs."
         )
-    return clean(returned)
+    return to_jsonable(returned)
 
 
 def _pipeline_messages(returned: Mapping[str, Any]) -> list[Any]:

@@ -7,7 +7,7 @@
     caller.calls                                           # every call, with tokens and cost
     await model.aclose()
 
-`Settings().simulator.endpoint()` is a role's `Endpoint`. No SDK loads until a model is used.
+`endpoint_of(Settings().simulator)` is a role's `Endpoint`. No SDK loads until a model is used.
 """
 
 from plurai_observability.models.cache import Cache

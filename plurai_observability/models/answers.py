@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from plurai_observability.records.values import clean
+from plurai_observability.util.json import to_jsonable
 
 T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -43,7 +43,7 @@ def read_answer(text: str, shape: type[T]) -> T:
     problem = "it holds no complete JSON object"
     for found in _objects(text.rpartition("</think>")[2]):
         try:
-            answer = _adapter(shape).validate_python(clean(found))
+            answer = _adapter(shape).validate_python(to_jsonable(found))
         except ValidationError as error:
             problem = "; ".join(
                 f"{'.'.join(map(str, each['loc'])) or 'the object'}: {each['msg']}"

@@ -8,7 +8,7 @@ from typing import Literal
 
 from plurai_observability.models.errors import NotRecorded
 from plurai_observability.models.model import Completion
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 FOLDER = "model_cache"
 

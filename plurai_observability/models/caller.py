@@ -12,10 +12,10 @@ from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import BadAnswer, ModelError
 from plurai_observability.models.model import Completion, Model
 from plurai_observability.models.prices import cost_of
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import Message, ModelCall
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import stable_id
+from plurai_observability.util.errors import UsageError
 
 T = TypeVar("T")
 Role = Literal["agent", "simulator", "judge", "tool"]

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from plurai_observability.settings.settings import ModelSettings
+from plurai_observability.util.errors import UsageError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
@@ -28,3 +31,23 @@ class Endpoint:
     def setting(self, name: str) -> str:
         """What the user changes to change this field."""
         return f"{self.prefix}__{name.upper()}" if self.prefix else f"{name}="
+
+
+def endpoint_of(group: ModelSettings) -> Endpoint:
+    """Raises `UsageError` when no model is set."""
+    if group.model is None:
+        raise UsageError(
+            f"{group.variable('model')} is not set. Set it in the environment or in .env, "
+            "as provider/model, such as openai/gpt-4o-mini."
+        )
+    ours = [source.variable.partition("__") for source in group.sources().values()]
+    prefixes = {prefix for prefix, separator, _ in ours if separator}
+    return Endpoint(
+        model=group.model,
+        base_url=group.base_url,
+        api_key=group.api_key.get_secret_value() if group.api_key else None,
+        timeout=group.timeout,
+        concurrency=group.concurrency,
+        price=group.price,
+        prefix=prefixes.pop() if len(prefixes) == 1 else group.prefix,
+    )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import ModelError, ProviderFailed, RequestRefused
-from plurai_observability.records.retry_after import seconds_to_wait
+from plurai_observability.util.backoff import seconds_to_wait
 
 FIRST_WAIT = 0.5
 # Eight tries wait over a minute in all, and providers count their limits by the minute.

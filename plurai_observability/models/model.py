@@ -10,10 +10,10 @@ from typing import Any
 from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import RequestRefused
 from plurai_observability.models.failures import read_failure
-from plurai_observability.records.errors import UsageError, missing_extra
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages.usage import read_usage
-from plurai_observability.records.values import clean
+from plurai_observability.util.errors import UsageError, missing_extra
+from plurai_observability.util.json import to_jsonable
 
 # Anthropic's API has no default. Others get none: a small server refuses a limit above its own.
 _ANTHROPIC_MAX_TOKENS = 8192
@@ -121,7 +121,7 @@ class Model:
         # `reasoning` is any-llm's own field, which a server may refuse to be sent back.
         message = choice.message.model_dump(exclude_none=True, exclude={"reasoning"})
         return Completion(
-            message=clean({"content": None} | message),
+            message=to_jsonable({"content": None} | message),
             finish_reason=choice.finish_reason,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,

@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.errors import UsageError
+from plurai_observability.api.run import Run, RunOutcome
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.run import Run, RunOutcome
-from plurai_observability.runner.watching import Watcher
+from plurai_observability.runner.progress import RunObserver
+from plurai_observability.settings.settings import Settings
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.writer import forget_unplayed_scenarios
+from plurai_observability.util.errors import UsageError
 
 
-class BackgroundRun(Watcher):
+class BackgroundRun(RunObserver):
     """`ask`, `wait_for` and `finish` are for pytest's thread; the run's thread calls the rest."""
 
     def __init__(

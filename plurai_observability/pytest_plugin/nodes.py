@@ -1,22 +1,28 @@
 """A bench and its scenarios, as pytest sees them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import pytest
 
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import AGENT_FAILURES, DatasetItem, FinishedTrial
 from plurai_observability.reports.plain import trial_text
 from plurai_observability.reports.text import one_line, printable
+from plurai_observability.util.errors import UsageError
 
-if TYPE_CHECKING:
-    from plurai_observability.pytest_plugin.plugin import BenchPlugin
+
+class ScenarioPlayer(Protocol):
+    """What the nodes need of the plugin, which owns the run."""
+
+    @property
+    def trials(self) -> int: ...
+    def scenarios(self) -> Iterable[DatasetItem]: ...
+    def play(self, test: "ScenarioTest") -> list[FinishedTrial]: ...
 
 
 class BenchFile(pytest.File):
-    def __init__(self, *, plugin: "BenchPlugin", names: list[str], **arguments: Any) -> None:
+    def __init__(self, *, plugin: ScenarioPlayer, names: list[str], **arguments: Any) -> None:
         """`names` are the tests that the command line chose by node id, if any."""
         super().__init__(**arguments)
         self._plugin = plugin
@@ -36,7 +42,7 @@ class BenchFile(pytest.File):
 class ScenarioTest(pytest.Item):
     """It plays in `setup`, where pytest counts a trial that was not scored as an error."""
 
-    def __init__(self, *, plugin: "BenchPlugin", item: DatasetItem, **arguments: Any) -> None:
+    def __init__(self, *, plugin: ScenarioPlayer, item: DatasetItem, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.scenario_id = item.scenario_id
         self.extra_keyword_matches |= {item.set_id, *item.tags}

@@ -10,18 +10,19 @@ from typing import Any
 
 import pytest
 
-from plurai_observability.bridge.settings import Settings
+from plurai_observability.api.players import open_player
 from plurai_observability.pytest_plugin.background import BackgroundRun
 from plurai_observability.pytest_plugin.nodes import BenchFile, ScenarioTest
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
 from plurai_observability.reports.terminal import closing_lines, delivery_lines
 from plurai_observability.reports.text import printable
 from plurai_observability.runner.options import RunOptions, new_run_id
-from plurai_observability.runner.players import SeveralRuns, open_player
-from plurai_observability.runner.stage import find_harness
+from plurai_observability.runner.player import SeveralRuns
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.setup import find_harness
 from plurai_observability.store.database import RUNS_FOLDER
 from plurai_observability.store.reader import RunStore
+from plurai_observability.util.errors import UsageError
 
 # Keys in what xdist passes to a worker and back.
 _FOLDER = "plurai_folder"

@@ -4,8 +4,10 @@ A turn's tool events come first, in the order they started, then its turn event,
 Stored runs hold these records, so a new field needs a default and no field is ever renamed.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 Message = dict[str, Any]
 """An OpenAI chat message: `role`, `content`, and `tool_calls`, `tool_call_id` or `name`."""
@@ -13,6 +15,19 @@ Message = dict[str, Any]
 ToolStatus = Literal["ok", "error", "not_dispatchable", "denied", "interrupted"]
 """An interrupted call paused to ask the user, and runs again when the user has answered."""
 Owner = Literal["agent", "harness", "simulator", "provider"]
+FaultCause = Literal["disk_full", "missing_input", "lazy_entities"]
+"""The causes that some code acts on, so that none has to search a fault's message."""
+
+Record = TypeVar("Record")
+
+
+def from_fields(kind: type[Record], data: dict[str, Any]) -> Record:
+    """Builds a stored record, ignoring the fields that a later release has added."""
+    try:
+        return kind(**data)
+    except TypeError:
+        known = vars(kind)["__dataclass_fields__"]
+        return kind(**{name: value for name, value in data.items() if name in known})
 
 
 @dataclass(kw_only=True)
@@ -23,7 +38,13 @@ class ModelCall:
     model: str | None = None
     provider: str | None = None
     input: list[Message] = field(default_factory=list)
-    """Only the messages that are new since the previous call."""
+    """Only the messages that no earlier call of the trial has. See `records/prompts.py`."""
+    prompt: list[list[int]] | None = None
+    """The whole prompt, as ranges of the trial's messages. None where it was not seen."""
+    tools: list[str] | None = None
+    """The names of the tools that the model was offered. None where that was not seen."""
+    tool_definitions: list[dict[str, Any]] = field(default_factory=list)
+    """`name`, `description` and `parameters` of each offered tool that is new or has changed."""
     output: Message = field(default_factory=dict)
     input_tokens: int | None = None
     """Includes `cached_tokens`."""
@@ -31,6 +52,17 @@ class ModelCall:
     cached_tokens: int | None = None
     cost: float | None = None
     """US dollars."""
+    reasoning: str | None = None
+    error: str | None = None
+    """Why the call gave no answer."""
+    agent: str | None = None
+    """Which agent made the call, where there are several and the framework names them."""
+    watched: bool = False
+    """It was seen as an HTTP request, so its times are measured and not estimated."""
+    replayed: bool = False
+    """The answer came from the model cache, and cost nothing."""
+    injected: bool = False
+    """The scenario's `inject` gave this answer."""
     started_at: float = 0.0
     ended_at: float = 0.0
 
@@ -62,8 +94,12 @@ class ToolEvent:
     mode: Literal["mock", "observe", "real", "model"] = "real"
     injected: bool = False
     """The scenario's `inject` changed this call."""
+    rejected: bool = False
+    """The tool does not take these arguments, so no handler ran."""
     refusal: dict[str, Any] | None = None
     world_changes: dict[str, Any] = field(default_factory=dict)
+    agent: str | None = None
+    """Which agent made the call, where there are several and the framework names them."""
     app: str | None = None
     """Set for a step of an episode, and only then. `action` is the App's own name for `tool`."""
     action: str | None = None
@@ -87,6 +123,8 @@ class TurnEvent:
     index: int
     user: str = ""
     reply: str = ""
+    said_before: list[str] | None = None
+    """What the agent told the user in this turn before `reply`. None where that is unknown."""
     agent_state: dict[str, Any] = field(default_factory=dict)
     model_calls: list[ModelCall] = field(default_factory=list)
     spans: list[AgentSpan] = field(default_factory=list)
@@ -106,9 +144,9 @@ class TurnEvent:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TurnEvent":
-        turn = cls(**data)
-        turn.model_calls = [ModelCall(**call) for call in data.get("model_calls", ())]
-        turn.spans = [AgentSpan(**span) for span in data.get("spans", ())]
+        turn = from_fields(cls, data)
+        turn.model_calls = [from_fields(ModelCall, call) for call in data.get("model_calls", ())]
+        turn.spans = [from_fields(AgentSpan, span) for span in data.get("spans", ())]
         return turn
 
 
@@ -122,13 +160,20 @@ class FaultEvent:
     turn: int | None = None
     error_type: str = ""
     traceback: str = ""
+    cause: FaultCause | None = None
     at: float = 0.0
 
 
 Event = TurnEvent | ToolEvent | FaultEvent
 
 
-def event_from_json(data: dict[str, Any]) -> Event:
-    if data["kind"] == "turn":
-        return TurnEvent.from_json(data)
-    return ToolEvent(**data) if data["kind"] == "tool" else FaultEvent(**data)
+def events_from_json(rows: Iterable[dict[str, Any]]) -> list[Event]:
+    """Leaves out the kinds of event that a later release has added."""
+    return [read(data) for data in rows if (read := _READERS.get(data["kind"]))]
+
+
+_READERS: dict[str, Callable[[dict[str, Any]], Event]] = {
+    "turn": TurnEvent.from_json,
+    "tool": partial(from_fields, ToolEvent),
+    "fault": partial(from_fields, FaultEvent),
+}

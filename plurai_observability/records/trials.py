@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from plurai_observability.records.events import Event, ModelCall
-from plurai_observability.records.values import to_json
+from plurai_observability.records.events import Event, ModelCall, from_fields
+from plurai_observability.util.json import to_json
 
 Status = Literal[
     "passed", "failed", "agent_raised", "timed_out", "not_valid", "provider_failed", "not_measured"
 ]
 STATUSES: tuple[Status, ...] = get_args(Status)
 AGENT_FAILURES: frozenset[Status] = frozenset({"failed", "agent_raised", "timed_out"})
+RunKind = Literal["bench", "benchmark"]
 OUT_OF_TURNS = "user_turn_limit"
 """The `stop_reason` of a trial whose model-played user was stopped by `max_turns`."""
 SCORED: frozenset[Status] = AGENT_FAILURES | {"passed"}
@@ -52,6 +53,11 @@ class TrialStart:
     started_at: float
     tags: list[str] = field(default_factory=list)
     agent_version: str | None = None
+    user_id: str | None = None
+    """The application's own id of the person, in a conversation that was recorded live."""
+    variant_of: str | None = None
+    """For a variant: the id of the bench's scenario that is played, with `extra_inject` added."""
+    extra_inject: list[dict[str, Any]] = field(default_factory=list)
 
     # Delivery fills in the rest for each destination; the store does not keep them with the trial.
     item: DatasetItem | None = None
@@ -79,6 +85,11 @@ class Verdict:
     passed: bool | None
     score: float | None
     comment: str = ""
+    differences: list[dict[str, Any]] = field(default_factory=list)
+    """Each place where a failed check found something else: `path`, `expected` and `actual`.
+
+    Nothing is cut short. `expected` or `actual` is absent where that side has no value at all.
+    """
 
 
 @dataclass(kw_only=True)
@@ -109,9 +120,11 @@ class TrialResult:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TrialResult":
-        result = cls(**data)
-        result.verdicts = [Verdict(**verdict) for verdict in data.get("verdicts", ())]
-        result.support_calls = [ModelCall(**call) for call in data.get("support_calls", ())]
+        result = from_fields(cls, data)
+        result.verdicts = [from_fields(Verdict, verdict) for verdict in data.get("verdicts", ())]
+        result.support_calls = [
+            from_fields(ModelCall, call) for call in data.get("support_calls", ())
+        ]
         return result
 
 

@@ -4,13 +4,20 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Literal, NamedTuple, get_args
 
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.trials import AGENT_FAILURES, SCORED
-from plurai_observability.reports.amounts import dollars, duration, percent, points, whole
 from plurai_observability.reports.figures import RunFigures, TrialFigures
 from plurai_observability.reports.gate import ENOUGH_TRIALS, Change, judge
 from plurai_observability.reports.statistics import Tally
-from plurai_observability.reports.text import argument, counted
+from plurai_observability.reports.text import (
+    argument,
+    counted,
+    dollars,
+    duration,
+    percent,
+    points,
+    whole,
+)
+from plurai_observability.util.errors import UsageError
 
 _MEASURES: dict[str, tuple[Callable[[TrialFigures], float | None], Callable[[float], str]]] = {
     "Latency per trial": (lambda trial: trial.seconds, duration),

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plurai_observability.records.errors import UsageError
 from plurai_observability.store.database import FILE_NAME
+from plurai_observability.util.errors import UsageError
 
 
 def check_writable(path: Path, flag: str) -> None:

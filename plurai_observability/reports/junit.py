@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from plurai_observability.records.trials import AGENT_FAILURES
-from plurai_observability.reports.commands import rerun_command, resume_command
 from plurai_observability.reports.plain import trial_text
-from plurai_observability.reports.text import one_line, printable
+from plurai_observability.reports.text import one_line, printable, rerun_command, resume_command
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import RunSummary
 

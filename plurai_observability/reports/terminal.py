@@ -6,21 +6,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import AGENT_FAILURES, OUT_OF_TURNS, SCORED, FinishedTrial
-from plurai_observability.reports.amounts import dollars, unrounded
-from plurai_observability.reports.commands import (
+from plurai_observability.reports.text import (
+    argument,
+    counted,
+    dollars,
+    one_line,
+    own_place,
     report_command,
     rerun_command,
     resume_command,
     sync_command,
+    unrounded,
 )
-from plurai_observability.reports.text import argument, counted, one_line
-from plurai_observability.reports.tracebacks import own_place
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import SUMMARY, RunSummary
 from plurai_observability.store.usage import RoleUsage
 
 if TYPE_CHECKING:
-    from plurai_observability.bridge.delivery import DeliveryReport
+    from plurai_observability.bridge.delivery.worker import DeliveryReport
 
 _SHOWN_SCENARIOS = 4
 _SHOWN_REASONS = 2

@@ -18,10 +18,8 @@ from plurai_observability.records.events import (
 )
 from plurai_observability.records.metrics import agent_seconds
 from plurai_observability.records.trials import FinishedTrial
-from plurai_observability.records.values import to_text
-from plurai_observability.records.wire import dumps
-from plurai_observability.reports.amounts import dollars, duration
-from plurai_observability.reports.text import counted, printable
+from plurai_observability.reports.text import counted, dollars, duration, printable
+from plurai_observability.util.json import dumps, to_text
 
 _LONGEST_VALUE = 50_000
 _EMPTY: tuple[object, ...] = (None, "", [], {})

@@ -1,1 +1,1 @@
-"""Plays trials: child processes, scheduling and the Orchestrator."""
+"""Schedules a run's trials and stores them. It knows only a `Player`, not what is played."""

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.scenarios import CacheMode, ModelUse, Selection
-from plurai_observability.runner.attempt import Rules
-from plurai_observability.runner.children.pool import Isolation
+from plurai_observability.process.pool import Isolation
+from plurai_observability.records.scenarios import (
+    CacheMode,
+    ModelUse,
+    Selection,
+)
+from plurai_observability.records.trials import RunKind
 from plurai_observability.store.reader import RunInfo
+from plurai_observability.util.errors import UsageError
 
 DEFAULT_BENCH = Path("plurai_sim")
 
@@ -23,6 +27,22 @@ _FIXED = (
     *("trials", "max_turns", "agent", "agent_version"),
 )
 _ADJUSTABLE = ("concurrency", "turn_timeout", "scenario_time_budget", "isolation", "cache")
+
+
+@dataclass(kw_only=True)
+class TrialLimits:
+    """How the trials of a run are played."""
+
+    eval_set_id: str | None = None
+    max_turns: int | None = None
+    turn_timeout: float = 120.0
+    time_budget: float | None = None
+    """For the agent's turns together. The time that the user takes is not the agent's."""
+    cache: CacheMode = "off"
+    mock_service_url: str | None = None
+    redrive: bool = True
+    """Replay a trial, once, after a provider failure."""
+    redrive_after_turn_timeout: bool = False
 
 
 @dataclass(kw_only=True)
@@ -48,6 +68,8 @@ class RunOptions:
     dask: str | None = None
     resume: bool = False
     delivery_timeout: float = 60.0
+    kind: RunKind | None = None
+    """It has no flag. A resumed run knows it, and otherwise importing `path` tells."""
 
     def __post_init__(self) -> None:
         limits = ("max_turns", "turn_timeout", "scenario_time_budget", "max_cost")
@@ -78,7 +100,7 @@ class RunOptions:
                     "Leave it out, or start a new run."
                 )
         path = self.path or Path(earlier.harness)
-        return replace(self, path=path, **earlier.options | self.given())
+        return replace(self, path=path, kind=earlier.kind, **earlier.options | self.given())
 
     def given(self) -> dict[str, Any]:
         """The options that a run remembers."""
@@ -96,8 +118,8 @@ class RunOptions:
             models=ModelUse(cache=self.cache or "off", priced=self.max_cost is not None),
         )
 
-    def rules(self) -> Rules:
-        return Rules(
+    def limits(self) -> TrialLimits:
+        return TrialLimits(
             eval_set_id=self.eval_set_id,
             max_turns=self.max_turns,
             turn_timeout=self.settled("turn_timeout"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"

@@ -1,6 +1,7 @@
 """Safe folder names for scenario ids, which are any text."""
 
 import re
+from collections.abc import Iterable
 
 from plurai_observability.records.trials import stable_id
 
@@ -10,8 +11,8 @@ _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 class FolderNames:
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {name.lower() for name in taken}
 
     def take(self, scenario_id: str) -> str:
         """The id itself where every system allows it; otherwise its safe part and a hash."""

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from plurai_observability.records.values import to_json
+from plurai_observability.records.events import from_fields
+from plurai_observability.util.json import to_json
 
 LOCK_FILE = "delivery.lock"
 SENDING = "sending"
@@ -116,7 +117,7 @@ class Ledger:
 
     def dataset_state(self) -> DatasetState:
         row = self._run("SELECT dataset_state FROM destinations WHERE destination = ?1").fetchone()
-        return DatasetState(**json.loads(row[0])) if row and row[0] else DatasetState()
+        return from_fields(DatasetState, json.loads(row[0])) if row and row[0] else DatasetState()
 
     def write_dataset_state(self, state: DatasetState) -> None:
         with self._connection:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from plurai_observability.records.errors import UsageError
 from plurai_observability.store.database import holds_run
+from plurai_observability.util.errors import UsageError
 
 
 def take_lock(path: Path) -> sqlite3.Connection | None:

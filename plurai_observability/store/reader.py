@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from plurai_observability.records.events import event_from_json
+from plurai_observability.records.events import events_from_json, from_fields
 from plurai_observability.records.trials import (
     DatasetItem,
     FinishedTrial,
+    RunKind,
     Status,
     TrialResult,
     TrialStart,
 )
-from plurai_observability.records.wire import loads
 from plurai_observability.store import database
+from plurai_observability.util.json import loads
 
 TRIALS_FOLDER = "trials"
 
@@ -23,11 +24,12 @@ TRIALS_FOLDER = "trials"
 class RunInfo:
     run_id: str
     started_at: float
+    kind: RunKind = "bench"
     trials: int = 1
     """Per scenario."""
     agent_version: str | None = None
     harness: str = ""
-    """The path of `simulate.py`."""
+    """The path of `simulate.py`, or of the Benchmark's file."""
     fingerprint: dict[str, str] = field(default_factory=dict)
     """A hash for each part of the bench, which `--resume` compares."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -52,7 +54,7 @@ class RunStore:
         self.folder = folder
         self.connection = database.connect(folder)
         (info,) = self.connection.execute("SELECT info FROM run").fetchone()
-        self.info = RunInfo(**loads(info))
+        self.info = from_fields(RunInfo, _with_kind(loads(info)))
 
     def __enter__(self) -> Self:
         return self
@@ -65,12 +67,12 @@ class RunStore:
 
     def items(self) -> Iterator[DatasetItem]:
         for (item,) in self.connection.execute("SELECT item FROM scenarios ORDER BY position"):
-            yield DatasetItem(**loads(item))
+            yield from_fields(DatasetItem, loads(item))
 
     def item(self, scenario_id: str) -> DatasetItem:
         query = "SELECT item FROM scenarios WHERE scenario_id = ?"
         (item,) = self.connection.execute(query, (scenario_id,)).fetchone()
-        return DatasetItem(**loads(item))
+        return from_fields(DatasetItem, loads(item))
 
     def planned_trials(self) -> int:
         (scenarios,) = self.connection.execute("SELECT count(*) FROM scenarios").fetchone()
@@ -91,8 +93,8 @@ class RunStore:
         query = "SELECT event FROM events WHERE trial_id = ? ORDER BY id"
         events = self.connection.execute(query, (trial_id,))
         return FinishedTrial(
-            TrialStart(**loads(start)),
-            [event_from_json(loads(event)) for (event,) in events],
+            from_fields(TrialStart, loads(start)),
+            events_from_json(loads(event) for (event,) in events),
             TrialResult.from_json(loads(result)),
         )
 
@@ -108,3 +110,8 @@ class RunStore:
         """What the trial's process printed."""
         query = "SELECT log FROM trials WHERE id = ?"
         return self.connection.execute(query, (trial_id,)).fetchone()[0] or ""
+
+
+def _with_kind(info: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored no kind. Only a Benchmark's fingerprint has this part."""
+    return {"kind": "benchmark" if "the Tasks" in info.get("fingerprint", ()) else "bench"} | info

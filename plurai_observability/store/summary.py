@@ -7,11 +7,11 @@ from pathlib import Path
 
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED, STATUSES, Status
-from plurai_observability.records.wire import dumps_indented
 from plurai_observability.store.database import FORMAT
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT
 from plurai_observability.store.usage import RoleUsage, usage_by_role
+from plurai_observability.util.json import dumps_indented
 
 SUMMARY = "summary.json"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
 from plurai_observability.records.trials import FinishedTrial
-from plurai_observability.records.wire import dumps_indented
 from plurai_observability.store.database import FORMAT
+from plurai_observability.util.json import dumps_indented
 
 TRANSCRIPT = "transcript.json"
 LOG = "child.log"

@@ -1,5 +1,6 @@
 """Writes trials to a run folder, redacted, in grouped commits."""
 
+import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,30 +9,38 @@ from typing import Any
 from plurai_observability.records.events import Event
 from plurai_observability.records.redaction import REDACTED, Redactor
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
-from plurai_observability.records.values import to_json
 from plurai_observability.store import database
 from plurai_observability.store.folders import FolderNames
 from plurai_observability.store.reader import TRIALS_FOLDER, RunInfo, RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT, write_trial_files
+from plurai_observability.util.json import to_json
 
 
 def create_run(
     folder: Path, info: RunInfo, items: Sequence[DatasetItem], redactor: Redactor
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    names = FolderNames()
     if info.agent_version:
         label = redactor.text(info.agent_version)
         info = replace(info, agent_version=label, options=info.options | {"agent_version": label})
     with database.creating(folder) as connection:
         connection.execute("INSERT INTO run VALUES (?)", (to_json(info),))
-        connection.executemany(
-            "INSERT INTO scenarios (set_id, scenario_id, folder, item) VALUES (?, ?, ?, ?)",
-            (
-                (item.set_id, item.scenario_id, names.take(item.scenario_id), redactor.json(item))
-                for item in items
-            ),
-        )
+        _insert_scenarios(connection, items, FolderNames(), redactor)
+
+
+def _insert_scenarios(
+    connection: sqlite3.Connection,
+    items: Sequence[DatasetItem],
+    names: FolderNames,
+    redactor: Redactor,
+) -> None:
+    connection.executemany(
+        "INSERT INTO scenarios (set_id, scenario_id, folder, item) VALUES (?, ?, ?, ?)",
+        (
+            (item.set_id, item.scenario_id, names.take(item.scenario_id), redactor.json(item))
+            for item in items
+        ),
+    )
 
 
 def forget_unplayed_scenarios(store: RunStore) -> None:
@@ -62,6 +71,7 @@ class RunWriter:
     def __init__(self, store: RunStore, redactor: Redactor) -> None:
         self._store = store
         self._redactor = redactor
+        self._names: FolderNames | None = None
         self._starts: list[tuple[Any, ...]] = []
         self._restamps: list[tuple[str, int]] = []
         self._events: list[tuple[int, str]] = []
@@ -86,6 +96,15 @@ class RunWriter:
                 query
             )
         }
+
+    def add_scenario(self, item: DatasetItem) -> None:
+        """Adds one that the run did not begin with, such as a variant. A known id is left alone."""
+        with self._store.connection as connection:
+            known = "SELECT 1 FROM scenarios WHERE scenario_id = ?"
+            if not connection.execute(known, (item.scenario_id,)).fetchone():
+                taken = (name for (name,) in connection.execute("SELECT folder FROM scenarios"))
+                self._names = self._names or FolderNames(taken)
+                _insert_scenarios(connection, [item], self._names, self._redactor)
 
     def prepare_run(self, trial: TrialStart) -> OpenTrial:
         self._last_id += 1

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from plurai_observability.records.lazy import lazy_names
+from plurai_observability.util.lazy import lazy_names
 
 __all__ = ["MemorySink", "ScriptedModel", "SinkConformance"]
 

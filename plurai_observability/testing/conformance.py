@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any, cast
 from unittest import mock
 
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.factory import require_sink
+from plurai_observability.bridge.delivery.queue import replay
+from plurai_observability.bridge.delivery.worker import Delivery
 from plurai_observability.bridge.protocol import ObservabilitySink, RunView
-from plurai_observability.bridge.replay import replay
+from plurai_observability.bridge.sink.factory import require_sink
 from plurai_observability.records.events import Event, FaultEvent, TurnEvent
 from plurai_observability.records.trials import STATUSES, FinishedTrial, TrialResult
-from plurai_observability.records.values import clean
 from plurai_observability.testing.samples import (
     awkward_values,
     new_run_id,
     sample_trial,
     write_run,
 )
+from plurai_observability.util.json import to_jsonable
 
 Sink = ObservabilitySink[Any]
 _PATIENCE = 120.0
@@ -87,7 +87,7 @@ class SinkConformance:
         _deliver(sink, tmp_path, trials)
 
     def test_delivers_awkward_values(self, sink: Sink, tmp_path: Path) -> None:
-        trial = sample_trial(new_run_id(), "a: b/c #1 é", tool_result=clean(awkward_values()))
+        trial = sample_trial(new_run_id(), "a: b/c #1 é", tool_result=to_jsonable(awkward_values()))
         _deliver(sink, tmp_path, [trial])
 
     def test_syncing_the_dataset_again_gives_the_same_experiment(self, sink: Sink) -> None:

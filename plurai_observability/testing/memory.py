@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from plurai_observability.bridge.delivery.datasets import view_of
 from plurai_observability.bridge.protocol import DatasetSync, HoldsTrial, Receipt, RunView
-from plurai_observability.bridge.results import view_of
 from plurai_observability.records.events import Event
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import DatasetItem, TrialResult, TrialStart

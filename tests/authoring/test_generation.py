@@ -15,14 +15,14 @@ from plurai_observability.authoring.generation.checking import checked
 from plurai_observability.authoring.generation.drafting import Drafter
 from plurai_observability.authoring.generation.subject import Subject, read_subject
 from plurai_observability.authoring.set_file import NewSet
-from plurai_observability.bench.contents import Bench
-from plurai_observability.bench.eval_modules import EvalModules
-from plurai_observability.bench.loading import load_bench
-from plurai_observability.bridge.settings import Settings
+from plurai_observability.evals.modules import EvalModules
 from plurai_observability.models import Endpoint, Model
-from plurai_observability.records.errors import UsageError
+from plurai_observability.records.config import BenchConfig, EntityType
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.world.config import BenchConfig, EntityType
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.contents import Bench
+from plurai_observability.simulation.files.loading import load_bench
+from plurai_observability.util.errors import UsageError
 from tests.support.benches import PLURAI, plurai, run_bench, wait_until, write_bench
 from tests.support.model_server import HANG, ModelServer, failure
 

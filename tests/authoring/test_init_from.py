@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from plurai_observability.authoring.starting import benches
-from plurai_observability.bench.config import load_config
-from plurai_observability.records.errors import UsageError
+from plurai_observability.simulation.files.config import load_config
+from plurai_observability.util.errors import UsageError
 from tests.support.benches import plurai, run_bench, scenario
 
 AGENTS = Path(__file__).with_name("agents")

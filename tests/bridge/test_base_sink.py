@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from plurai_observability.bridge.direct import send_trial
-from plurai_observability.bridge.replay import replay
+from plurai_observability.bridge.delivery.direct import send_trial
+from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.testing.samples import new_run_id
 from tests.bridge.fake_platform import ToyPlatform

@@ -9,8 +9,8 @@ import pytest
 from plurai.observability import NoOpSink
 from plurai.testing import MemorySink, SinkConformance
 from plurai_observability.bridge import DatasetSync, Receipt, SendError
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.direct import send_trial
+from plurai_observability.bridge.delivery.direct import send_trial
+from plurai_observability.bridge.delivery.worker import Delivery
 from plurai_observability.store.locks import take_lock
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize

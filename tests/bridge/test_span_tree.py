@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from plurai_observability.bridge.cleaning import Cleaner, cut_span
-from plurai_observability.bridge.mapping import Mapper, Parcel
-from plurai_observability.bridge.tree import SUPPORT_BRANCH
+from plurai_observability.bridge.trace.cleaning import SpanSanitizer, cut_span
+from plurai_observability.bridge.trace.mapping import Mapper, PendingTrial
+from plurai_observability.bridge.trace.tree import SUPPORT_BRANCH
 from plurai_observability.records.events import AgentSpan, ModelCall, ToolEvent, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.redaction import Redactor
@@ -12,8 +12,8 @@ from plurai_observability.testing.samples import sample_trial
 
 
 def trace_of(trial, metrics=()):
-    mapper = Mapper(Cleaner(Redactor(), record_content=True, limit=1_000_000), None)
-    return mapper.trace(Parcel(**vars(trial), metrics=metrics))
+    mapper = Mapper(SpanSanitizer(Redactor(), record_content=True, limit=1_000_000), None)
+    return mapper.trace(PendingTrial(**vars(trial), metrics=metrics))
 
 
 def with_events(*events):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from plurai.observability import run_bench
-from plurai_observability.environments.episode import Episode
+from plurai_observability.environments.host.episode import Episode
 from plural import Environment, Task
 from tests.support.benches import Run
 

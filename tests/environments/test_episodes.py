@@ -2,7 +2,7 @@
 
 import pytest
 
-from plurai_observability.environments.trajectories import trajectories
+from plurai_observability.reports.trajectories import trajectories
 from plurai_observability.store.reader import RunStore
 from tests.environments.playing import ending, fault, play, turn
 from tests.support.benches import is_running, wait_until

@@ -11,8 +11,8 @@ import uvicorn
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
 
-from plurai_observability.environments.survey import check_app
-from plurai_observability.records.errors import UsageError
+from plurai_observability.environments.host.inspect import check_app
+from plurai_observability.util.errors import UsageError
 from plural import MCPApp, Verifier
 from tests.environments.playing import Opened, ending, fault, play, turn
 from tests.support.benches import is_running, wait_until

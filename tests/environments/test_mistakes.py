@@ -1,11 +1,13 @@
 """A mistake in a Benchmark's file is refused before anything runs, with its cause."""
 
+import asyncio
+
 import pytest
 
-from plurai_observability.environments.loading import Loaded
-from plurai_observability.environments.survey import survey
-from plurai_observability.records.errors import UsageError
-from plurai_observability.runner.episodes import defines_benchmark
+from plurai_observability import Settings
+from plurai_observability.api.players import defines_benchmark
+from plurai_observability.environments.host.inspect import Loaded, inspect_benchmark
+from plurai_observability.util.errors import UsageError
 from plural import Agent, App, Benchmark, Environment, Harness, State, Task, Verifier, action, tool
 from tests.environments.playing import refusal, write
 from tests.support.benches import plurai
@@ -49,7 +51,7 @@ class Boastful(Harness):
 
 def checked(app=None, initial_state=None, harness=None):
     task = Task("t", "Go.", Environment([app] if app else []), initial_state=initial_state)
-    return survey(Loaded(Benchmark([task]), [Agent("openai/m", harness=harness)]))
+    return inspect_benchmark(Loaded(Benchmark([task]), [Agent("openai/m", harness=harness)]))
 
 
 def a_task(**fields):
@@ -136,5 +138,15 @@ def test_a_file_that_cannot_be_played_leaves_no_run(source, options, said):
 def test_a_benchs_harness_is_not_taken_for_a_benchmark(tmp_path):
     harness = tmp_path / "other.py"
     harness.write_text("# A benchmark of our agent.\ndef invoke_agent(payload): ...\n")
-    assert defines_benchmark(write("")) and not defines_benchmark(harness)
-    assert defines_benchmark(write("from simulate import invoke_agent\nbenchmark = Benchmark([])"))
+    assert is_benchmark(write("")) and not is_benchmark(harness)
+    assert is_benchmark(write(WRAPS_A_HOOK))
+
+
+WRAPS_A_HOOK = """
+    def invoke_agent(payload): ...
+    benchmark = Benchmark([task("t")])
+"""
+
+
+def is_benchmark(path):
+    return asyncio.run(defines_benchmark(path, Settings()))

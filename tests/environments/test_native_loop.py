@@ -7,11 +7,10 @@ from contextlib import aclosing
 
 import pytest
 
-from plurai_observability.environments.limits import Limits
+from plurai_observability.environments.play.requests import OfferedTools, RequestHandler
+from plurai_observability.environments.policy import Limits
 from plurai_observability.models import Caller, Endpoint, Model
 from plurai_observability.models.failures import FIRST_WAIT
-from plurai_observability.runner.episodes.offer import Offer
-from plurai_observability.runner.episodes.referee import Referee
 from plural import App, Verifier, action
 from tests.environments.playing import Opened, ending, fault, play, turn
 from tests.support.model_server import HANG, ModelServer, calls, failure
@@ -77,7 +76,7 @@ def model():
 @pytest.fixture(scope="module")
 def run(model, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("plurai_observability.runner.episodes.referee.MAX_TURNS_BETWEEN_STEPS", 4)
+        patch.setattr("plurai_observability.environments.play.requests.MAX_TURNS_BETWEEN_STEPS", 4)
         return play(SOURCE % (model.url, KEY), tmp_path_factory.mktemp("native"))
 
 
@@ -181,7 +180,9 @@ def test_a_rate_limit_and_a_slow_reward_are_off_the_clock():
     async def seconds_off_the_clock(url):
         async with aclosing(Model(Endpoint(model="openai/m", base_url=url))) as model:
             began, caller = time.monotonic(), Caller(model, "agent")
-            referee = Referee(Host(), Offer([], [], {}), Limits(max_seconds=600), caller, print)
+            referee = RequestHandler(
+                Host(), OfferedTools([], [], {}), Limits(max_seconds=600), caller, print
+            )
             said = [{"role": "user", "content": "Hi"}]
             await referee.answer({"ask": "model", "messages": said, "tools": [], "limit": 9}, 600)
             await referee.answer({"ask": "step", "tool": "ring", "arguments": {}}, 600)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.environments.survey import check_app
-from plurai_observability.records.errors import UsageError
+from plurai_observability.environments.host.inspect import check_app
+from plurai_observability.util.errors import UsageError
 from plural import OpenAPIApp
 from tests.environments.playing import Opened
 from tests.environments.web import WebServer

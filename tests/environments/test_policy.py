@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from plurai_observability.environments import content_hash
+from plurai_observability.environments.agent import packing
 from plurai_observability.environments.policy import CAPABILITIES, grant
 from plural import Environment
 from tests.environments.playing import ending, play, refusal, turn
@@ -144,7 +144,7 @@ def test_the_content_hash_follows_the_folder_and_the_configuration(tmp_path, mon
     def digest(**settings):
         harness = module.Loop()
         vars(harness).update(settings, client=object())
-        return content_hash.content_hash(harness)
+        return packing.content_hash(harness)
 
     first = digest(depth=1)
     for ignored in ("runs/a/run.sqlite", "runs/a/summary.json", ".env", "__pycache__/x.pyc"):
@@ -155,5 +155,5 @@ def test_the_content_hash_follows_the_folder_and_the_configuration(tmp_path, mon
     with_prompt = digest(depth=1)
     (tmp_path / "prompt.md").write_text("Be calm.")
     assert len({first, with_prompt, digest(depth=1)}) == 3
-    monkeypatch.setattr(content_hash, "MAX_FILES", 1)
+    monkeypatch.setattr(packing, "MAX_FILES", 1)
     assert digest(depth=1) == (first[0], False)

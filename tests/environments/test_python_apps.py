@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from plurai_observability.environments.naming import tool_names
+from plurai_observability.environments.callables import tool_names
 from plural import App, Observation, State, action
 from tests.environments.playing import Opened
 

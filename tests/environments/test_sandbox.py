@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 from fastmcp import FastMCP
 
-from plurai_observability.environments.packing import pack
+from plurai_observability.environments.agent.packing import pack
 from plurai_observability.environments.runtimes.mounts import Exposure
 from plurai_observability.environments.runtimes.sandbox import sandbox_command
 from plurai_observability.environments.runtimes.spec import Runtime
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 from plural import Harness, State
+from tests.api.test_dask import running_cluster
 from tests.environments.playing import ending, play, refusal, turn, write
 from tests.environments.web import WebServer
-from tests.runner.test_dask import running_cluster
 from tests.support.benches import run_bench
 from tests.support.model_server import ModelServer
 

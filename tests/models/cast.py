@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from plurai_observability.runner.run import run_bench
+from plurai_observability.api.run import run_bench
 from tests.support.benches import Run, write_bench
 
 SHOP = """

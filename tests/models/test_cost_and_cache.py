@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.backend.embedded import EmbeddedBackend
-from plurai_observability.backend.server import BackendServer
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.metrics import agent_tokens
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.backend.embedded import EmbeddedBackend
+from plurai_observability.simulation.backend.server import BackendServer
 from plurai_observability.store.reader import RunStore
-from tests.models import test_played_tools as tools
+from plurai_observability.util.errors import UsageError
 from tests.models.cast import DONE, POLITE, REFUNDED, cast, goal, play, says, shop, votes
+from tests.simulation.backend import test_played_tools as tools
 from tests.support.benches import run_bench
 
 OUR_CALL = (11 * 0.15 + 7 * 0.60) / 1e6

@@ -10,7 +10,6 @@ from typing import Any
 
 import pytest
 
-from plurai_observability.bridge.settings import Settings
 from plurai_observability.models import (
     BadAnswer,
     Cache,
@@ -21,7 +20,9 @@ from plurai_observability.models import (
     ProviderFailed,
     check_endpoint,
 )
-from plurai_observability.records.errors import UsageError
+from plurai_observability.models.endpoint import endpoint_of
+from plurai_observability.settings.settings import Settings
+from plurai_observability.util.errors import UsageError
 from tests.support.model_server import DROP, HANG, Raw, calls, failure
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -35,7 +36,7 @@ class Count:
 
 def use(work, endpoint=None, **options):
     async def session():
-        model = Model(endpoint or Settings().simulator.endpoint())
+        model = Model(endpoint or endpoint_of(Settings().simulator))
         try:
             return await work(Caller(model, "judge", **options))
         finally:
@@ -231,10 +232,10 @@ def test_a_key_goes_only_where_it_was_meant_for(serve, monkeypatch):
     chat()
     assert "sk-vendor" not in server.headers[0]["Authorization"]
     monkeypatch.setenv("SIMULATOR__API_KEY", "sk-simulator")
-    assert "sk-simulator" not in check_endpoint(Settings().judge.endpoint())
+    assert "sk-simulator" not in check_endpoint(endpoint_of(Settings().judge))
     assert server.headers[1]["Authorization"] == "Bearer sk-simulator"
     monkeypatch.setenv("JUDGE__BASE_URL", "http://127.0.0.1:1/v1")
-    assert Settings().judge.endpoint().api_key is None
+    assert endpoint_of(Settings().judge).api_key is None
 
 
 def test_the_vendors_variables_are_read_from_the_env_file(serve):
@@ -243,7 +244,7 @@ def test_the_vendors_variables_are_read_from_the_env_file(serve):
         "SIMULATOR__PRICE=$1, 2.5\n"
     )
     expected = {"api_key": "k", "base_url": "http://127.0.0.1:1/v1", "price": (1, 2.5)}
-    assert Settings().judge.endpoint() == Endpoint(model="openai/m", **expected)
+    assert endpoint_of(Settings().judge) == Endpoint(model="openai/m", **expected)
 
 
 @pytest.mark.parametrize(
@@ -260,5 +261,5 @@ def test_settings_that_cannot_work_are_refused_before_any_request(model, advice)
 
 def test_checking_an_endpoint_makes_one_request(serve):
     server = serve(["ok"])
-    assert check_endpoint(Settings().simulator.endpoint()) is None
+    assert check_endpoint(endpoint_of(Settings().simulator)) is None
     assert len(server.requests) == 1

@@ -2,7 +2,7 @@
 
 import re
 
-from plurai_observability.bench.loading import load_bench
+from plurai_observability.simulation.files.loading import load_bench
 from tests.support import REPOSITORY
 from tests.support.bench_files import write_files
 

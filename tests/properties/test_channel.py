@@ -4,8 +4,8 @@ import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from plurai_observability.harness.channel import Channel, encode
-from plurai_observability.runner.children.child import Child
+from plurai_observability.process.channel import Channel, encode
+from plurai_observability.process.handle import ChildHandle
 from tests.properties.generating import json_value, text
 
 
@@ -29,7 +29,7 @@ def pieces(chance, data):
 
 def heard_by_the_runner(chunks):
     async def listen():
-        child, heard = Child("."), []
+        child, heard = ChildHandle("."), []
         child.listener = heard.append
         with child.log:
             for chunk in chunks:

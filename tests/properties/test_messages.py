@@ -11,7 +11,7 @@ from plurai_observability.records.messages import (
     role_of,
     text_of,
 )
-from plurai_observability.records.values import clean
+from plurai_observability.util.json import to_jsonable
 from tests.properties.generating import hashable, json_value, text
 
 KEYS = """role type content text tool_calls function name arguments args input id call_id output
@@ -118,7 +118,7 @@ def test_a_garbled_message_is_converted_to_clean_data_or_refused(chance):
         except UnknownMessage:
             continue
         converted_count += 1
-        assert clean(messages) == messages
+        assert to_jsonable(messages) == messages
         assert all(isinstance(text_of(message), str) for message in messages)
         again = [converted.message for converted in convert_messages(messages)]
         assert list(map(text_of, again)) == list(map(text_of, messages))

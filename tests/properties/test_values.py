@@ -1,7 +1,7 @@
 import json
 
-from plurai_observability.records import wire
-from plurai_observability.records.values import MAX_DEPTH, clean, to_json
+from plurai_observability.util import json as wire
+from plurai_observability.util.json import MAX_DEPTH, to_json, to_jsonable
 from tests.properties.generating import hashable, json_value, python_value
 
 
@@ -14,14 +14,14 @@ def depth(data):
 def test_json_data_is_unchanged(chance):
     for _ in range(500):
         value = json_value(chance)
-        assert repr(clean(value)) == repr(value)
+        assert repr(to_jsonable(value)) == repr(value)
 
 
 def test_any_value_becomes_strict_json_that_stays_the_same_wherever_it_goes(chance):
     for _ in range(300):
-        cleaned = clean(python_value(chance))
+        cleaned = to_jsonable(python_value(chance))
         strict = json.dumps(cleaned, allow_nan=False, ensure_ascii=False).encode()
-        copies = [clean(cleaned), json.loads(strict), json.loads(to_json(cleaned))]
+        copies = [to_jsonable(cleaned), json.loads(strict), json.loads(to_json(cleaned))]
         copies += [wire.loads(encode(cleaned)) for encode in (wire.dumps, wire.dumps_indented)]
         assert {repr(copy) for copy in copies} == {repr(cleaned)}
         assert depth(cleaned) <= MAX_DEPTH
@@ -30,4 +30,4 @@ def test_any_value_becomes_strict_json_that_stays_the_same_wherever_it_goes(chan
 def test_keys_that_look_alike_lose_no_value(chance):
     for _ in range(300):
         mapping = {hashable(chance): number for number in range(12)}
-        assert list(clean(mapping).values()) == list(mapping.values())
+        assert list(to_jsonable(mapping).values()) == list(mapping.values())

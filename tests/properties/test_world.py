@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from plurai_observability.world.state import TYPE, World, WorldWriteError
+from plurai_observability.mocks.world import TYPE, World, WorldWriteError
 
 IDS = ["a", "b", "c", "d", "é"]
 VALUES = [0, 1, "1", "", None, [], [1], {"x": [2]}]

@@ -161,5 +161,5 @@ def test_without_the_flag_only_the_entry_module_is_imported():
     )
     _, output = run_pytest("-s")
     # The package's own `__init__` brings the helper for its lazy names.
-    modules = ["", ".pytest_plugin", ".records", ".records.lazy"]
+    modules = ["", ".pytest_plugin", ".util", ".util.lazy"]
     assert str([f"plurai_observability{name}" for name in modules]) in output

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plurai.observability import Settings
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 
 def settings_from(data):

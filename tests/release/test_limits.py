@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.records.values import clean
+from plurai_observability.util.json import to_jsonable
 from tests.release.capped import under_a_cap
 from tests.support.benches import write_bench
 
@@ -49,7 +49,7 @@ def test_a_huge_policy_is_refused():
 
 def test_the_mock_service_refuses_a_huge_body_and_goes_on():
     start = """
-        from plurai_observability.world.service import MockService
+        from plurai_observability.mocks.service import MockService
         url = MockService(port=0).url
     """
     huge, unmeasured, deep, small = answers_under_a_cap(start, "health")
@@ -62,8 +62,8 @@ def test_the_backend_refuses_a_huge_body_and_goes_on():
     write_bench("bench", "")
     start = """
         import pathlib, threading
-        from plurai_observability.backend.embedded import EmbeddedBackend
-        from plurai_observability.backend.server import BackendServer
+        from plurai_observability.simulation.backend.embedded import EmbeddedBackend
+        from plurai_observability.simulation.backend.server import BackendServer
         server = BackendServer(EmbeddedBackend(pathlib.Path("bench")), "127.0.0.1", 0, None)
         threading.Thread(target=server.run, daemon=True).start()
         url = f"{server.url}/v1"
@@ -98,10 +98,10 @@ def test_an_endless_message_from_a_child_is_refused():
     flood = "import os\nwhile True: os.write(1, bytes(2**20))"
     code = f"""
         import asyncio, os, pathlib
-        from plurai_observability.runner.children.spawning import Launch, spawn
+        from plurai_observability.process.launch import Launch, spawn
 
         async def listen():
-            launch = Launch(pathlib.Path(), dict(os.environ), ".")
+            launch = Launch(pathlib.Path(), dict(os.environ), ".", "")
             child = await spawn(launch, {[sys.executable, "-c", flood]})
             try:
                 await child.request({{"op": "load"}}, 200)
@@ -126,12 +126,12 @@ def test_an_endless_message_from_a_child_is_refused():
 def test_a_value_with_endless_paths_through_it_is_cut(build):
     code = (
         "import dataclasses\n"
-        "from plurai_observability.records.values import TOO_REPETITIVE, clean, to_json\n"
-        f"{build}\nprint(TOO_REPETITIVE in to_json(clean(value)))"
+        "from plurai_observability.util.json import TOO_REPETITIVE, to_jsonable, to_json\n"
+        f"{build}\nprint(TOO_REPETITIVE in to_json(to_jsonable(value)))"
     )
     assert under_a_cap(200, code) == "True\n"
 
 
 def test_a_row_that_is_listed_many_times_is_kept():
     rows = [{"id": 1, "tags": ["a"]}] * 20_000
-    assert clean(rows) == rows
+    assert to_jsonable(rows) == rows

@@ -9,16 +9,15 @@ from dataclasses import replace
 import pytest
 
 from plurai_observability.cli.report import report
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.reports.page.rendering import report_page
 from plurai_observability.reports.plain import outcome_lines
 from plurai_observability.reports.terminal import closing_lines, result_lines
-from plurai_observability.reports.text import command
+from plurai_observability.reports.text import command, own_place, without_libraries
 from plurai_observability.reports.timeline import Narrator
-from plurai_observability.reports.tracebacks import own_place, without_libraries
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
+from plurai_observability.util.errors import UsageError
 from tests.reports.runs import attempt, lettered, turn, write_run
 
 

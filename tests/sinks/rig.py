@@ -6,9 +6,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from plurai_observability.bridge import deadlines, delivery
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.factory import create_observability_sink
+from plurai_observability.bridge import deadlines
+from plurai_observability.bridge.delivery import worker
+from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 
 PATIENCE = 240
@@ -40,8 +41,8 @@ class Rig:
         self._monkeypatch = monkeypatch
         self._sinks = []
         monkeypatch.setattr(deadlines, "FIRST_BACKOFF", 0.002)
-        monkeypatch.setattr(delivery, "POLL_SECONDS", 0.02)
-        monkeypatch.setattr(delivery, "_LONGEST_BACKOFF_WHILE_AWAITED", 0.05)
+        monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+        monkeypatch.setattr(worker, "_LONGEST_BACKOFF_WHILE_AWAITED", 0.05)
         for name, value in platform.environment().items():
             monkeypatch.setenv(name, value)
 

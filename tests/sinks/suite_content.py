@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.bridge.direct import send_trial
+from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.records.events import AgentSpan, FaultEvent, ModelCall, ToolEvent
 from plurai_observability.records.trials import Verdict
 from plurai_observability.store.reader import RunStore

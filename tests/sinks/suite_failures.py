@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.direct import send_trial
-from plurai_observability.bridge.replay import replay
+from plurai_observability.bridge.delivery.direct import send_trial
+from plurai_observability.bridge.delivery.queue import replay
+from plurai_observability.bridge.delivery.worker import Delivery
 from plurai_observability.store.reader import RunStore
 from tests.sinks.fake_server import DRIP, DROP, HANG, HTML, STORE_THEN_DROP, STORE_THEN_HANG, Reply
 from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete, only

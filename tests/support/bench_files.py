@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.bench.loading import load_bench
-from plurai_observability.records.errors import UsageError
+from plurai_observability.simulation.files.loading import load_bench
+from plurai_observability.util.errors import UsageError
 
 
 def write_files(files, folder="bench"):

@@ -81,7 +81,7 @@ def run_bench(bench, *args, out="out", env=None):
 SPAWNING_PLURAI = [
     sys.executable,
     "-c",
-    "from plurai_observability.runner.children import pool; pool.CAN_FORK = False;"
+    "from plurai_observability.process import pool; pool.CAN_FORK = False;"
     "from plurai_observability.cli import main; main()",
 ]
 

@@ -1,17 +1,22 @@
-"""Lists everything that a program or a script may rely on, one fact a line."""
+"""Lists what a program or a script may rely on, one fact a line.
+
+A name is promised only if the user docs or the specifications in ../shared/seeds show it.
+"""
 
 import dataclasses
 import inspect
+import re
 from importlib import import_module
 
 import typer
 
 from plurai_observability import cli
-from plurai_observability.backend import api
-from plurai_observability.bridge.base import BaseSink
-from plurai_observability.bridge.config import SettingsGroup
-from plurai_observability.bridge.hooks import SinkHooks
-from plurai_observability.bridge.settings import BackendSettings, JudgeSettings, SimulatorSettings
+from plurai_observability.bridge.sink.base import BaseSink
+from plurai_observability.bridge.sink.hooks import SinkHooks
+from plurai_observability.settings.base import SettingsGroup
+from plurai_observability.settings.settings import BackendSettings, JudgeSettings, SimulatorSettings
+from plurai_observability.simulation.backend import api
+from tests.support import REPOSITORY
 
 MODULES = (
     *("plurai", "plurai.orchestrator", "plurai.observability", "plurai.testing"),
@@ -39,6 +44,19 @@ def surface():
         for name in module.__all__:
             lines += _names(f"{module.__name__}.{name}", getattr(module, name))
     return sorted(set(lines))
+
+
+def promised(shared):
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md"), *shared.glob("seeds/*")]
+    for_users = (page for page in pages if page.stem not in ("architecture", "contributing"))
+    shown = {word for page in for_users for word in re.findall(r"\w+", page.read_text("utf-8"))}
+    return [line for line in surface() if shown.issuperset(_python_names(line))]
+
+
+def _python_names(line):
+    """Commands, routes and settings have none, and are always promised."""
+    kind, _, fact = line.partition(" ")
+    return re.findall(r"\w+", fact.partition(":")[0]) if kind in ("name", "parameter") else []
 
 
 def _commands(path, command):
@@ -87,4 +105,4 @@ def _parameters(path, function):
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    print("\n".join(promised(REPOSITORY.parent / "shared")))

@@ -7,7 +7,7 @@ import plurai_observability
 from plurai_observability import bridge
 from tests.support import REPOSITORY
 from tests.support.benches import plurai as command
-from tests.surface.listing import surface
+from tests.surface.listing import promised, surface
 
 PINNED = set(Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines())
 
@@ -16,8 +16,8 @@ def test_nothing_that_was_offered_is_gone_or_changed():
     assert sorted(PINNED - set(surface())) == []
 
 
-def test_nothing_is_offered_by_accident():
-    assert sorted(set(surface()) - PINNED) == [], "If it is meant for ever, add it to surface.txt"
+def test_every_name_that_the_manual_shows_is_pinned(shared):
+    assert sorted(set(promised(shared)) - PINNED) == [], "Add these to surface.txt"
 
 
 def test_the_two_import_names_offer_the_same_objects():

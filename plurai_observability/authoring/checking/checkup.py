@@ -8,15 +8,22 @@ from pathlib import Path
 from plurai_observability.authoring.checking import smoke, traps
 from plurai_observability.authoring.checking.findings import Finding
 from plurai_observability.authoring.checking.source import Source
-from plurai_observability.bench.config import load_config
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.config import HarnessInfo
 from plurai_observability.records.scenarios import Catalog, Selection
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
-from plurai_observability.runner import refusals
-from plurai_observability.runner.attempt import Rules
-from plurai_observability.runner.children.pool import HarnessInfo
-from plurai_observability.runner.stage import HarnessRefused, Stage, open_backend, open_stage
+from plurai_observability.runner.options import TrialLimits, new_run_id
+from plurai_observability.runner.trials import MemoryLog, TrialSpec, play_trial
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.config import load_config
+from plurai_observability.simulation.player import BenchPlayer
+from plurai_observability.simulation.setup import (
+    HarnessRefused,
+    LoadedBench,
+    open_backend,
+    open_bench,
+    refusals,
+    warnings,
+)
 
 
 @dataclass(kw_only=True)
@@ -24,7 +31,7 @@ class Checkup:
     harness: Path
     settings: Settings
     selection: Selection
-    rules: Rules
+    limits: TrialLimits
     on_finding: Callable[[Finding], None]
     on_playing: Callable[[DatasetItem], None]
 
@@ -37,11 +44,11 @@ class Checkup:
                 open_backend(self.harness.parent, self.settings)
             )
             # The warnings that a run would print are gathered below, for a refused bench too.
-            opening = open_stage(
+            opening = open_bench(
                 self.harness, backend, self.selection, self.settings, on_note=lambda note: None
             )
             try:
-                stage = await stack.enter_async_context(opening)
+                bench = await stack.enter_async_context(opening)
             except HarnessRefused as refused:
                 if refused.harness is not None:
                     self._read(refused.harness, await backend.catalog(self.selection))
@@ -50,17 +57,17 @@ class Checkup:
                     if hint := smoke.env_hint(Source(self.harness, ())):
                         self.on_finding(Finding("note", hint))
                 return None
-            source = self._read(stage.harness, stage.catalog)
-            return None if source is None else await self._play(stage, source)
+            source = self._read(bench.harness, bench.catalog)
+            return None if source is None else await self._play(bench, source)
 
     def _read(self, info: HarnessInfo, catalog: Catalog) -> Source | None:
-        """Reports what shows without playing. None if that rules out the smoke run."""
+        """Reports what shows without playing. None if that limits out the smoke run."""
         config = load_config(self.harness.parent)
         source = Source(self.harness, info.own_files.values())
         findings = [
-            *(Finding("error", text) for text in refusals.refusals(info, config, catalog)),
+            *(Finding("error", text) for text in refusals(info, config, catalog)),
             *traps.nested_loops(source),
-            *(Finding("warning", text) for text in refusals.warnings(info, config, catalog)),
+            *(Finding("warning", text) for text in warnings(info, config, catalog)),
             *traps.unanswered_tools(info, catalog),
             *traps.unmatchable_arguments(info, catalog),
             *traps.lost_history(source, config, catalog),
@@ -71,17 +78,17 @@ class Checkup:
             self.on_finding(finding)
         return None if any(finding.level == "error" for finding in findings) else source
 
-    async def _play(self, stage: Stage, source: Source) -> FinishedTrial:
+    async def _play(self, bench: LoadedBench, source: Source) -> FinishedTrial:
         # A script costs no model calls of ours.
-        item = min(stage.catalog.items, key=lambda item: "goal" in item.input.get("user", ()))
+        item = min(bench.catalog.items, key=lambda item: "goal" in item.input.get("user", ()))
         self.on_playing(item)
-        trial = _redacted(await smoke.play(stage, item, self.rules), stage.redactor)
-        for finding in (*smoke.outcome(trial, source), *smoke.tool_use(trial, stage, source)):
+        played = await play_trial(
+            BenchPlayer(self.harness, bench, self.limits),
+            TrialSpec(item),
+            run_id=new_run_id(),
+            open_log=lambda start: MemoryLog(start, bench.redactor),
+        )
+        trial = played.attempts[-1]
+        for finding in (*smoke.outcome(trial, source), *smoke.tool_use(trial, bench, source)):
             self.on_finding(finding)
         return trial
-
-
-def _redacted(trial: FinishedTrial, redactor: Redactor) -> FinishedTrial:
-    """Before any text is shortened, which could leave half a secret."""
-    events = [redactor.copy(event) for event in trial.events]
-    return FinishedTrial(trial.start, events, redactor.copy(trial.result))

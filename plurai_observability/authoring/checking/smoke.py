@@ -1,37 +1,19 @@
-"""Plays one scenario in memory, and reads what its trial says about the bench."""
+"""Reads what the one trial that `check` plays says about the bench."""
 
 import ast
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from plurai_observability.authoring.checking.findings import Finding
 from plurai_observability.authoring.checking.source import Source, word_of
 from plurai_observability.records.events import FaultEvent, ToolEvent
-from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialStart
-from plurai_observability.reports.text import one_line
-from plurai_observability.reports.tracebacks import without_libraries
-from plurai_observability.runner.attempt import Attempt, Rules
-from plurai_observability.runner.options import new_run_id
-from plurai_observability.runner.refusals import routes_nothing
-from plurai_observability.runner.stage import Stage
+from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.reports.text import one_line, without_libraries
+from plurai_observability.simulation.setup import LoadedBench, routes_nothing
 
 _ROUTERS = {"apply_mocks", "mock_wrap", "MockToolNode"}
 _OTHER_WAYS_IN = {"mock_service_url", "MockServiceClient", "code_action_env"}
 _SHOWN_TRACEBACK_LINES = 20
-
-
-async def play(stage: Stage, item: DatasetItem, rules: Rules) -> FinishedTrial:
-    start = TrialStart(
-        run_id=new_run_id(),
-        set_id=item.set_id,
-        scenario_id=item.scenario_id,
-        started_at=time.time(),
-        item=item,
-    )
-    attempt = Attempt(stage, start, rules, lambda event: None)
-    result = await attempt.play()
-    return FinishedTrial(start, attempt.log.events, result)
 
 
 def outcome(trial: FinishedTrial, source: Source) -> Iterator[Finding]:
@@ -52,9 +34,9 @@ def outcome(trial: FinishedTrial, source: Source) -> Iterator[Finding]:
         yield Finding("error", trial.result.reason)
 
 
-def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Finding]:
+def tool_use(trial: FinishedTrial, bench: LoadedBench, source: Source) -> Iterator[Finding]:
     calls = [event for event in trial.events if isinstance(event, ToolEvent)]
-    harness = stage.harness
+    harness = bench.harness
     ran = (call for call in calls if call.mode == "real" and call.status in ("ok", "error"))
     for tool in dict.fromkeys(call.tool for call in ran if call.tool not in harness.tools):
         yield Finding(
@@ -62,14 +44,13 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
             f"The tool {tool!r} ran for real, and the bench does not know it. Mock it, or give "
             "it mode: real under tools: in plurai.config.yaml.",
         )
-    refused = (call for call in calls if call.mode == "mock" and call.status == "error")
+    refused = (call for call in calls if call.rejected)
     for result in dict.fromkeys(str(call.result) for call in refused):
-        if result.startswith("Invalid arguments for"):
-            yield Finding(
-                "warning",
-                f"{one_line(result, 300)} The agent got this as a tool error. If the real tool "
-                "takes these arguments, give its mock the same parameters.",
-            )
+        yield Finding(
+            "warning",
+            f"{one_line(result, 300)} The agent got this as a tool error. If the real tool "
+            "takes these arguments, give its mock the same parameters.",
+        )
     called = {call.tool for call in calls}
     evals = trial.start.item.expected.get("evals", ()) if trial.start.item else ()
     expected = {
@@ -83,7 +64,7 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
         return  # That has had its own warning.
     unused = []
     for tool in harness.mocks:
-        configured = stage.config.tools.get(tool)
+        configured = bench.config.tools.get(tool)
         if tool in called or harness.routed.get(tool, configured and configured.mode) == "real":
             continue
         if tool not in harness.routed and not _may_route_later(source):
@@ -111,7 +92,7 @@ def tool_use(trial: FinishedTrial, stage: Stage, source: Source) -> Iterator[Fin
 
 
 def _may_route_later(source: Source) -> bool:
-    """The survey knows only what was routed on import."""
+    """Inspecting the harness shows only what was routed on import."""
     return bool(source.words & _OTHER_WAYS_IN) or any(
         word_of(node) in _ROUTERS
         for module in source.modules
@@ -124,20 +105,15 @@ def _may_route_later(source: Source) -> bool:
 def _hint(fault: FaultEvent, source: Source) -> str | None:
     if fault.turn == 0 and fault.error_type == "IndexError":
         return 'With may_open, payload["messages"] is empty on the first call. Allow for that.'
-    if "SeededEntities" in fault.message:
+    if fault.cause == "lazy_entities":
         return 'initial_world_state["entities"] is a lazy mapping. Make a dict of it with dict().'
-    if fault.owner == "agent" and fault.error_type == "KeyError" and _reads_state(fault):
+    if fault.owner == "agent" and fault.cause == "missing_input":
         key = one_line(fault.message.removeprefix("KeyError: "), 60)
         return (
             f"If the graph expects {key} in its input, give the scenario "
             f"agent_context: {{{key}: ...}}."
         )
     return env_hint(source) if fault.owner == "provider" or fault.error_type == "KeyError" else None
-
-
-def _reads_state(fault: FaultEvent) -> bool:
-    """LangGraph notes the node in which an error arose."""
-    return "During task with name" in fault.traceback and "environ" not in fault.traceback
 
 
 def env_hint(source: Source) -> str | None:

@@ -7,10 +7,9 @@ from plurai_observability.authoring.checking.findings import Finding
 from plurai_observability.authoring.checking.history import why_forgetful
 from plurai_observability.authoring.checking.source import Source
 from plurai_observability.harness.hooks import HOOKS
+from plurai_observability.records.config import BenchConfig, HarnessInfo
 from plurai_observability.records.scenarios import Catalog
 from plurai_observability.records.trials import DatasetItem
-from plurai_observability.runner.children.pool import HarnessInfo
-from plurai_observability.world.config import BenchConfig
 
 
 def nested_loops(source: Source) -> Iterator[Finding]:

@@ -7,13 +7,14 @@ from typing import Any
 
 from plurai_observability.authoring.generation.prompts import TOOL_FAULT
 from plurai_observability.authoring.generation.subject import Subject
-from plurai_observability.bench import rules
-from plurai_observability.bench.contents import ScenarioSet
-from plurai_observability.bench.formats import Scenario
-from plurai_observability.bench.mistakes import Place, suggest
-from plurai_observability.bench.validation import Format
+from plurai_observability.simulation.files import rules
+from plurai_observability.simulation.files.contents import ScenarioSet
+from plurai_observability.simulation.files.formats import Scenario
+from plurai_observability.simulation.files.mistakes import FileLocation
+from plurai_observability.simulation.files.validation import Schema
+from plurai_observability.util.wording import suggest
 
-_SCENARIO = Format[Scenario](Scenario)
+_SCENARIO = Schema[Scenario](Scenario)
 _DRAFT = Path("draft")
 _OPTIONAL = ("world", "agent_context", "now", "inject", "tags")
 _SITUATION = ("user", "inputs", "world", "agent_context", "inject", "now")
@@ -22,7 +23,7 @@ _SITUATION = ("user", "inputs", "world", "agent_context", "inject", "now")
 def checked(answer: dict[str, Any], kind: str, subject: Subject) -> dict[str, Any]:
     """The scenario in a model's answer. Raises ValueError, worded for the model."""
     draft = {k: v for k, v in _unwrapped(answer).items() if v or k not in _OPTIONAL}
-    place = Place([], _DRAFT)
+    place = FileLocation([], _DRAFT)
     scenario = _SCENARIO.check(draft, place)
     # The bench's rules import the module of a Python eval, and open the files that a user has.
     if scenario is not None and not (problems := list(_out_of_bounds(scenario))):

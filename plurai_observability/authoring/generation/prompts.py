@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from plurai_observability.authoring.generation.subject import Subject
-from plurai_observability.backend.quoting import filled, prompt
+from plurai_observability.models.prompts import filled, prompt
 from plurai_observability.records.events import Message
-from plurai_observability.records.values import to_text
+from plurai_observability.util.json import to_text
 
 TOOL_FAULT = "tool-fault"
 KINDS = {

@@ -7,22 +7,23 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from plurai_observability.backend.quoting import filled
-from plurai_observability.bench.config import CONFIG_NAME, load_config
-from plurai_observability.bench.contents import Bench
-from plurai_observability.bench.eval_modules import EvalModules
-from plurai_observability.bench.files import SUFFIXES, read_bytes
-from plurai_observability.bench.formats import Scenario
-from plurai_observability.bench.limits import MEGABYTE
-from plurai_observability.bench.loading import load_bench
-from plurai_observability.bench.mistakes import FileMistake
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.errors import UsageError
+from plurai_observability.evals.modules import EvalModules
+from plurai_observability.mocks.world import TYPE
+from plurai_observability.models.prompts import filled
+from plurai_observability.process.pool import ChildPool
+from plurai_observability.records.config import HarnessInfo
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.values import to_text
-from plurai_observability.runner.children.pool import ChildPool, HarnessInfo
-from plurai_observability.runner.stage import find_harness, survey
-from plurai_observability.world.state import TYPE
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.config import CONFIG_NAME, load_config
+from plurai_observability.simulation.files.contents import Bench
+from plurai_observability.simulation.files.formats import Scenario
+from plurai_observability.simulation.files.limits import MEGABYTE
+from plurai_observability.simulation.files.loading import load_bench
+from plurai_observability.simulation.files.mistakes import FileMistake
+from plurai_observability.simulation.files.read import SUFFIXES, read_bytes
+from plurai_observability.simulation.setup import PROGRAM, find_harness, inspect_harness
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_text
 
 _EXAMPLES = 2
 _EXAMPLE_CHARACTERS = 4000
@@ -79,9 +80,10 @@ async def read_subject(
         fork=False,
         on_secrets=redactor.add_secrets,
         on_note=on_note,
+        program=PROGRAM,
     )
     try:
-        tools = _tools(bench, await survey(pool, harness, redactor))
+        tools = _tools(bench, await inspect_harness(pool, harness, redactor))
     finally:
         await pool.close()
     if not (tools or policy_text):

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from plurai_observability.bench.config import CONFIG_NAME
-from plurai_observability.bench.schemas import json_schemas
-from plurai_observability.records.errors import UsageError
 from plurai_observability.reports.text import argument
-from plurai_observability.runner.stage import HARNESS_FILE
+from plurai_observability.simulation.files.config import CONFIG_NAME
+from plurai_observability.simulation.files.schemas import json_schemas
+from plurai_observability.simulation.setup import HARNESS_FILE
+from plurai_observability.util.errors import UsageError
 
 Framework = Literal["python", "langgraph"]
 

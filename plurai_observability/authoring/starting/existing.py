@@ -14,9 +14,9 @@ import jinja2
 from ruamel.yaml import YAML
 
 from plurai_observability.authoring.starting.agents import Agent, Holder, Tool
-from plurai_observability.bench.config import CONFIG_NAME
 from plurai_observability.reports.text import counted, one_line
-from plurai_observability.runner.stage import HARNESS_FILE
+from plurai_observability.simulation.files.config import CONFIG_NAME
+from plurai_observability.simulation.setup import HARNESS_FILE
 
 FILES = (HARNESS_FILE, CONFIG_NAME, "scenarios/first.yaml")
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from plurai_observability.authoring.starting.agents import Agent, Target
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.harness.vendor_tracing import SWITCHED_OFF
-from plurai_observability.records.errors import UsageError
+from plurai_observability.integrations.vendor_tracing import SWITCHED_OFF
+from plurai_observability.process.pool import IMPORT_SECONDS
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.values import to_json
-from plurai_observability.runner.children.pool import IMPORT_SECONDS
+from plurai_observability.settings.settings import Settings
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_json
 
 _SHOWN_LOG_CHARACTERS = 2000
 

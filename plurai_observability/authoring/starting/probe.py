@@ -18,8 +18,8 @@ from dotenv import load_dotenv
 from plurai_observability.authoring.starting import tool_search
 from plurai_observability.authoring.starting.agents import Agent, Target
 from plurai_observability.authoring.starting.graph_walk import Reach, is_a
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.values import to_json
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_json
 
 _loop = asyncio.new_event_loop()
 _held = contextlib.AsyncExitStack()

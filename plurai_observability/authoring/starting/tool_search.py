@@ -10,7 +10,7 @@ from typing import Any
 
 from plurai_observability.authoring.starting.agents import Holder, Tool
 from plurai_observability.authoring.starting.graph_walk import Reach, is_a, is_own
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 Functions = dict[str, FunctionType]
 """Tools that are plain functions, which the graph's own code calls."""

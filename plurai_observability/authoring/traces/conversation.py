@@ -20,9 +20,8 @@ from plurai_observability.authoring.traces.payloads import (
 from plurai_observability.authoring.traces.prompts import main_prompt, prompts_under, user_texts
 from plurai_observability.authoring.traces.spans import Span, as_map
 from plurai_observability.authoring.traces.turns import Step, Turn, add_tool_spans, turns_of
-from plurai_observability.bridge.cleaning import parsed
 from plurai_observability.records.messages import Converted, text_of
-from plurai_observability.records.values import clean_text
+from plurai_observability.util.json import escape_surrogates, parsed
 
 _OWN_TURN = re.compile(r"(invoke_agent )?turn (\d+)\b")
 
@@ -109,7 +108,7 @@ def _own_words(payload: object) -> str:
     """A map that is no message is a pipeline's inputs."""
     if asked := messages_in(payload, "user"):
         return text_of(asked[-1].message)
-    return clean_text(payload) if isinstance(payload, str) and not as_map(payload) else ""
+    return escape_surrogates(payload) if isinstance(payload, str) and not as_map(payload) else ""
 
 
 def _requests(root: Span) -> list[_Request]:

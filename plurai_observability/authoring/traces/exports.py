@@ -11,8 +11,8 @@ from typing import Any
 
 from plurai_observability.authoring.traces import otel, platforms
 from plurai_observability.authoring.traces.spans import Record, Span, text
-from plurai_observability.bench.limits import MEGABYTE
-from plurai_observability.records.errors import UsageError
+from plurai_observability.simulation.files.limits import MEGABYTE
+from plurai_observability.util.errors import UsageError
 
 FORMATS = "LangSmith runs, Langfuse observations, Braintrust rows or OpenTelemetry spans"
 _CHILDREN = ("child_runs", "observations", "children")

@@ -7,12 +7,12 @@ from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.exports import FORMATS, Exports
 from plurai_observability.authoring.traces.scenarios import Conversion, convert
 from plurai_observability.authoring.traces.secrets import TraceRedactor
-from plurai_observability.bench.config import load_config
-from plurai_observability.bench.mistakes import MAX_REPORTED
-from plurai_observability.bridge.factory import create_observability_sink
 from plurai_observability.bridge.protocol import NoOpSink, TraceReader, sink_name
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.errors import UsageError
+from plurai_observability.bridge.sink.factory import create_observability_sink
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.config import load_config
+from plurai_observability.simulation.files.mistakes import MAX_REPORTED
+from plurai_observability.util.errors import UsageError
 
 _READ_SECONDS = 60.0
 _COMMENT = (

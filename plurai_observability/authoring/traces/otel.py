@@ -19,7 +19,7 @@ from plurai_observability.authoring.traces.spans import (
     text,
     thread_in,
 )
-from plurai_observability.bridge.cleaning import parsed
+from plurai_observability.util.json import parsed
 
 _SPAN_ID = ("spanId", "span_id", "spanID", "context.span_id")
 _TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from plurai_observability.authoring.traces.spans import Record, as_map, first
-from plurai_observability.bridge.cleaning import parsed
 from plurai_observability.records.messages import (
     Converted,
     UnknownMessage,
@@ -12,7 +11,7 @@ from plurai_observability.records.messages import (
     role_of,
     text_of,
 )
-from plurai_observability.records.values import clean
+from plurai_observability.util.json import parsed, to_jsonable
 
 # Where requests, responses and graph states keep their messages.
 _HOLDERS = (
@@ -31,7 +30,7 @@ _OTHER_ROLES = {"model": "assistant", "chatbot": "assistant", "agent": "assistan
 
 def messages_in(payload: Any, role: str) -> list[Converted]:
     """Without system messages, which are the agent's own. `role` is for one that names none."""
-    items = list(_items(clean(parsed(payload)), role))
+    items = list(_items(to_jsonable(parsed(payload)), role))
     try:
         converted = convert_messages(items)
     except UnknownMessage:
@@ -55,7 +54,7 @@ def texts_in(payload: Any, depth: int = 3) -> Iterator[str]:
     """Each text that a function was called with."""
     value = parsed(payload)
     if isinstance(value, str):
-        yield clean(value)
+        yield to_jsonable(value)
     elif depth and isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from texts_in(item, depth - 1)
@@ -65,7 +64,7 @@ def reply_in(payload: Any) -> str:
     if said := [each for each in messages_in(payload, "assistant") if is_from(each, "assistant")]:
         return text_of(said[-1].message)
     if isinstance(payload, str) and not as_map(payload):
-        return str(clean(payload))
+        return str(to_jsonable(payload))
     return _text_under(as_map(payload), _REPLY)
 
 
@@ -78,7 +77,9 @@ def said(role: str, words: str) -> Converted:
 
 
 def _text_under(fields: Record, keys: tuple[str, ...]) -> str:
-    return next((str(clean(fields[key])) for key in keys if isinstance(fields.get(key), str)), "")
+    return next(
+        (str(to_jsonable(fields[key])) for key in keys if isinstance(fields.get(key), str)), ""
+    )
 
 
 def _items(value: Any, role: str) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from plurai_observability.authoring.traces.spans import (
     text,
     thread_in,
 )
-from plurai_observability.records.values import clean, to_text
+from plurai_observability.util.json import to_jsonable, to_text
 
 _UUID_LENGTH = 36
 
@@ -140,7 +140,7 @@ def _decoded(value: Any) -> Any:
     for _ in range(2):
         if isinstance(value, str) and value.startswith(("{", "[", '"')):
             with suppress(ValueError, RecursionError):
-                value = clean(json.loads(value))
+                value = to_jsonable(json.loads(value))
     return value
 
 

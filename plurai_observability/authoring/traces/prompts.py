@@ -13,7 +13,7 @@ from plurai_observability.authoring.traces.payloads import (
 )
 from plurai_observability.authoring.traces.spans import Span, as_map
 from plurai_observability.records.messages import Converted, text_of
-from plurai_observability.records.values import clean_text
+from plurai_observability.util.json import escape_surrogates
 
 # ReAct agents hand a tool's result to the model as a user's message.
 _OBSERVATION = "Observation:"
@@ -75,7 +75,9 @@ def _exchange(call: Span) -> tuple[list[Converted], list[Converted]]:
     if not given:
         is_text = isinstance(call.input, str) and not as_map(call.input)
         words = (
-            clean_text(call.input) if is_text and call.input[:2] != "[{" else words_in(call.input)
+            escape_surrogates(call.input)
+            if is_text and call.input[:2] != "[{"
+            else words_in(call.input)
         )
         given = [said("user", words)] if words else []
     produced = messages_in(call.output, "assistant")

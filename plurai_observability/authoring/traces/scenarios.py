@@ -13,8 +13,8 @@ from plurai_observability.authoring.traces.secrets import TraceRedactor
 from plurai_observability.authoring.traces.turns import Call, Turn
 from plurai_observability.records.events import Message
 from plurai_observability.records.redaction import REDACTED
-from plurai_observability.records.values import clean_text, to_text
 from plurai_observability.reports.text import counted
+from plurai_observability.util.json import escape_surrogates, to_text
 
 TAG = "from-trace"
 _CUT = re.compile(r"… \[cut: \d+ characters in full\]")
@@ -47,7 +47,7 @@ def convert(traces: Sequence[Trace], turn: int | None, redactor: TraceRedactor) 
 def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conversion:
     last = thread[-1]
     more = f" and {len(thread) - 1} before it in its thread" * (len(thread) > 1)
-    made = Conversion(redactor.text(clean_text(f"trace {last.id}{more}, in {last.source}")))
+    made = Conversion(redactor.text(escape_surrogates(f"trace {last.id}{more}, in {last.source}")))
     turns: list[Turn] = []
     for trace in thread:
         read = read_turns(trace.root)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from plurai_observability.bridge.cleaning import parsed
+from plurai_observability.util.json import parsed
 
 Record = dict[str, Any]
 Kind = Literal["model", "tool", "step", "aside"]

@@ -8,10 +8,9 @@ from typing import Any
 
 from plurai_observability.authoring.traces.payloads import is_from, messages_in
 from plurai_observability.authoring.traces.spans import Span, as_map, text
-from plurai_observability.bridge.cleaning import parsed
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages import Converted, arguments_of, role_of, text_of
-from plurai_observability.records.values import clean, to_text
+from plurai_observability.util.json import parsed, to_jsonable, to_text
 
 
 @dataclass(kw_only=True, eq=False)
@@ -123,13 +122,15 @@ def _same_call(run: Call, calls: Sequence[Call]) -> Call | None:
 
 
 def _call_of(span: Span) -> Call:
-    call = Call(tool=clean(span.name), args=_arguments(span.input), id=clean(span.call_id))
-    result = clean(parsed(span.output))
+    call = Call(
+        tool=to_jsonable(span.name), args=_arguments(span.input), id=to_jsonable(span.call_id)
+    )
+    result = to_jsonable(parsed(span.output))
     if role_of(result) == "tool" and (wrapped := messages_in(_with_results(result), "tool")):
         call.id = call.id or wrapped[0].message["tool_call_id"]
         call.failed, result = wrapped[0].failed, parsed(text_of(wrapped[0].message))
     if span.error is not None:
-        call.failed, result = True, to_text(result or clean(span.error))
+        call.failed, result = True, to_text(result or to_jsonable(span.error))
     call.answered, call.result = result is not None, result
     return call
 
@@ -153,4 +154,4 @@ def _arguments(recorded: Any) -> dict[str, Any] | None:
             return None
     if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:
         value = value["kwargs"]
-    return clean(value) if isinstance(value, dict) else None
+    return to_jsonable(value) if isinstance(value, dict) else None

@@ -18,7 +18,7 @@ from plurai_observability.environments.apps.python import (
     App,
     State,
 )
-from plurai_observability.environments.calling import on_apps_loop
+from plurai_observability.environments.callables import on_apps_loop
 from plurai_observability.environments.checking import (
     list_of,
     require_flag,
@@ -26,8 +26,8 @@ from plurai_observability.environments.checking import (
     require_positive,
     wrong,
 )
-from plurai_observability.records.errors import UsageError, missing_extra
 from plurai_observability.records.redaction import secrets_in
+from plurai_observability.util.errors import UsageError, missing_extra
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -199,7 +199,7 @@ def _error_watcher(raised: list[BaseException]) -> Any:
     # It would log a traceback for each piece of feedback. A real bug is reported as a fault.
     logging.getLogger("fastmcp.server.server").setLevel(logging.CRITICAL)
 
-    class Watcher(Middleware):
+    class RunObserver(Middleware):
         async def on_call_tool(self, context: Any, call_next: Any) -> Any:
             try:
                 return await call_next(context)
@@ -208,7 +208,7 @@ def _error_watcher(raised: list[BaseException]) -> Any:
                     raised.append(error.__cause__)
                 raise
 
-    return Watcher()
+    return RunObserver()
 
 
 def _made_by_fastmcp(error: BaseException) -> bool:

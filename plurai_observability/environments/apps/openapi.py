@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from plurai_observability.environments.apps.mcp import MCPApp
 from plurai_observability.environments.apps.python import DEFAULT_TIMEOUT_SECONDS
 from plurai_observability.environments.checking import wrong
-from plurai_observability.records.errors import UsageError, missing_extra
-from plurai_observability.records.values import clean
+from plurai_observability.util.errors import UsageError, missing_extra
+from plurai_observability.util.json import to_jsonable
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -120,7 +120,7 @@ def _shown(response: "Response") -> str:
 def _read(document: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
     label = "The document" if isinstance(document, Mapping) else os.fspath(document)
     # Cleaning turns YAML's dates, and status codes written as numbers, into JSON's text.
-    data = clean(document if isinstance(document, Mapping) else _parse(Path(document)))
+    data = to_jsonable(document if isinstance(document, Mapping) else _parse(Path(document)))
     if not (isinstance(data, dict) and str(data.get("openapi")).startswith("3.")):
         raise UsageError(
             f"{label} is not OpenAPI 3: it has no `openapi: 3.x`. Convert a Swagger 2 file first."

@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_serializer
 
-from plurai_observability.environments.calling import on_apps_loop
+from plurai_observability.environments.callables import (
+    marked_methods,
+    named_after_class,
+    on_apps_loop,
+)
 from plurai_observability.environments.checking import require_flag, require_positive, wrong
-from plurai_observability.environments.marks import marked_methods
-from plurai_observability.environments.naming import named_after_class
 from plurai_observability.environments.signatures import Signature, mistakes
-from plurai_observability.records.errors import UsageError
-from plurai_observability.records.values import clean, clean_text
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import escape_surrogates, to_jsonable
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 _MARK = "__plural_action__"
@@ -151,7 +153,7 @@ def render(value: object) -> str:
             raise TypeError(f"render() returned {type(value).__name__}. Return a string.")
     if value is None:
         return ""
-    return clean_text("".join(value)) if isinstance(value, str) else _as_json(value)
+    return escape_surrogates("".join(value)) if isinstance(value, str) else _as_json(value)
 
 
 def feedback(error: ValueError) -> str:
@@ -160,16 +162,16 @@ def feedback(error: ValueError) -> str:
         if any(each["type"] in _BAD_ASSIGNMENTS for each in error.errors()):
             raise error
         # Its own text quotes the input, which may be the State.
-        return f"Error: {clean_text(mistakes(error))}"
+        return f"Error: {escape_surrogates(mistakes(error))}"
     if _NO_FIELD.fullmatch(str(error)):
         raise error
-    return f"Error: {clean_text(str(error))}"
+    return f"Error: {escape_surrogates(str(error))}"
 
 
 def _as_json(value: object) -> str:
     whole = list(value) if isinstance(value, _LAZY) else value
     dumped = _ANY.dump_python(whole, context={_SHOWING: value}, warnings=False)
-    return json.dumps(clean(dumped), ensure_ascii=False)
+    return json.dumps(to_jsonable(dumped), ensure_ascii=False)
 
 
 def _method_action(app: App[Any], name: str, read_only: bool, timeout_seconds: float) -> Action:

@@ -11,7 +11,7 @@ from pathlib import Path
 from plurai_observability.environments.runtimes import mounts
 from plurai_observability.environments.runtimes.mounts import Exposure
 from plurai_observability.environments.runtimes.spec import Runtime
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 # A packed Harness is bytecode, which only the same minor version can run.
 PYTHON_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -9,8 +9,8 @@ import sys
 import threading
 from pathlib import Path
 
-from plurai_observability.harness import child
-from plurai_observability.harness.channel import Channel
+from plurai_observability.process.channel import Channel
+from plurai_observability.process.main import serve
 
 _CHUNK_BYTES = 65536
 
@@ -22,7 +22,7 @@ def main() -> None:
     faulthandler.enable(2)
     if len(sys.argv) > 1:
         _offer_proxy(sys.argv[1])
-    child.serve(channel, Path())
+    serve(channel, Path())
 
 
 def _offer_proxy(path: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from plurai_observability.environments.runtimes import mounts
 from plurai_observability.environments.runtimes.mounts import Exposure
 from plurai_observability.environments.runtimes.spec import Runtime
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),

@@ -12,7 +12,7 @@ from plurai_observability.environments.checking import (
     require_text,
     wrong,
 )
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 
 _HOST = re.compile(r"(?P<host>(\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?", re.A)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from plurai_observability.harness.helpers import documents
-from plurai_observability.records.content_types import content_type
-from plurai_observability.records.errors import missing_extra
-from plurai_observability.records.values import clean_text
-from plurai_observability.world.faults import HarnessFault
+from plurai_observability.mocks.session import HarnessFault
+from plurai_observability.util.content_types import content_type
+from plurai_observability.util.errors import missing_extra
+from plurai_observability.util.json import escape_surrogates
 
 PREVIEW_CHARACTERS = 4000
 MAX_PREVIEWED_BYTES = 50_000_000
@@ -38,8 +38,8 @@ def file_row(
     file = Path(path)
     row: dict[str, Any] = {
         "_entity_type": entity_type,
-        "name": clean_text(file.name),
-        "suffix": clean_text(file.suffix),
+        "name": escape_surrogates(file.name),
+        "suffix": escape_surrogates(file.suffix),
         "size_bytes": None,
         "sha256": None,
     }
@@ -59,7 +59,7 @@ def file_row(
             if len(text) > PREVIEW_CHARACTERS:
                 row["_preview_truncated"] = True
     except (_Unreadable, OSError, zipfile.BadZipFile) as error:
-        row["_unreadable"] = clean_text(getattr(error, "strerror", None) or str(error))
+        row["_unreadable"] = escape_surrogates(getattr(error, "strerror", None) or str(error))
     return row
 
 
@@ -102,4 +102,4 @@ def _document_start(file: Path) -> str:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise _Unreadable(f"not a readable {file.suffix} file: {cause[:200]}")
-    return clean_text(json.loads(done.stdout))
+    return escape_surrogates(json.loads(done.stdout))

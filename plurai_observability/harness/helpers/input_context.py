@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages import UnknownMessage, convert_messages, text_of
-from plurai_observability.world.faults import HarnessFault
 
 
 def model_input_context(

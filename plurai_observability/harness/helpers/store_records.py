@@ -4,12 +4,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from plurai_observability.harness import current
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.session import HarnessFault, Session, active
+from plurai_observability.mocks.world import TYPE, WorldWriteError, check_entity_type
 from plurai_observability.records.messages.fields import get
-from plurai_observability.world import active
-from plurai_observability.world.faults import HarnessFault
-from plurai_observability.world.session import Session
-from plurai_observability.world.state import TYPE, WorldWriteError, check_entity_type
 
 
 def store_record(
@@ -24,7 +22,7 @@ def store_record(
     if not isinstance(row, Mapping):
         raise HarnessFault(f"store_record() takes one row of the world, not {row!r:.100}.")
     if entity_types is None:
-        entity_types = current.config().world_state.entity_types
+        entity_types = registry.config.world_state.entity_types
     try:
         check_entity_type(row.get("id", "with no id"), row, entity_types)
     except WorldWriteError as error:

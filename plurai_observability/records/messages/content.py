@@ -5,7 +5,7 @@ from typing import Any
 
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages.fields import get, get_text
-from plurai_observability.records.values import clean, to_text
+from plurai_observability.util.json import to_jsonable, to_text
 
 Part = dict[str, Any]
 
@@ -28,7 +28,11 @@ def block_type(block: object) -> str:
 
 
 def block_text(block: object) -> str:
-    return str(clean(block)) if isinstance(block, str) else get_text(block, "text", "refusal") or ""
+    return (
+        str(to_jsonable(block))
+        if isinstance(block, str)
+        else get_text(block, "text", "refusal") or ""
+    )
 
 
 def content_of(blocks: Sequence[object]) -> str | list[Part]:
@@ -43,7 +47,7 @@ def result_text(result: object) -> str:
     """A tool's result as the model reads it. A list may be text blocks, or the tool's own data."""
     if isinstance(result, list) and result and all(map(_is_text_block, result)):
         return "\n".join(map(block_text, result))
-    return "" if result is None else to_text(clean(result))
+    return "" if result is None else to_text(to_jsonable(result))
 
 
 def _is_text_block(block: object) -> bool:
@@ -59,7 +63,7 @@ def _part(block: object) -> Part:
     if kind in _FILE_BLOCKS and (url := _location(block)):
         name = get_text(block, "filename", "title") or get_text(get(block, "extras"), "filename")
         return {"type": "file", "file": {"file_data": url, **({"filename": name} if name else {})}}
-    part: Part = clean(block)
+    part: Part = to_jsonable(block)
     return part if kind and isinstance(part, dict) else {"type": "text", "text": to_text(part)}
 
 

@@ -21,7 +21,7 @@ from plurai_observability.records.messages.tool_calls import (
     tool_result,
 )
 from plurai_observability.records.messages.usage import NO_USAGE, Usage, read_usage
-from plurai_observability.records.values import clean, to_text
+from plurai_observability.util.json import to_jsonable, to_text
 
 _ROLES = {
     "system": "system",
@@ -194,7 +194,7 @@ def _blocks(message: object) -> Sequence[object]:
         return ()
     if isinstance(content, list | tuple):
         return content
-    return [content if block_type(content) in TEXT_BLOCKS else to_text(clean(content))]
+    return [content if block_type(content) in TEXT_BLOCKS else to_text(to_jsonable(content))]
 
 
 def _is_result(block: object) -> bool:

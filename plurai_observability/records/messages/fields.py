@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from plurai_observability.records.values import clean
+from plurai_observability.util.json import to_jsonable
 
 
 def get(source: object, name: str) -> Any:
@@ -17,7 +17,7 @@ def get_text(source: object, *names: str) -> str | None:
     for name in names:
         value = get(source, name)
         if isinstance(value, str) and value:
-            return value if type(value) is str and value.isascii() else str(clean(value))
+            return value if type(value) is str and value.isascii() else str(to_jsonable(value))
     return None
 
 

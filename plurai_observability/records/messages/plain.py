@@ -3,7 +3,7 @@
 from typing import Any
 
 from plurai_observability.records.events import Message
-from plurai_observability.records.values import clean_text
+from plurai_observability.util.json import escape_surrogates
 
 
 def plain_message(item: Any) -> Message | None:
@@ -11,7 +11,7 @@ def plain_message(item: Any) -> Message | None:
     role, content, size = item.get("role"), item.get("content"), len(item)
     if type(role) is not str or not (type(content) is str or content is None):
         return None
-    text = clean_text(content) if content else ""
+    text = escape_surrogates(content) if content else ""
     if size == 2 and "content" in item and role in ("user", "assistant", "system"):
         return {"role": role, "content": text}
     if size != 3 or "content" not in item:
@@ -34,7 +34,7 @@ def _plain_call(call: Any) -> dict[str, Any] | None:
     name, arguments = function.get("name"), function.get("arguments")
     if not (_is_ascii(call_id) and _is_ascii(name) and name and type(arguments) is str):
         return None
-    function = {"name": name, "arguments": clean_text(arguments)}
+    function = {"name": name, "arguments": escape_surrogates(arguments)}
     return {"id": call_id, "type": "function", "function": function}
 
 

@@ -5,8 +5,7 @@ from typing import Any
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages.content import result_text
 from plurai_observability.records.messages.fields import get, get_list, get_text
-from plurai_observability.records.values import clean, to_text
-from plurai_observability.records.wire import loads
+from plurai_observability.util.json import loads, to_jsonable, to_text
 
 ToolCall = dict[str, Any]
 
@@ -30,7 +29,7 @@ def tool_call(source: object) -> ToolCall:
         "type": "function",
         "function": {
             "name": get_text(body, "name") or kind.removesuffix("_call"),
-            "arguments": to_text(clean(arguments)),
+            "arguments": to_text(to_jsonable(arguments)),
         },
     }
 
@@ -64,7 +63,7 @@ def arguments_of(call: ToolCall) -> dict[str, Any] | None:
         arguments = loads(call["function"]["arguments"].strip() or "{}")
     except (ValueError, RecursionError):
         return None
-    return clean(arguments) if isinstance(arguments, dict) else None
+    return to_jsonable(arguments) if isinstance(arguments, dict) else None
 
 
 def _first(source: object, *names: str) -> Any:

@@ -11,16 +11,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED
-from plurai_observability.records.values import to_json
-from plurai_observability.reports import amounts
-from plurai_observability.reports.commands import resume_command, sync_command
+from plurai_observability.reports import text
 from plurai_observability.reports.comparison import Comparison, rate_of
 from plurai_observability.reports.figures import RunFigures, ScenarioFigures, known_sum
 from plurai_observability.reports.page.trials import Chunks, TrialPacker
 from plurai_observability.reports.statistics import Tally, pass_rate, percentile
-from plurai_observability.reports.text import counted
+from plurai_observability.reports.text import counted, resume_command, sync_command
 from plurai_observability.reports.timeline import shown
 from plurai_observability.store.reader import RunStore
+from plurai_observability.util.json import to_json
 
 _PACKAGE = "plurai_observability.reports.page"
 _SCRIPTS = ("data.js", "timeline.js", "pane.js", "grid.js")
@@ -113,7 +112,7 @@ def _render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    spellings = (amounts.percent, amounts.points, amounts.duration, amounts.dollars, amounts.whole)
+    spellings = (text.percent, text.points, text.duration, text.dollars, text.whole)
     environment.filters |= {each.__name__: each for each in (*spellings, counted, shown, rate_of)}
     environment.filters["date"] = _date
     script = _joined(_SCRIPTS)

@@ -9,12 +9,9 @@ from typing import Any
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, Verdict
-from plurai_observability.records.wire import dumps
-from plurai_observability.reports.amounts import dollars, duration, whole
-from plurai_observability.reports.commands import rerun_command
 from plurai_observability.reports.figures import ScenarioFigures, TrialFigures
 from plurai_observability.reports.plain import episode_facts
-from plurai_observability.reports.text import one_line
+from plurai_observability.reports.text import dollars, duration, one_line, rerun_command, whole
 from plurai_observability.reports.timeline import (
     Entry,
     WorldLog,
@@ -25,6 +22,7 @@ from plurai_observability.reports.timeline import (
 )
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
+from plurai_observability.util.json import dumps
 
 # Large enough to compress well, and small enough to unpack between two frames.
 _CHUNK_BYTES = 400_000

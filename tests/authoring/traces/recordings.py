@@ -5,8 +5,8 @@ from pathlib import Path
 
 from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.importing import import_traces
-from plurai_observability.bench.loading import load_bench
-from plurai_observability.bridge.settings import Settings
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.loading import load_bench
 
 ORDER = {"id": "o1", "status": "shipped"}
 SYSTEM = {"role": "system", "content": "You work at a shop."}

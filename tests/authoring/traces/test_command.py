@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.bench.loading import load_bench
+from plurai_observability.simulation.files.loading import load_bench
 from tests.authoring.traces.recordings import (
     FIRST_TURN,
     ORDER,

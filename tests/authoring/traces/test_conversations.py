@@ -7,9 +7,9 @@ import pytest
 
 from plurai_observability.authoring.set_file import NewSet
 from plurai_observability.authoring.traces.importing import import_traces
-from plurai_observability.bench.loading import load_bench
-from plurai_observability.bridge.settings import Settings
-from plurai_observability.records.errors import UsageError
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.loading import load_bench
+from plurai_observability.util.errors import UsageError
 from tests.authoring.traces.recordings import (
     FIRST_TURN,
     ORDER,

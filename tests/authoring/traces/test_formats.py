@@ -11,7 +11,7 @@ import pytest
 from plurai_observability.authoring.traces import scenarios
 from plurai_observability.authoring.traces.exports import Exports
 from plurai_observability.authoring.traces.secrets import TraceRedactor
-from plurai_observability.records.errors import UsageError
+from plurai_observability.util.errors import UsageError
 from tests.authoring.traces.recordings import (
     FIRST_TURN,
     ORDER,

@@ -6,8 +6,8 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from plurai_observability.records.errors import UsageError
 from plurai_observability.records.events import ModelCall, ToolEvent, TurnEvent
+from plurai_observability.util.errors import UsageError
 from tests.authoring.traces.recordings import (
     ORDER,
     assistant,

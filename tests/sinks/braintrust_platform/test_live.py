@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from plurai.observability import BraintrustSink, BraintrustSinkConfig
-from plurai_observability.bridge.delivery import Delivery
-from plurai_observability.bridge.direct import send_trial
+from plurai_observability.bridge.delivery.direct import send_trial
+from plurai_observability.bridge.delivery.worker import Delivery
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete
 

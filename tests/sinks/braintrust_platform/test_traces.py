@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from plurai.observability import BraintrustRunContext, RollupMetric
-from plurai_observability.bridge.direct import send_trial
+from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import Reply
 from tests.sinks.rig import PATIENCE, assert_complete, only

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from plurai_observability.bridge.replay import replay
+from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.records.trials import Verdict
 from tests.sinks.fake_server import DROP, STORE_THEN_DROP, STORE_THEN_HANG, Reply

@@ -9,8 +9,8 @@ import pytest
 
 from plurai.observability import LangSmithRunContext
 from plurai_langsmith import runs
-from plurai_observability.bridge.direct import send_trial
-from plurai_observability.bridge.replay import replay
+from plurai_observability.bridge.delivery.direct import send_trial
+from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import TurnEvent
 from tests.sinks.fake_server import STORE_THEN_DROP, Reply
 from tests.sinks.langsmith_platform.fake import TENANT

@@ -1,0 +1,256 @@
+"""One run, from a bench to a finished folder and a delivery."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from plurai_observability.api.players import open_player
+from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
+from plurai_observability.bridge.sink.factory import create_observability_sink
+from plurai_observability.mocks.waiting import in_event_loop
+from plurai_observability.process.pool import Isolation
+from plurai_observability.records.scenarios import CacheMode
+from plurai_observability.runner.budget import CostBudget
+from plurai_observability.runner.options import RunOptions, new_run_id, require_unchanged
+from plurai_observability.runner.player import Player
+from plurai_observability.runner.progress import RunObserver
+from plurai_observability.runner.scheduler import Scheduler, allow_descriptors
+from plurai_observability.runner.sources import PlannedTrials
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.backend.protocol import BackendError
+from plurai_observability.store.database import RUNS_FOLDER, holds_run
+from plurai_observability.store.locks import claim_folder
+from plurai_observability.store.reader import RunInfo, RunStore
+from plurai_observability.store.summary import RunSummary, summarize, write_summary
+from plurai_observability.store.writer import RunWriter, create_run
+from plurai_observability.util.errors import UsageError
+
+if TYPE_CHECKING:
+    from plurai_observability.bridge.delivery.worker import Delivery, DeliveryReport
+
+
+@dataclass(kw_only=True)
+class RunOutcome:
+    summary: RunSummary
+    delivery: "DeliveryReport | None"
+    interrupted: bool
+    stopped_by: str | None
+    """Why the run could not go on, if it could not."""
+
+
+def run_bench(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    scenario_set_id: str | None = None,
+    scenario_ids: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    eval_set_id: str | None = None,
+    trials: int | None = None,
+    concurrency: int | None = None,
+    max_turns: int | None = None,
+    turn_timeout: float | None = None,
+    scenario_time_budget: float | None = None,
+    agent: str | None = None,
+    agent_version: str | None = None,
+    isolation: Isolation | None = None,
+    max_cost: float | None = None,
+    cache: CacheMode | None = None,
+    dask: str | None = None,
+    resume: bool = False,
+    delivery_timeout: float = 60.0,
+    settings: Settings | None = None,
+    sink: ObservabilitySink[Any] | None = None,
+) -> RunSummary:
+    """Does what `plurai run` does, with the same defaults, and returns the run's summary.
+
+    A mistake in the bench or the settings raises ValueError before anything runs. `sink` takes
+    the place of the one that the settings enable, and is left open.
+    """
+    options = RunOptions(
+        path=None if path is None else Path(path),
+        out=None if out is None else Path(out),
+        scenario_set_id=scenario_set_id,
+        scenario_id=_listed(scenario_ids),
+        tag=_listed(tags),
+        eval_set_id=eval_set_id,
+        trials=trials,
+        concurrency=concurrency,
+        max_turns=max_turns,
+        turn_timeout=turn_timeout,
+        scenario_time_budget=scenario_time_budget,
+        agent=agent,
+        agent_version=agent_version,
+        isolation=isolation,
+        max_cost=max_cost,
+        cache=cache,
+        dask=dask,
+        resume=resume,
+        delivery_timeout=delivery_timeout,
+    )
+    observer = RunObserver()
+    run = Run(options, settings or Settings(), observer, sink)
+    if not in_event_loop():
+        outcome = run.execute()
+    else:
+        # A notebook, or an async test, already runs a loop on this thread.
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(run.execute).result()
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    for problem in (outcome.stopped_by, outcome.delivery and outcome.delivery.problem):
+        if problem:
+            observer.note(problem)
+    return outcome.summary
+
+
+class Run:
+    """One run: it opens the Player, the store and the delivery, plays, and sums up."""
+
+    def __init__(
+        self,
+        options: RunOptions,
+        settings: Settings,
+        observer: RunObserver,
+        sink: ObservabilitySink[Any] | None = None,
+    ) -> None:
+        self._options = options
+        self._settings = settings
+        self._observer = observer
+        self._sink = sink
+        self._resources = ExitStack()
+        self._earlier: RunInfo | None = None
+        self._store: RunStore | None = None
+        self._delivery: Delivery | None = None
+
+    def execute(self) -> RunOutcome:
+        """Raises UsageError, or KeyboardInterrupt, only while there is no run folder to report."""
+        with self._resources:
+            self._prepare()
+            interrupted, stopped_by = False, None
+            try:
+                stopped_by = asyncio.run(self._play())
+            except KeyboardInterrupt:
+                if self._store is None:
+                    raise
+                interrupted = True
+            except (BackendError, UsageError, OSError, sqlite3.Error) as error:
+                if self._store is None:
+                    if isinstance(error, UsageError):
+                        raise
+                    raise UsageError(self._explain(error)) from error
+                stopped_by = self._explain(error)
+            finally:
+                self._observer.playing_ended()
+            return self._conclude(interrupted, stopped_by)
+
+    def _prepare(self) -> None:
+        for warning in self._settings.warnings():
+            self._observer.note(warning)
+        if self._sink is None:
+            self._sink = create_observability_sink(self._settings)
+            # Delivery has had its deadline by then, and the store keeps what is left.
+            self._resources.callback(self._sink.close, 0)
+        out = self._options.out
+        if out is not None and holds_run(out):
+            if not self._options.resume:
+                raise UsageError(
+                    f"{out} already holds a run. Continue it with --resume, or name another --out."
+                )
+            with RunStore(out) as store:
+                self._earlier = store.info
+            self._options = self._options.continuing(store.info)
+
+    async def _play(self) -> str | None:
+        """Returns why trials were left unplayed, if any were."""
+        options = self._options
+        async with AsyncExitStack() as opened:
+            note = self._observer.note
+            player = await opened.enter_async_context(open_player(options, self._settings, note))
+            concurrency = min(options.settled("concurrency"), len(player.items))
+            if options.dask:
+                from plurai_observability.api.dask.driver import open_cluster
+
+                player = await opened.enter_async_context(open_cluster(player, options, note))
+                # Twice the threads, so that a worker's next trial is already waiting for it.
+                concurrency = options.concurrency or 2 * player.threads
+            else:
+                allow_descriptors(concurrency * options.settled("trials"))
+            store = self._store = self._open_store(player)
+            writer = RunWriter(store, player.redactor)
+            budget = CostBudget(options.max_cost, store, note)
+            made = writer.attempts_made()
+            source = PlannedTrials(player.items, store.info.trials, made, self._observer)
+            self._start_delivery(store.folder)
+            finished = sum(attempts is None for attempts in made.values())
+            self._observer.run_started(store.folder, store.planned_trials(), finished)
+            scheduler = Scheduler(player, store.info, writer, self._observer, budget)
+            await scheduler.play(source, min(concurrency, len(player.items)))
+            return budget.stopped_by()
+
+    def _open_store(self, player: Player) -> RunStore:
+        options = self._options
+        run_id = new_run_id()
+        folder = options.out or RUNS_FOLDER / run_id
+        if self._earlier:
+            require_unchanged(self._earlier, player.fingerprint())
+        self._resources.enter_context(claim_folder(folder, new=self._earlier is None))
+        if self._earlier is None:
+            info = RunInfo(
+                run_id=run_id,
+                started_at=time.time(),
+                kind=player.kind,
+                trials=options.settled("trials"),
+                agent_version=options.agent_version,
+                harness=str(player.source),
+                fingerprint=player.fingerprint(),
+                options=options.given(),
+            )
+            create_run(folder, info, player.items, player.redactor)
+        return self._resources.enter_context(RunStore(folder))
+
+    def _start_delivery(self, folder: Path) -> None:
+        if self._sink is not None and not isinstance(self._sink, NoOpSink):
+            from plurai_observability.bridge.delivery.worker import Delivery
+
+            self._delivery = Delivery(folder, self._sink)
+            self._delivery.start()
+
+    def _conclude(self, interrupted: bool, stopped_by: str | None) -> RunOutcome:
+        assert self._store is not None
+        report = None
+        if self._delivery is not None:
+            timeout = 0.0 if interrupted else self._options.delivery_timeout
+            self._observer.waiting_for_delivery(timeout)
+            try:
+                report = self._delivery.finish(timeout)
+            except KeyboardInterrupt:
+                interrupted, report = True, self._delivery.finish(0)
+        try:
+            summary = write_summary(self._store)
+        except OSError as error:
+            summary, stopped_by = summarize(self._store), stopped_by or self._explain(error)
+        return RunOutcome(
+            summary=summary, delivery=report, interrupted=interrupted, stopped_by=stopped_by
+        )
+
+    @staticmethod
+    def _explain(error: Exception) -> str:
+        if isinstance(error, BackendError | UsageError):
+            return str(error)
+        return (
+            f"The run cannot be written or played: {error}. "
+            "Check that --out names a folder that can be written to, and that the disk has room."
+        )
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

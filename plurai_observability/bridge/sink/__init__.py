@@ -1,0 +1,1 @@
+"""The base class of sinks, and the code that sends their requests."""

@@ -1,0 +1,88 @@
+"""The part of a sink that its author writes: a few facts about the platform, and requests."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from plurai_observability.bridge.errors import SendError
+from plurai_observability.bridge.sink.http import HttpClient
+from plurai_observability.bridge.trace.mapping import RunContext
+from plurai_observability.bridge.trace.types import Experiment, Span, Trace
+from plurai_observability.settings.base import SinkConfig
+
+Config = TypeVar("Config", bound=SinkConfig)
+
+
+class SinkHooks(ABC, Generic[Config]):
+    """A hook returns when the platform has taken everything, and raises otherwise.
+
+    It may raise `SendError`, or let through an SDK's exception that carries an HTTP status.
+    It never retries or sleeps, and gives each request `request_timeout()`.
+    """
+
+    config_class: type[Config]
+    context_class: ClassVar[type[RunContext]] = RunContext
+    requires: ClassVar[Sequence[str]] = ()
+    """Modules that the extra named after the sink installs. Import them inside the hooks."""
+
+    read_back: Literal["never", "in_doubt", "always"] = "never"
+    """When to call `stored_span_ids`.
+
+    `in_doubt`: before a resend, as one would duplicate. `always`: also after an acknowledgement,
+    as one does not mean stored.
+    """
+    settle_seconds: float = 30.0
+    """How long the platform may take to show a span. Only then is a missing one sent again."""
+    linking: Literal["with_scores", "with_spans", "by_copy"] = "with_scores"
+    """How a trace joins an experiment. It matters to programs that sync after they have sent.
+
+    `with_scores`: `send_scores` links it, at any time. `with_spans`: only its spans can, so the
+    experiment is always made first. `by_copy`: only its spans can, but an experiment holds
+    traces apart from the project's, so a later sync sends a copy under new ids.
+    """
+    max_request_bytes: int = 3_000_000
+    max_request_spans: int = 2_000
+    max_value_characters: int = 1_000_000
+    traces_per_score_call: int = 50
+    """1 suits a platform that needs requests for each trace: a failure then repeats little."""
+
+    config: Config
+    http: HttpClient
+
+    @abstractmethod
+    def send_spans(self, spans: Sequence[Span]) -> None:
+        """Sends spans of one or more traces, parents first. A trace may span several calls."""
+
+    def stored_span_ids(self, traces: Sequence[Trace]) -> Iterable[str]:
+        """The `Span.id` of every span of these traces that the platform shows."""
+        raise NotImplementedError(f"{type(self).__name__} sets read_back, so it must define this")
+
+    def send_scores(self, traces: Sequence[Trace]) -> None:
+        """Posts scores and experiment rows, once the spans are stored. It may be repeated.
+
+        Unscored traces come too, since they belong in the experiment.
+        """
+        return
+
+    def trace_url(self, trace: Trace) -> str | None:
+        """It may make a request."""
+        return None
+
+    def sync_experiment(self, experiment: Experiment) -> str | None:
+        """Makes or updates the dataset, its items and the experiment. It may be repeated.
+
+        Put the ids that traces need in `experiment.state`. Returns the experiment's URL.
+        """
+        return None
+
+    def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
+        """Every span of any trace, as the platform's API gives it. Empty for an unknown id."""
+        raise SendError("this sink cannot read traces; export them to a file", kind="refused")
+
+    def probe(self) -> None:
+        """Makes a request that needs the credentials and stores nothing."""
+        self.send_spans([])
+
+    def release(self) -> None:
+        """Closes the SDK's connections."""
+        return

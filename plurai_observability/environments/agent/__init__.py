@@ -1,0 +1,1 @@
+"""The Agent's side of an episode: Harnesses, and what they are shown."""

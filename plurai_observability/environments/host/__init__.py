@@ -1,0 +1,1 @@
+"""What runs in the Apps' process: their State, their actions and the Verifiers."""

@@ -1,0 +1,224 @@
+"""One play of a Task, in the process that holds its Apps, their State and the Verifiers."""
+
+import copy
+import math
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, SupportsFloat
+
+from plurai_observability.environments.apps.python import feedback, render
+from plurai_observability.environments.callables import call_hook, on_apps_loop, on_own_loop
+from plurai_observability.environments.definitions import Task, Verifier
+from plurai_observability.environments.host import states
+from plurai_observability.environments.host.actions import Tool, Toolbox
+from plurai_observability.environments.host.views import Apps, Step, Trial
+from plurai_observability.mocks.errors import error_text
+from plurai_observability.records.trials import Verdict
+from plurai_observability.util.json import describe, escape_surrogates
+
+
+def verdict_of(verifier: Verifier, trial: Trial) -> Verdict:
+    """A Verifier that breaks decides nothing. A failed `assert` is a failure."""
+    assert verifier.score is not None
+    name = verifier.name
+    try:
+        answer = on_own_loop(verifier.score(trial))
+    except AssertionError as error:
+        line = traceback.extract_tb(error.__traceback__)[-1].line
+        comment = escape_surrogates(str(error))[:1000] or f"failed at: {line}"
+        return Verdict(name=name, passed=False, score=0.0, comment=comment)
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        return Verdict(name=name, passed=None, score=None, comment=f"raised {error_text(error)}")
+    score = _number(answer)
+    if score is None or not 0 <= score <= 1:
+        comment = f"returned {describe(answer):.100}. Return True, False or a number from 0 to 1."
+        return Verdict(name=name, passed=None, score=None, comment=comment)
+    passed = score >= verifier.threshold
+    shortfall = f"scored {score:g}, below the threshold of {verifier.threshold:g}"
+    comment = "" if passed else "returned False" if answer is False else shortfall
+    return Verdict(name=name, passed=passed, score=score, comment=comment)
+
+
+def reward_of(verifier: Verifier, step: Step, trial: Trial) -> float | None:
+    """None, with the cause in the trial's log, if the function breaks. The episode goes on."""
+    assert verifier.reward is not None
+    try:
+        answer = call_hook(verifier.reward, step, trial)
+        if (reward := _number(0 if answer is None else answer)) is None:
+            raise TypeError(f"The reward of {verifier.name!r} is {describe(answer):.100}.")
+    except (Exception, SystemExit):
+        traceback.print_exc()
+        return None
+    return reward
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value) if isinstance(value, SupportsFloat) else math.nan
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+Announce = Callable[[str, float], None]
+
+
+class StepResult(NamedTuple):
+    """Only the observation reaches the Agent."""
+
+    observation: str
+    reward: float | None
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+    """The step's `status`, its `rewards` by Verifier, and the `reward_seconds` that they took."""
+
+
+class Episode:
+    """Whatever a method raises means a broken App.
+
+    No code can be trusted to stop itself, so `announce` tells the runner what is running and for
+    how many more seconds it may. What is not an action gets `patience` seconds.
+    """
+
+    def __init__(self, task: Task, announce: Announce, patience: float) -> None:
+        self._task = task
+        self._environment = task.environment
+        self._announce = announce
+        self._patience = patience
+        self._running: list[tuple[str, float]] = []
+        self._steps: list[Step] = []
+        self._tried = 0
+        self._at_start: dict[str, dict[str, Any]] = {}
+
+    def open(self) -> list[dict[str, Any]]:
+        """Connects the Apps, and describes their actions."""
+        offered = []
+        for app in self._environment.apps:
+            with self._watched(f"Connecting to the App {app.name!r}"):
+                offered += [(app, action) for action in app._open()]
+        self._toolbox = Toolbox(offered)
+        return self._toolbox.describe()
+
+    def reset(self) -> str:
+        """The first observation."""
+        shown = []
+        for app in self._environment.apps:
+            with self._watched(f"reset of the App {app.name!r}"):
+                initial_state = states.start_state(self._task, app)
+                shown.append(render(on_apps_loop(app.reset(initial_state))))
+        self._at_start = states.snapshot(self._environment.apps)
+        return "\n\n".join(filter(None, shown))
+
+    def step(self, name: str, arguments: Any) -> StepResult:
+        """A call to an unknown action counts toward the limit, and is no step."""
+        self._tried += 1
+        at_limit = self._tried >= self._environment.limits.max_steps
+        try:
+            tool = self._toolbox.find(name)
+        except LookupError as error:
+            return StepResult(
+                f"Error: {error}", None, False, at_limit, {"status": "not_dispatchable"}
+            )
+        step = self._act(tool, arguments)
+        self._steps.append(step)
+        if on_step := self._environment.on_step:
+            with self._watched("on_step"):
+                call_hook(on_step, copy.deepcopy(step), Apps(self._task, self._call))
+        began = time.monotonic()
+        rewards = self._rewards(step)
+        info = {"rewards": rewards, "reward_seconds": time.monotonic() - began}
+        known = [reward for reward in rewards.values() if reward is not None]
+        terminated = self.terminated()
+        return StepResult(
+            observation=step.observation,
+            reward=sum(known, 0.0) if len(known) == len(rewards) else None,
+            terminated=terminated,
+            truncated=at_limit and not terminated,
+            info={"status": "error" if step.failed else "ok", **info},
+        )
+
+    def terminated(self) -> bool:
+        for app in self._environment.apps:
+            with self._watched(f"terminated of the App {app.name!r}"):
+                if on_apps_loop(app.terminated()):
+                    return True
+        return False
+
+    def state_changes(self) -> Any:
+        return states.changes(self._at_start, states.snapshot(self._environment.apps))
+
+    def score(self, name: str, response: str, stop_reason: str) -> Verdict:
+        (verifier,) = (each for each in self._task.verifiers if each.name == name)
+        with self._watched(f"The Verifier {name!r}"):
+            return verdict_of(verifier, self._trial(response=response, stop_reason=stop_reason))
+
+    def close(self) -> None:
+        for app in self._environment.apps:
+            with suppress(Exception):
+                app._close()
+
+    def _act(self, tool: Tool, arguments: Any) -> Step:
+        with self._watched(str(tool), tool.action.timeout_seconds):
+            try:
+                if not isinstance(arguments, dict):
+                    raise ValueError("The arguments must be a JSON object.")
+                returned, failed = tool.action.run(copy.deepcopy(arguments)), False
+            except ValueError as error:
+                returned, failed = feedback(error), True
+            # Outside the `try`: a ValueError from `render` is a bug, not feedback.
+            observation = render(returned)
+        return Step(
+            number=len(self._steps) + 1,
+            app=tool.app.name,
+            action=tool.action.name,
+            arguments=arguments if isinstance(arguments, dict) else {},
+            observation=observation,
+            failed=failed,
+        )
+
+    def _rewards(self, step: Step) -> dict[str, float | None]:
+        rewards = {}
+        for verifier in self._task.verifiers:
+            if verifier.reward:
+                with self._watched(f"The reward of the Verifier {verifier.name!r}"):
+                    rewards[verifier.name] = reward_of(verifier, copy.deepcopy(step), self._trial())
+        return rewards
+
+    def _trial(self, **ending: str) -> Trial:
+        return Trial(self._task, self._steps, self._query, **ending)
+
+    def _call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        tool = self._toolbox.find(name)
+        with self._watched(str(tool), tool.action.timeout_seconds):
+            return tool.action.run(dict(arguments))
+
+    def _query(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        tool = self._toolbox.find(name)
+        if not tool.action.read_only:
+            raise PermissionError(f"{tool} is not read-only, so a Verifier may not query it.")
+        # On a copy: even a read-only action may keep count of its calls.
+        state = getattr(tool.app, "state", None)
+        tool.app.state = states.copied(state)
+        try:
+            return self._call(name, arguments)
+        finally:
+            tool.app.state = state
+
+    @contextmanager
+    def _watched(self, what: str, seconds: float | None = None) -> Iterator[None]:
+        self._running.append((what, time.monotonic() + (seconds or self._patience)))
+        self._announce_most_urgent()
+        try:
+            yield
+        finally:
+            self._running.pop()
+            if self._running:
+                self._announce_most_urgent()
+
+    def _announce_most_urgent(self) -> None:
+        what, deadline = min(self._running, key=lambda running: running[1])
+        self._announce(what, deadline - time.monotonic())

@@ -1,0 +1,88 @@
+"""Builds, copies and compares the State of an Environment's Apps."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from plurai_observability.environments.apps.python import App
+from plurai_observability.environments.checking import choices
+from plurai_observability.environments.definitions import Task
+from plurai_observability.environments.signatures import mistakes
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_jsonable
+
+T = TypeVar("T")
+
+
+def start_state(task: Task, app: App[Any]) -> dict[str, Any]:
+    """Gives `app` a new State, and returns its share of the Task's `initial_state`."""
+    shared, addressed = _split(task)
+    initial = {name: copied(v) for name, v in (shared | addressed.get(app.name, {})).items()}
+    try:
+        app._build_state(initial)
+    except ValidationError as error:
+        # An App's own `reset` may be what builds the State.
+        if not _has_own_reset(app) or any(each["type"] != "missing" for each in error.errors()):
+            raise UsageError(
+                f"The initial_state of the Task {task.id!r} does not fit the State of the App "
+                f"{app.name!r}. {mistakes(error)}"
+            ) from None
+    return initial
+
+
+def check_initial_state(task: Task) -> None:
+    """Refuses a value of the wrong type, and a key that nothing would read."""
+    apps = task.environment.apps
+    shared, addressed = _split(task)
+    audiences = [(shared, apps), *((addressed.get(app.name, {}), [app]) for app in apps)]
+    for given, readers in audiences:
+        known = [name for app in readers for name in app._state_type.model_fields]
+        for key in () if any(map(_has_own_reset, readers)) else given:
+            if key not in known:
+                raise UsageError(
+                    f"The initial_state of the Task {task.id!r} has {key!r}, which is no field of "
+                    f"a State. {choices(key, known)}"
+                )
+    for app in apps:
+        start_state(task, app)
+
+
+def copied(value: T) -> T:
+    """A deep copy. What cannot be copied, such as a connection, is shared."""
+    try:
+        return copy.deepcopy(value)
+    except TypeError:
+        return value
+
+
+def snapshot(apps: list[App[Any]]) -> dict[str, dict[str, Any]]:
+    states = {app.name: to_jsonable(getattr(app, "state", {})) for app in apps}
+    return {name: s if isinstance(s, dict) else {"state": s} for name, s in states.items()}
+
+
+def changes(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]) -> Any:
+    """For each App whose State changed, the fields that differ."""
+    differing = {
+        app: {field: value for field, value in after[app].items() if state.get(field) != value}
+        for app, state in before.items()
+    }
+    return {app: fields for app, fields in differing.items() if fields}
+
+
+def _split(task: Task) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """What goes to every App, and what goes to one, by its name."""
+    apps = task.environment.apps
+    fields = {name for app in apps for name in app._state_type.model_fields}
+    addressed = {
+        app.name: dict(value)
+        for app in apps
+        if app.name not in fields
+        and isinstance(value := task.initial_state.get(app.name), Mapping | app._state_type)
+    }
+    return {k: v for k, v in task.initial_state.items() if k not in addressed}, addressed
+
+
+def _has_own_reset(app: App[Any]) -> bool:
+    return type(app).reset is not App.reset

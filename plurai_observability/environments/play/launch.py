@@ -1,0 +1,114 @@
+"""Starts the Agent's Harness in the Runtime that a Task asks for."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from plurai_observability.environments.child import PROGRAM
+from plurai_observability.environments.outline import AgentOutline
+from plurai_observability.environments.play.errors import Stopped
+from plurai_observability.environments.runtimes import docker, sandbox
+from plurai_observability.environments.runtimes.mounts import Exposure
+from plurai_observability.environments.runtimes.proxy import serve_proxy
+from plurai_observability.environments.runtimes.spec import Runtime
+from plurai_observability.process.frames import Frame
+from plurai_observability.process.handle import ChildGone, ChildHandle
+from plurai_observability.process.launch import spawn
+from plurai_observability.process.pool import IMPORT_SECONDS, ChildPool
+from plurai_observability.records.events import FaultEvent
+from plurai_observability.util.errors import UsageError
+
+_SHOWN_LOG_CHARACTERS = 1000
+
+
+class HarnessLauncher:
+    def __init__(self, pool: ChildPool, agent: AgentOutline, hidden: list[Path]) -> None:
+        """No isolated Harness may see into the `hidden` folders."""
+        self._pool = pool
+        self._agent = agent
+        self._hidden = hidden
+
+    async def check(self, runtimes: Iterable[Runtime]) -> None:
+        """Starts the Harness once in each. One that does not work is refused, never replaced."""
+        for runtime in {repr(each): each for each in runtimes if each.isolated}.values():
+            await self._try(runtime)
+
+    async def _try(self, runtime: Runtime) -> None:
+        if self._agent.unpackable:
+            raise UsageError(self._agent.unpackable)
+        if runtime.kind == "docker":
+            await docker.require_docker(runtime)
+        printed: list[str] = []
+        try:
+            async with self.seat(runtime, printed):
+                return
+        except Stopped as stopped:
+            assert stopped.fault is not None
+            said = "".join(printed).strip()[-_SHOWN_LOG_CHARACTERS:]
+            needs = {
+                "sandbox": "It needs user namespaces, and sees only installed libraries.",
+                "docker": f"The image needs python{docker.PYTHON_VERSION} and what it imports.",
+            }
+            raise UsageError(
+                f"{stopped.fault.message} {needs[runtime.kind]}\n{said}".strip()
+            ) from None
+
+    @asynccontextmanager
+    async def seat(self, runtime: Runtime, printed: list[str]) -> AsyncIterator[ChildHandle]:
+        """A child that is ready for `play`. Its log is added to `printed`. Raises Stopped."""
+        agent = self._agent
+        async with AsyncExitStack() as stack:
+            frames: list[Frame]
+            if runtime.isolated:
+                child = await self._isolate(runtime, stack)
+                frames = [
+                    {"op": "load", "program": PROGRAM},
+                    {"op": "seat", "packed": agent.packed},
+                ]
+            else:
+                child = await self._pool.acquire(None)
+                built_in = agent.harness if agent.built_in else None
+                frames = [{"op": "seat", "built_in": built_in, "agent": agent.name}]
+            stack.push_async_callback(child.close)
+            stack.callback(lambda: printed.append(child.take_log()))
+            child.listener = lambda frame: None
+            for frame in frames:
+                await _prepare(child, frame, runtime)
+            yield child
+
+    async def _isolate(self, runtime: Runtime, stack: AsyncExitStack) -> ChildHandle:
+        assert self._agent.packed is not None
+        folder, launch = self._agent.packed["folder"], self._pool.launch
+        exposure = Exposure(folder=Path(folder) if folder else None, hidden=self._hidden)
+        name = f"plurai-{os.urandom(6).hex()}"
+        if runtime.network == "allowlist":
+            exposure.proxy = Path(launch.scratch, name)
+            stack.callback(exposure.proxy.unlink, missing_ok=True)
+            await stack.enter_async_context(serve_proxy(runtime, exposure.proxy))
+        if runtime.kind == "docker":
+            stack.push_async_callback(docker.remove_container, name)
+            return await spawn(launch, docker.docker_command(runtime, exposure, name))
+        launch = replace(launch, environment=sandbox.sandbox_environment())
+        return await spawn(launch, sandbox.sandbox_command(runtime, exposure))
+
+
+async def _prepare(child: ChildHandle, frame: Frame, runtime: Runtime) -> None:
+    details = {}
+    try:
+        answer = await child.request(frame, IMPORT_SECONDS)
+    except TimeoutError:
+        cause = f"It was not ready in {IMPORT_SECONDS:g} seconds."
+    except ChildGone as gone:
+        cause = str(gone)
+    else:
+        if answer["op"] == "done":
+            return
+        details = fault if isinstance(fault := answer.get("fault"), dict) else {}
+        cause = f"{details.get('message')}."
+    message = f"The Harness cannot start in the {runtime.kind} Runtime. {cause}"
+    traceback = str(details.get("traceback", ""))
+    raise Stopped(
+        "runtime_error", FaultEvent(owner="harness", message=message, traceback=traceback)
+    )

@@ -1,0 +1,1 @@
+"""Checks a finished trial against its evals, and gives a verdict for each."""

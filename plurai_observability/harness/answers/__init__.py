@@ -1,5 +1,0 @@
-"""Understands what `invoke_agent` returned."""
-
-from plurai_observability.harness.answers.reader import Answer, AnswerReader
-
-__all__ = ["Answer", "AnswerReader"]

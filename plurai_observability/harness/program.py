@@ -1,0 +1,94 @@
+"""What a bench's child does: it imports `simulate.py`, and plays trials with its hooks."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import assert_never
+
+from plurai_observability.harness.hooks import compiled, import_harness
+from plurai_observability.harness.trial import ChildTrial
+from plurai_observability.integrations.vendor_tracing import SWITCHED_OFF
+from plurai_observability.mocks import context
+from plurai_observability.mocks.integration import in_use, start_integrations
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.stale import stale_references
+from plurai_observability.process.channel import Channel
+from plurai_observability.process.frames import Done, Load, Loaded, Request, SecretsSeen
+from plurai_observability.process.preload import ImportLog
+from plurai_observability.records.config import BenchConfig, HarnessInfo
+from plurai_observability.records.redaction import secrets_in
+from plurai_observability.util.json import to_jsonable
+
+
+class HarnessProgram:
+    """The `Program` of a bench's child. It plays one trial at a time."""
+
+    def __init__(self, channel: Channel, harness: Path) -> None:
+        self.loaded = False
+        self._channel = channel
+        self._harness = harness
+
+    @staticmethod
+    def warm_up(harness: Path) -> None:
+        from plurai_observability.harness.warmup import warm_up
+
+        warm_up()
+        # If the file has been broken since the run began, each child reports that itself.
+        with contextlib.suppress(Exception):
+            compiled(harness)
+
+    def answer(self, frame: Request) -> Done:
+        match frame["op"]:
+            case "load":
+                return self._load(frame)
+            case "start":
+                self._trial = ChildTrial(frame, self._hooks, self._channel)
+                return self._trial.start()
+            case "turn":
+                return self._trial.turn(frame)
+            case "finish":
+                return self._trial.finish()
+            case _:
+                assert_never(frame)
+
+    def may_play_ahead(self) -> bool:
+        return not self._trial.has_reported_a_fault()
+
+    def _load(self, frame: Load) -> Loaded:
+        if "config" in frame:
+            registry.config = BenchConfig.from_json(frame["config"])
+        context.bench_folder = self._harness.parent
+        context.host()
+        start_integrations(registry.config, frame.get("integrations", {}))
+        imports = ImportLog(self._harness) if frame.get("inspect") else None
+        try:
+            self._hooks = import_harness(self._harness)
+        finally:
+            if imports:
+                # The harness may have loaded credentials that the runner has not seen.
+                self._channel.send(SecretsSeen(op="secrets", values=sorted(secrets_in(os.environ))))
+        if not registry.config.agent.tracing:
+            # They are set again, because the harness may have loaded a .env over them.
+            for name, value in SWITCHED_OFF.items():
+                if os.environ.get(name) != value:
+                    os.environ[name] = value
+        self.loaded = True
+        if imports is None:
+            return Loaded(pid=os.getpid())
+        # The integrations are loaded now, so that the fork server learns to preload them.
+        in_use()
+        found = vars(self._describe(imports.own_files()))
+        return Loaded(pid=os.getpid(), found=found, preload=imports.plan(registry.config.preload))
+
+    def _describe(self, own_files: dict[str, str]) -> HarnessInfo:
+        return HarnessInfo(
+            hooks=self._hooks.argument_counts,
+            tools=sorted(registry.known_tools()),
+            mocks=sorted(registry.handlers),
+            routed=dict(registry.routed),
+            descriptors=to_jsonable(registry.descriptors),
+            model_tools={tool: bool(registry.descriptor(tool)) for tool in registry.model_tools()},
+            unreached=sorted(registry.unreached),
+            stale=stale_references(own_files, self._harness.stem),
+            own_files=own_files,
+        )

@@ -1,0 +1,20 @@
+"""One module for each framework. The core reaches them only through `mocks/integration.py`.
+
+They are listed by name, so that none is imported unless the agent uses its package.
+"""
+
+BUILT_IN = {
+    "langchain_core": f"{__name__}.langchain:LangChain",
+    "langgraph": f"{__name__}.langgraph:LangGraph",
+    "claude_agent_sdk": f"{__name__}.claude_agent_sdk.integration:ClaudeAgentSdk",
+    "opentelemetry": f"{__name__}.opentelemetry:OpenTelemetry",
+}
+
+PRELOADED_LIBRARIES = ("langgraph", "langchain*", "openai", "anthropic", "pydantic", "numpy")
+"""Those that have been tested to work when they are imported before a fork."""
+
+INJECTED_TYPES = (
+    *("InjectedState", "InjectedStore", "InjectedToolArg", "InjectedToolCallId"),
+    *("RunnableConfig", "ToolRuntime", "RunContext", "RunContextWrapper", "ToolContext"),
+)
+"""A tool's parameter with one of these types is filled in by its framework, not by the model."""

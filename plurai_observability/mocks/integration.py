@@ -1,0 +1,149 @@
+"""How the core asks agent frameworks for what only they know, without naming any of them.
+
+The integrations that we ship are listed in `integrations/__init__.py`. Another package adds one
+with an entry point in the group below, named after the package that it serves.
+"""
+
+import functools
+import importlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from plurai_observability.mocks.errors import Failure, MockToolError
+from plurai_observability.records.config import BenchConfig, ToolMode
+from plurai_observability.records.events import AgentSpan, ToolEvent
+from plurai_observability.util.on_import import before_import
+
+GROUP = "plurai_observability.integrations"
+
+ErrorKind = Literal["pause", "provider", "bad_request", "step_limit", "missing_input"]
+"""What an exception means.
+
+- `pause`: no failure. The framework raises it to ask the user, or to hand over to another agent.
+- `provider`: the model's provider failed, which does not count against the agent.
+- `bad_request`: the provider rightly refused the agent's request.
+- `step_limit`: the framework stopped an agent that took too many steps.
+- `missing_input`: the agent read a key that its input did not have.
+"""
+
+
+@dataclass
+class Returned:
+    """What an agent returned, taken out of its framework's own wrapper."""
+
+    value: Any
+    """Anything that `invoke_agent` may return without an integration."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """JSON data to add to the agent's state, such as an `interrupt`."""
+
+
+class Integration:
+    """Subclass it and override what the framework needs. None always means "not mine".
+
+    It is built with no arguments, once in a process, and only if the agent imports its package.
+    """
+
+    def start(self, config: BenchConfig) -> None:
+        """Called in a child, possibly just before the package's own code runs.
+
+        So do not import the package here: patch it with `after_import`.
+        """
+
+    def tool_name(self, tool: object) -> str | None:
+        """The name of one of the framework's tool objects."""
+        return None
+
+    def route_tool(self, tool: Any, mode: ToolMode, failure: Failure | None, *, copy: bool) -> Any:
+        """Sends the calls of a tool that `tool_name` knows to the mock engine, and returns it.
+
+        With `copy`, the tool that was given stays as it is.
+        """
+        raise NotImplementedError
+
+    def tool_error(self, tool: Any, error: MockToolError) -> Exception | None:
+        """What the real `tool` would raise in place of `error`, for the framework to catch."""
+        return None
+
+    def read_return(self, value: object, seen: Sequence[ToolEvent]) -> Returned | None:
+        """Unwraps what `invoke_agent` returned. `seen` is what the mock engine has recorded."""
+        return None
+
+    def classify(self, error: BaseException) -> ErrorKind | None:
+        return None
+
+    def take_spans(self) -> list[AgentSpan]:
+        """The spans that the agent has made itself since the last call."""
+        return []
+
+
+_registered: dict[str, str] | None = None
+
+
+def registered() -> dict[str, str]:
+    """The integrations of other packages, as `module:Class` by the package that each serves."""
+    global _registered
+    if _registered is None:
+        from importlib.metadata import entry_points
+
+        _registered = {point.name: point.value for point in entry_points(group=GROUP)}
+    return _registered
+
+
+def start_integrations(config: BenchConfig, of_others: dict[str, str]) -> None:
+    """Starts each integration in this child as soon as the agent imports its package."""
+    use_registered(of_others)
+    for package, reference in _references().items():
+        before_import(package, functools.partial(_start, reference, config))
+
+
+def use_registered(of_others: dict[str, str] | None) -> None:
+    """Spares a child the search for entry points, which the runner has made."""
+    global _registered
+    _registered = of_others
+
+
+def in_use() -> list[Integration]:
+    """The integrations whose package has been imported."""
+    return [_load(name) for package, name in _references().items() if package in sys.modules]
+
+
+def classify(error: BaseException) -> ErrorKind | None:
+    return next(filter(None, (each.classify(error) for each in in_use())), None)
+
+
+def owner_of(tool: object) -> tuple[Integration, str] | None:
+    """The integration that knows this tool object, and the tool's name."""
+    return next(((each, name) for each in in_use() if (name := each.tool_name(tool))), None)
+
+
+def read_return(value: object, seen: Sequence[ToolEvent]) -> Returned:
+    unwrapped = (each.read_return(value, seen) for each in in_use())
+    return next(filter(None, unwrapped), None) or Returned(value)
+
+
+def take_spans() -> list[AgentSpan]:
+    return [span for each in in_use() for span in each.take_spans()]
+
+
+@functools.cache
+def built_in() -> Any:
+    """The tables in `integrations/__init__.py`. That folder builds on this one, so it is named."""
+    return importlib.import_module("plurai_observability.integrations")
+
+
+def _references() -> dict[str, str]:
+    ours: dict[str, str] = built_in().BUILT_IN
+    return ours | registered()
+
+
+def _start(reference: str, config: BenchConfig) -> None:
+    _load(reference).start(config)
+
+
+@functools.cache
+def _load(reference: str) -> Integration:
+    module, _, name = reference.partition(":")
+    integration: Integration = getattr(importlib.import_module(module), name)()
+    return integration

@@ -1,0 +1,81 @@
+"""Lets the engine be written once, as a coroutine, for sync and async tools alike."""
+
+import contextvars
+import inspect
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Awaiting:
+    """Waits on the caller's event loop."""
+
+    async def sleep(self, seconds: float) -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+
+    async def value(self, returned: Any) -> Any:
+        return await returned if inspect.isawaitable(returned) else returned
+
+    async def blocking(self, function: Callable[[], T]) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(function)
+
+
+class Blocking(Awaiting):
+    """Waits by blocking the thread, so that a coroutine which uses it never suspends."""
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def value(self, returned: Any) -> Any:
+        return run_to_end(returned) if inspect.iscoroutine(returned) else returned
+
+    async def blocking(self, function: Callable[[], T]) -> T:
+        return function()
+
+
+AWAITING = Awaiting()
+BLOCKING = Blocking()
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that waits only through BLOCKING."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("a blocking call suspended")
+
+
+def in_event_loop() -> bool:
+    """Whether this thread is running an event loop. It does not import asyncio to find out."""
+    try:
+        return "asyncio" in sys.modules and bool(sys.modules["asyncio"].get_running_loop())
+    except RuntimeError:
+        return False
+
+
+def run_to_end(awaitable: Awaitable[T]) -> T:
+    """Runs it on a new event loop, in another thread if this one already runs a loop."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> T:
+        return await awaitable
+
+    def run() -> T:
+        # With a factory, the thread's own loop is left in place.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(wait())
+
+    if not in_event_loop():
+        return run()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(contextvars.copy_context().run, run).result()

@@ -1,0 +1,85 @@
+"""The backend's language models, by role. Nothing loads until a scenario needs one."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from plurai_observability.models import Cache, Caller, Endpoint, Model
+from plurai_observability.models.cache import FOLDER
+from plurai_observability.models.endpoint import endpoint_of
+from plurai_observability.models.prices import has_price
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.scenarios import ModelUse, TrialKey
+from plurai_observability.settings.settings import ModelSettings, Settings
+from plurai_observability.util.errors import UsageError
+
+Role = Literal["simulator", "judge", "tool"]
+
+
+class Roles:
+    """The simulator's model also plays tools, and the judge's checks its answers."""
+
+    def __init__(self, bench_folder: Path, settings: Settings | None) -> None:
+        self._cache_folder = bench_folder / FOLDER
+        self._given = settings
+        self._models: dict[Endpoint, Model] = {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._given or Settings()
+
+    def require(self, needs: Mapping[Role, str], use: ModelUse) -> None:
+        """Raises UsageError unless each role can be played. `needs` says what asks for it."""
+        for role, need in needs.items():
+            group = self._group(role)
+            if group.model is None:
+                either = "JUDGE__MODEL or SIMULATOR__MODEL" if role == "judge" else None
+                raise UsageError(
+                    f"{need} needs a language model. Set {either or group.variable('model')}, "
+                    "as provider/model, in the environment or in .env (with a served backend, "
+                    "the server's)."
+                )
+            if use.cache == "replay":
+                if not self._cache_folder.is_dir():
+                    raise UsageError(
+                        f"--cache replay finds no {self._cache_folder}. "
+                        "Run once with --cache record."
+                    )
+                continue
+            model = self._model(role)
+            model.prepare()
+            if use.priced and not has_price(model.endpoint):
+                raise UsageError(
+                    f"--max-cost needs the price of {group.model}, which is not known. Set "
+                    f"{model.endpoint.setting('price')} to US dollars per million input and "
+                    "output tokens, such as 0.15,0.60, or 0,0 if it is free."
+                )
+
+    def caller(
+        self, role: Role, key: TrialKey, *scope: object, played_by: Role | None = None
+    ) -> Caller:
+        return Caller(
+            self._model(played_by or role),
+            role,
+            cache=None if key.cache == "off" else Cache(self._cache_folder, key.cache),
+            scope=(key.scenario_id, key.trial, *scope),
+            redactor=self._redactor,
+        )
+
+    async def aclose(self) -> None:
+        for model in self._models.values():
+            await model.aclose()
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        """Credentials only: a user must be able to say what a `redact:` pattern matches."""
+        # A local server's key is often a word such as "none" or "test", which prompts need.
+        return Redactor(secret for secret in self.settings.secrets() if len(secret) >= 16)
+
+    def _group(self, role: Role) -> ModelSettings:
+        return self.settings.judge if role == "judge" else self.settings.simulator
+
+    def _model(self, role: Role) -> Model:
+        endpoint = endpoint_of(self._group(role))
+        return self._models.setdefault(endpoint, Model(endpoint))

@@ -1,1 +1,0 @@
-"""Starts, talks to and ends the processes that run a harness."""

@@ -1,0 +1,67 @@
+"""What the scheduler plays trials with, whatever describes them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from plurai_observability.records.events import Event, FaultEvent
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.trials import (
+    DatasetItem,
+    RunKind,
+    TrialResult,
+    TrialStart,
+)
+from plurai_observability.runner.options import RunOptions, TrialLimits
+from plurai_observability.util.errors import UsageError
+
+
+@dataclass(kw_only=True)
+class HookFailure:
+    """A hook raised, hung or took its process down."""
+
+    fault: FaultEvent
+    cause: str
+    """`raised`, `recursion_limit`, `turn_timeout`, `scenario_time_budget` or `process_died`."""
+    during_setup: bool
+    called_a_mock: bool = False
+
+
+@dataclass
+class PlayedAttempt:
+    result: TrialResult
+    printed: str = ""
+    started_at: float | None = None
+    """When it really began, if it waited in a queue or another machine's clock timed it."""
+    failure: HookFailure | None = None
+
+
+class SeveralRuns(UsageError):
+    """The path describes a run for each of several Agents. Nothing has been played."""
+
+    def __init__(self, message: str, runs: Sequence[RunOptions]) -> None:
+        super().__init__(message)
+        self.runs = runs
+
+
+class NotABenchmark(Exception):
+    """Importing the file showed that it is a bench's harness."""
+
+
+class Player(Protocol):
+    kind: RunKind
+    limits: TrialLimits
+    source: Path
+    """The file that `--resume` opens again."""
+    items: Sequence[DatasetItem]
+    redactor: Redactor
+
+    def fingerprint(self) -> dict[str, str]:
+        """A digest of each part that must not change before `--resume`, by its description."""
+
+    def used_files(self) -> Iterable[Path]:
+        """Those that another machine needs, beside the folder of `source`."""
+
+    async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
+        """Calls may overlap. What it raises stops the run, and leaves the trial unplayed."""

@@ -1,0 +1,235 @@
+"""All settings, from the environment and then `./.env`, and the sinks that they can enable."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, ClassVar
+
+from pydantic import Field, SecretStr, field_validator
+
+from plurai_observability.settings.base import SettingsGroup, SinkConfig, Source
+from plurai_observability.settings.variables import Variables
+from plurai_observability.util.errors import UsageError
+
+GROUP = "plurai_observability.sinks"
+
+
+def installed_sinks() -> dict[str, EntryPoint]:
+    """By prefix, such as `LANGSMITH`. Nothing is imported."""
+    found = {point.name.upper().replace("-", "_"): point for point in entry_points(group=GROUP)}
+    return dict(sorted(found.items()))
+
+
+def load_sink_class(point: EntryPoint) -> Any:
+    try:
+        return point.load()
+    except Exception as error:
+        raise UsageError(
+            f"The {point.name} sink ({point.value}) cannot be loaded: "
+            f"{type(error).__name__}: {error}. Reinstall its package, or disable it."
+        ) from error
+
+
+def config_class_of(point: EntryPoint) -> type[SinkConfig] | None:
+    """None for a sink that has none, or is broken: that matters only once it is enabled."""
+    try:
+        found = getattr(load_sink_class(point), "config_class", None)
+    except UsageError:
+        return None
+    usable = isinstance(found, type) and issubclass(found, SinkConfig) and hasattr(found, "prefix")
+    return found if usable else None
+
+
+_TRUE = ("1", "true", "t", "yes", "y", "on")
+_FALSE = ("0", "false", "f", "no", "n", "off")
+_CREDENTIAL_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+_OTHER_WORDS_FOR_ENDPOINT = ("HOST", "URL", "BASE_URL", "API_URL", "COLLECTOR_ENDPOINT")
+
+
+class ModelSettings(SettingsGroup):
+    model: str | None = None
+    """`provider/model`."""
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    timeout: float = Field(120.0, gt=0, allow_inf_nan=False)
+    concurrency: int = Field(8, gt=0)
+    price: tuple[float, float] | None = None
+    """US dollars per million input and output tokens."""
+
+    @classmethod
+    def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:
+        """A vendor's key is never sent to a server that only our own setting names."""
+        provider = _provider(variables.get(cls.variable("model")))
+        if not provider or cls.variable("base_url") in variables:
+            return {}
+        return {name: [f"{provider}_{name}".upper()] for name in ("base_url", "api_key")}
+
+    @field_validator("model")
+    @classmethod
+    def _name_the_provider(cls, model: str | None) -> str | None:
+        if model is not None and not all(model.partition("/")):
+            raise ValueError("must be provider/model, such as openai/gpt-4o-mini")
+        return model
+
+    @field_validator("price", mode="before")
+    @classmethod
+    def _read_two_prices(cls, price: object) -> object:
+        if not isinstance(price, str):
+            return price
+        if not (found := re.fullmatch(r"\$?(\d*\.?\d+)\s*,\s*\$?(\d*\.?\d+)", price)):
+            raise ValueError(
+                "must be US dollars per million input and output tokens, such as 0.15,0.60"
+            )
+        return found.groups()
+
+
+class SimulatorSettings(ModelSettings):
+    prefix: ClassVar[str] = "SIMULATOR"
+    audit: bool = False
+    """Have the judge's model check the simulated user's part in each failed trial."""
+
+
+class JudgeSettings(ModelSettings):
+    prefix: ClassVar[str] = "JUDGE"
+
+    @classmethod
+    def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:
+        """The simulator's settings, unless that would hand its key to another provider or host."""
+        model, base_url = (variables.get(cls.variable(name)) for name in ("model", "base_url"))
+        its_model, its_url = (
+            variables.get(SimulatorSettings.variable(name)) for name in ("model", "base_url")
+        )
+        if model and _provider(model) != _provider(its_model):
+            return super().vendor_variables(variables)
+        shared = set(cls.model_fields)
+        if base_url and base_url.rstrip("/") != (its_url or "").rstrip("/"):
+            shared = {"model"}
+        if model and model != its_model:
+            shared.discard("price")
+        vendors = SimulatorSettings.vendor_variables(variables)
+        return {name: [SimulatorSettings.variable(name), *vendors.get(name, ())] for name in shared}
+
+
+def _provider(model: str | None) -> str:
+    return (model or "").partition("/")[0].lower()
+
+
+class BackendSettings(SettingsGroup):
+    prefix: ClassVar[str] = "BACKEND"
+    url: str | None = None
+    """Unset, the backend is embedded."""
+    api_key: SecretStr | None = None
+
+
+_OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings)
+
+
+class Settings:
+    """Reads everything once, as it is built. A mistake raises `ValueError` naming the variable.
+
+    A sink's own settings are checked when that sink is built.
+    """
+
+    def __init__(self) -> None:
+        self.variables = Variables()
+        self.simulator = SimulatorSettings.read(self.variables)
+        self.judge = JudgeSettings.read(self.variables)
+        self.backend = BackendSettings.read(self.variables)
+        self.installed_sinks = installed_sinks()
+        self.enabled_sinks = {
+            prefix: Source(name, self.variables.origin(name))
+            for prefix in self.installed_sinks
+            if self._is_on(name := f"{prefix}__ENABLED")
+        }
+        """By prefix: the variable that switched each on."""
+        self.warnings_read = False
+
+    def __repr__(self) -> str:
+        return (
+            f"Settings(enabled_sinks={list(self.enabled_sinks)}, simulator={self.simulator!r}, "
+            f"judge={self.judge!r}, backend={self.backend!r})"
+        )
+
+    def private_prefixes(self) -> tuple[str, ...]:
+        """Of the variables that child processes do not inherit."""
+        prefixes = (*self.installed_sinks, *(group.prefix for group in _OWN_GROUPS))
+        return tuple(f"{prefix}__" for prefix in prefixes)
+
+    def secrets(self) -> set[str]:
+        """The values to redact from all that is stored or sent."""
+        found, prefixes = self.variables.secrets(), self.private_prefixes()
+        groups = self._groups_in_use()
+        for layer in self.variables.layers:
+            found |= {
+                value
+                for name, value in layer.items()
+                if name.startswith(prefixes) and name.endswith(_CREDENTIAL_ENDINGS)
+            }
+            for group in groups:
+                for field in group.secret_fields():
+                    found |= group.secrets_within(field, layer.get(group.variable(field), ""))
+        for group in groups:
+            if group.prefix in self.enabled_sinks:
+                # It may have taken a credential from the vendor's variable.
+                with suppress(UsageError):
+                    found |= group.read(self.variables).secrets()
+        return found - {""}
+
+    def warnings(self) -> list[str]:
+        """Variables that look meant for us and have no effect, each with the right name."""
+        self.warnings_read = True
+        return [*self.variables.doubts, *self._unknown_fields(), *self._misspelt_switches()]
+
+    def _is_on(self, name: str) -> bool:
+        word = self.variables.values.get(name, "false").lower()
+        if word not in _TRUE + _FALSE:
+            raise UsageError(f"{name} (from {self.variables.origin(name)}) must be true or false.")
+        return word in _TRUE
+
+    def _groups_in_use(self) -> list[type[SettingsGroup]]:
+        """A sink is imported only if some variable has its prefix."""
+        prefixes = {name.partition("__")[0] for name in self.variables.values if "__" in name}
+        points = [point for prefix, point in self.installed_sinks.items() if prefix in prefixes]
+        return [*_OWN_GROUPS, *filter(None, map(config_class_of, points))]
+
+    def _unknown_fields(self) -> Iterator[str]:
+        for group in self._groups_in_use():
+            fields = [field.upper() for field in group.model_fields]
+            for name in self.variables.values:
+                prefix, _, field = name.partition("__")
+                if prefix != group.prefix or not field or field in fields:
+                    continue
+                meant = get_close_matches(field, fields, n=1, cutoff=0.55)
+                if field in (*_OTHER_WORDS_FOR_ENDPOINT, "ENDPOINT"):
+                    meant = [each for each in ("ENDPOINT", "BASE_URL", "URL") if each in fields]
+                choices = ", ".join(map(group.variable, meant[:1] or fields))
+                advice = f"Did you mean {choices}?" if meant else f"The settings are {choices}."
+                yield f"{name} is not a setting, so it is ignored. {advice}"
+
+    def _misspelt_switches(self) -> Iterator[str]:
+        values = self.variables.values
+        for name, value in values.items():
+            prefix = name.removesuffix("_ENABLED").rstrip("_")
+            if not name.endswith("_ENABLED") or value.lower() not in _TRUE:
+                continue
+            if prefix in self.installed_sinks:
+                if f"{prefix}__ENABLED" not in values:
+                    yield f"{name} turns no sink on. Write {prefix}__ENABLED, with two underscores."
+            elif name == f"{prefix}__ENABLED" and not self.enabled_sinks:
+                meant = get_close_matches(prefix, self.installed_sinks, n=1, cutoff=0.75)
+                if meant := meant or self._sinks_of_vendor(prefix):
+                    yield f"{name} names no installed sink. Did you mean {meant[0]}__ENABLED?"
+                elif any(f"{prefix}__{field}" in values for field in ("ENDPOINT", "PROJECT")):
+                    installed = ", ".join(self.installed_sinks)
+                    yield f"{name} names no installed sink. Install it, or use one of {installed}."
+
+    def _sinks_of_vendor(self, vendor: str) -> list[str]:
+        """Those that fall back to variables starting with this word."""
+        return [
+            prefix
+            for prefix, point in self.installed_sinks.items()
+            for names in (config_class_of(point) or SinkConfig).vendor_variables({}).values()
+            if any(name.startswith(f"{vendor}_") for name in names)
+        ]

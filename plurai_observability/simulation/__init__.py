@@ -1,0 +1,1 @@
+"""A bench, from its files to the result of each trial."""

@@ -1,0 +1,165 @@
+"""Picks the scenarios that a selection names, and describes them to the runner."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from plurai_observability.evals.spec import Eval
+from plurai_observability.models.roles import Role, Roles
+from plurai_observability.records.scenarios import Catalog, Selection
+from plurai_observability.records.trials import DatasetItem
+from plurai_observability.simulation.files import rules
+from plurai_observability.simulation.files.contents import Bench, ScenarioSet
+from plurai_observability.simulation.files.formats import Scenario
+from plurai_observability.simulation.files.mistakes import FileLocation, refuse
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_json
+from plurai_observability.util.packed import PackedList
+from plurai_observability.util.wording import listed, suggest
+
+T = TypeVar("T")
+_INPUT_KEYS = (
+    *("user", "inputs", "resume_seed", "agent_context"),
+    *("world", "inject", "mock_answers", "now"),
+)
+
+
+def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise UsageError(f"There is no {kind} {name!r}. {suggest(name, known)}")
+    return known[name]
+
+
+def eval_set(bench: Bench, eval_set_id: str | None) -> list[Eval]:
+    return look_up("eval set", eval_set_id, bench.eval_sets) if eval_set_id else []
+
+
+def evals_for(owner: ScenarioSet, scenario: Scenario, added: Sequence[Eval]) -> list[Eval]:
+    """The set's evals, the scenario's, then an eval set's, which is refused if it does not fit."""
+    evals = owner.evals + scenario.get("evals", [])
+    if added:
+        place = FileLocation(
+            [], owner.file, scenario=f"scenario {scenario['id']!r} with the eval set"
+        )
+        rules.check_names(added, place, (), evals)
+        rules.check_fit(added, scenario, place)
+        refuse(place.found)
+        evals += added
+    return evals
+
+
+def dataset_item(owner: ScenarioSet, scenario: Scenario) -> DatasetItem:
+    """An eval set is left out: it belongs to a run, and the item outlives runs."""
+    written: Mapping[str, Any] = scenario
+    evals = owner.evals + scenario.get("evals", [])
+    return DatasetItem(
+        set_id=owner.id,
+        scenario_id=scenario["id"],
+        input={key: written[key] for key in _INPUT_KEYS if key in written},
+        expected={"evals": evals} if evals else {},
+        tags=scenario.get("tags", []),
+    )
+
+
+def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -> Catalog:
+    """`code` has the digests of the Python evals' modules."""
+    added = eval_set(bench, selection.eval_set_id)
+    items = PackedList(lambda data: DatasetItem(**data))
+    catalog = Catalog(items=items, fingerprint="")
+    digest = hashlib.sha256(to_json(added).encode())
+    runs_code = False
+    for owner, scenarios in _select(bench, selection):
+        files: dict[str, str] = {}
+        for scenario in scenarios:
+            evals = evals_for(owner, scenario, added)
+            items.append(dataset_item(owner, scenario))
+            digest.update(to_json(scenario).encode())
+            if scenario.get("resume_seed"):
+                catalog.resumed.append(scenario["id"])
+            if "inputs" in scenario:
+                catalog.pipelines.append(scenario["id"])
+            for tool in _named_tools(scenario, evals):
+                catalog.tools.setdefault(tool, scenario["id"])
+            for answer in scenario.get("mock_answers", ()):
+                if answer["tool"] not in catalog.answered:
+                    catalog.answered.append(answer["tool"])
+            runs_code = runs_code or any("python" in spec for spec in evals)
+            if owner.attachments:
+                files |= {typed: owner.attachments[typed].sha256 for typed in _files(scenario)}
+        digest.update(to_json([owner.id, owner.world, owner.evals, files]).encode())
+    if runs_code:
+        digest.update(to_json(code).encode())
+    catalog.fingerprint = digest.hexdigest()
+    return catalog
+
+
+def refuse_models(bench: Bench, selection: Selection, roles: Roles) -> None:
+    """Refuses a selection that needs a language model which is not set, or cannot be used."""
+    use, needs = selection.models, dict[Role, str]()
+    added = eval_set(bench, selection.eval_set_id)
+    for owner, scenarios in _select(bench, selection):
+        for scenario in scenarios:
+            if "goal" in scenario.get("user", ()):
+                user = f"The user of scenario {scenario['id']!r}, who has a goal,"
+                if not use.scoring_only:
+                    needs.setdefault("simulator", user)
+                if roles.settings.simulator.audit:
+                    needs.setdefault("judge", "SIMULATOR__AUDIT")
+            for spec in (*owner.evals, *scenario.get("evals", ()), *added):
+                if "judge" in spec and "judge" not in needs:
+                    needs["judge"] = f"The judge eval {spec['name']!r} of {scenario['id']!r}"
+    for tool in use.tools[:1]:
+        needs["tool"] = f"The tool {tool!r}, whose mode is model,"
+        needs.setdefault("judge", needs["tool"])
+    roles.require(needs, use)
+
+
+def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, Iterator[Scenario]]]:
+    sets = list(bench.sets.values())
+    kind = "scenario"
+    if selection.set_id:
+        sets = [look_up("scenario set", selection.set_id, bench.sets)]
+        kind = f"scenario in the set {selection.set_id!r} with the id"
+    ids, tags = set(selection.scenario_ids), set(selection.tags)
+    if ids:
+        owners = {name: owner for owner in sets for name in owner.scenarios}
+        for name in selection.scenario_ids:
+            look_up(kind, name, owners)
+    if tags:
+        used = {t: t for owner in sets for s in owner.scenarios.values() for t in s.get("tags", ())}
+        for tag in selection.tags:
+            look_up("scenario with the tag", tag, used)
+    chosen: list[tuple[ScenarioSet, Iterator[Scenario]]] = []
+    for owner in sets:
+        names = [
+            name
+            for name in owner.scenarios
+            if (not ids or name in ids)
+            and (not tags or tags.intersection(owner.scenarios[name].get("tags", ())))
+        ]
+        if names:
+            chosen.append((owner, map(owner.scenarios.__getitem__, names)))
+    if not chosen:
+        raise UsageError(
+            f"None of the scenarios {listed(selection.scenario_ids)} has one of the tags "
+            f"{listed(selection.tags)}. Select by id or by tag alone."
+        )
+    return chosen
+
+
+def _named_tools(scenario: Scenario, evals: Sequence[Eval]) -> Iterator[str]:
+    for spec in evals:
+        if tool := spec.get("tool_called") or spec.get("tool_not_called"):
+            yield tool
+        yield from spec.get("tool_order", ())
+    for fault in scenario.get("inject", ()):
+        yield fault["tool"]
+
+
+def _files(scenario: Scenario) -> Iterator[str]:
+    user = scenario.get("user", {})
+    yield from user.get("files", ())
+    for script in [user.get("script", []), *user.get("scripts", [])]:
+        for turn in script:
+            if not isinstance(turn, str):
+                yield from turn.get("files", ())

@@ -1,0 +1,127 @@
+"""The backend that runs in the runner's own process."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from plurai_observability.evals import scoring
+from plurai_observability.evals.evidence import Evidence
+from plurai_observability.models.roles import Roles
+from plurai_observability.records.scenarios import (
+    Catalog,
+    Changes,
+    Exchange,
+    Injection,
+    Played,
+    Rows,
+    ScenarioSetup,
+    Scoring,
+    Selection,
+    ToolPlay,
+    ToolRequest,
+    TrialKey,
+    UserMove,
+)
+from plurai_observability.records.trials import stable_id
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.backend import catalog
+from plurai_observability.simulation.files.contents import ScenarioSet, with_offset
+from plurai_observability.simulation.files.formats import Inject, Scenario
+from plurai_observability.simulation.files.loading import collector_paused, load_bench
+from plurai_observability.simulation.users.scripted import next_scripted_move, script_for
+
+_GOAL_TURNS = 5
+
+
+class EmbeddedBackend:
+    """Reads the bench once, when it is built, and raises `UsageError` if that has mistakes.
+
+    Without `settings`, it reads its own when it first needs a model.
+    """
+
+    def __init__(self, folder: Path, settings: Settings | None = None) -> None:
+        self.bench = load_bench(folder)
+        self._roles = Roles(folder, settings)
+        self._world_digests: dict[str, str] = {}
+        # Taken now, because an eval may import more when it runs.
+        self._code = self.bench.modules.digests()
+
+    async def catalog(self, selection: Selection) -> Catalog:
+        with collector_paused():
+            found = catalog.build_catalog(self.bench, selection, self._code)
+        catalog.refuse_models(self.bench, selection, self._roles)
+        return found
+
+    async def shared_world(self, set_id: str) -> Rows:
+        return self._set(set_id).world
+
+    async def setup(self, key: TrialKey) -> ScenarioSetup:
+        owner, scenario = self._scenario(key)
+        return ScenarioSetup(
+            item=catalog.dataset_item(owner, scenario),
+            agent_context=scenario.get("agent_context", {}),
+            world=scenario.get("world", {}),
+            has_shared_world=bool(owner.world),
+            inject=[_injection(fault) for fault in scenario.get("inject", ())],
+            mock_answers=[dict(answer) for answer in scenario.get("mock_answers", ())],
+            now=with_offset(scenario["now"]) if "now" in scenario else None,
+            resume_seed=[dict(message) for message in scenario.get("resume_seed", ())] or None,
+            inputs=scenario.get("inputs"),
+        )
+
+    async def next_turn(
+        self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
+    ) -> UserMove:
+        owner, scenario = self._scenario(key)
+        user = scenario.get("user", {})
+        script = script_for(user, key.trial)
+        taken = sum(exchange.index > 0 for exchange in history)
+        if "goal" not in user or taken < len(script):
+            return await next_scripted_move(owner, script, history, max_turns)
+        if taken >= (max_turns or max(_GOAL_TURNS, len(script) + 1)):
+            # A goal that never got a turn was not tested.
+            return UserMove(cut_short=taken == len(script), out_of_turns=taken > len(script))
+        from plurai_observability.simulation.users.simulated import next_simulated_move
+
+        caller = self._roles.caller("simulator", key)
+        return await next_simulated_move(caller, owner, scenario, history, taken == len(script))
+
+    async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
+        from plurai_observability.simulation.backend.played_tools import play_tool
+
+        _, scenario = self._scenario(key)
+        player = self._roles.caller("tool", key, request.repeat)
+        reviewer = self._roles.caller("tool", key, request.repeat, played_by="judge")
+        world = self.bench.config.world_state
+        return await play_tool(player, reviewer, request, world, scenario.get("now"))
+
+    async def score(self, key: TrialKey, played: Played) -> Scoring:
+        owner, scenario = self._scenario(key)
+        evals = catalog.evals_for(owner, scenario, catalog.eval_set(self.bench, key.eval_set_id))
+        seed = scenario.get("world", {})
+        evidence = Evidence(played, owner.world, seed, self._world_digest(owner, seed))
+        scored = await scoring.score(evals, evidence, self.bench.modules, self._roles, key)
+        if "goal" in scenario.get("user", ()) and self._roles.settings.simulator.audit:
+            from plurai_observability.simulation.users.simulated import audit_failure
+
+            await audit_failure(scored, scenario, evidence, self._roles, key)
+        return scored
+
+    async def aclose(self) -> None:
+        await self._roles.aclose()
+
+    def _world_digest(self, owner: ScenarioSet, seed: Changes) -> str:
+        if owner.id not in self._world_digests:
+            self._world_digests[owner.id] = stable_id(json.dumps(owner.world, sort_keys=True))
+        return stable_id(self._world_digests[owner.id], json.dumps(seed, sort_keys=True))
+
+    def _set(self, set_id: str) -> ScenarioSet:
+        return catalog.look_up("scenario set", set_id, self.bench.sets)
+
+    def _scenario(self, key: TrialKey) -> tuple[ScenarioSet, Scenario]:
+        owner = self._set(key.set_id)
+        return owner, catalog.look_up("scenario", key.scenario_id, owner.scenarios)
+
+
+def _injection(fault: Inject) -> Injection:
+    return Injection(**fault, replaces_result="result" in fault)

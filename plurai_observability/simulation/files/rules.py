@@ -1,0 +1,199 @@
+"""The mistakes that a format alone cannot show: keys that clash, and names that lead nowhere."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from plurai_observability.evals.spec import CHECKS, Eval
+from plurai_observability.mocks.world import TYPE, WorldWriteError, check_entity_type
+from plurai_observability.records.metrics import BUILT_IN_METRICS
+from plurai_observability.records.scenarios import Changes, Rows
+from plurai_observability.simulation.files.config import CONFIG_NAME, check_regex
+from plurai_observability.simulation.files.contents import (
+    Attachment,
+    Bench,
+    ScenarioSet,
+    with_offset,
+)
+from plurai_observability.simulation.files.formats import Inject, Scenario, Script, Turn, User
+from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake, Steps
+from plurai_observability.simulation.files.read import beside
+from plurai_observability.util.wording import brief
+
+_DIALOG_CHECKS = frozenset({"reply_contains", "reply_not_contains", "reply_matches"})
+
+
+def check_evals(bench: Bench, evals: Sequence[Eval], place: FileLocation, steps: Steps) -> None:
+    """Each eval by itself."""
+    for index, spec in enumerate(evals):
+        at = (*steps, index)
+        if spec["name"] in BUILT_IN_METRICS:
+            place.report(
+                (*at, "name"), f"every trial has a score named {spec['name']!r}. Rename the eval."
+            )
+        checks = [key for key in spec if key in CHECKS]
+        if not checks:
+            place.report(at, f"checks nothing. Add one of: {', '.join(CHECKS)}.")
+        elif len(checks) > 1:
+            place.report(at, f"has {' and '.join(checks)}. Give each check an eval of its own.")
+        elif len(spec) > 2:
+            for key in spec:
+                if key not in ("name", checks[0], *CHECKS[checks[0]]):
+                    place.report((*at, key), f"does not go with {checks[0]}. Remove it.")
+        if "reply_matches" in spec:
+            check_regex(spec["reply_matches"], place, (*at, "reply_matches"))
+        if "python" in spec and (
+            why := bench.modules.mistake(spec["python"], [*spec.get("args", ())])
+        ):
+            place.report((*at, "python"), why)
+
+
+def check_names(
+    evals: Sequence[Eval], place: FileLocation, steps: Steps, others: Sequence[Eval] = ()
+) -> None:
+    """A platform keeps one score per name. `others` apply to the same scenario."""
+    names = {spec["name"] for spec in others}
+    for index, spec in enumerate(evals):
+        if spec["name"] in names:
+            place.report(
+                (*steps, index, "name"), f"two evals are named {spec['name']!r}. Rename one."
+            )
+        names.add(spec["name"])
+
+
+def check_fit(evals: Sequence[Eval], scenario: Scenario, place: FileLocation) -> None:
+    """Whether this kind of scenario has what the evals read."""
+    for spec in evals:
+        if "inputs" not in scenario:
+            if "output" in spec:
+                place.report(
+                    (), f"eval {spec['name']!r} reads output, and a dialog has none. Check a reply."
+                )
+        elif not _DIALOG_CHECKS.isdisjoint(spec):
+            place.report(
+                (), f"eval {spec['name']!r} reads replies, and a pipeline has none. Use output."
+            )
+
+
+def check_rows(
+    bench: Bench, rows: Changes | Rows, shared: Rows, place: FileLocation, steps: Steps
+) -> None:
+    """Rows that go over `shared`."""
+    declared = bench.config.world_state.entity_types
+    for entity_id, row in rows.items():
+        if row is None:
+            if entity_id not in shared:
+                place.report(
+                    (*steps, entity_id),
+                    "is empty, which deletes an entity, but the set's world has none of that id. "
+                    "Indent its fields under it, or remove it.",
+                )
+        elif TYPE in row or entity_id not in shared:
+            try:
+                check_entity_type(entity_id, row, declared)
+            except WorldWriteError as error:
+                place.report((*steps, entity_id), str(error))
+
+
+def check_scenario(
+    bench: Bench, owner: ScenarioSet, scenario: Scenario, place: FileLocation
+) -> None:
+    _check_shape(bench, scenario, place)
+    if "user" in scenario:
+        _check_user(bench, owner, scenario["user"], place)
+    own_evals = scenario.get("evals", [])
+    check_evals(bench, own_evals, place, ("evals",))
+    check_names(own_evals, place, ("evals",), owner.evals)
+    check_fit(owner.evals + own_evals, scenario, place)
+    for key in ("messages", "interrupt_choice", "channel_inputs"):
+        declared = bench.config.agent.context.get(key)
+        in_payload = "user" in scenario and not (declared and declared.inject == "request")
+        if in_payload and key in scenario.get("agent_context", ()):
+            place.report(("agent_context", key), "the payload has a key of this name. Rename it.")
+    for index, fault in enumerate(scenario.get("inject", ())):
+        _check_inject(fault, place, ("inject", index))
+    for index, message in enumerate(scenario.get("resume_seed", ())):
+        if "content" not in message and "tool_calls" not in message:
+            place.report(("resume_seed", index), "has no content or tool_calls. Add one.")
+    if "now" in scenario:
+        try:
+            with_offset(scenario["now"])
+        except ValueError:
+            place.report(
+                ("now",), f"{brief(scenario['now'])} is not a time. Write 2026-03-01T09:00:00Z."
+            )
+
+
+def _check_shape(bench: Bench, scenario: Scenario, place: FileLocation) -> None:
+    """An undeclared shape is left to the runner, whose caller may override it."""
+    shape = bench.config.shape
+    if "inputs" not in scenario:
+        if "user" not in scenario:
+            place.report((), "has no user. Add user: {script: [...]}, or inputs for a pipeline.")
+        elif shape == "pipeline":
+            place.report(("user",), f"{CONFIG_NAME} has shape: pipeline. Give inputs instead.")
+    elif "user" in scenario:
+        place.report((), "has both user and inputs. Keep user for a dialog, inputs for a pipeline.")
+    elif shape == "dialog":
+        place.report(("inputs",), f"needs shape: pipeline in {CONFIG_NAME}. Or give a user.")
+    elif scenario.get("resume_seed"):
+        place.report(("resume_seed",), "a pipeline has no conversation to resume. Remove it.")
+
+
+def _check_user(bench: Bench, owner: ScenarioSet, user: User, place: FileLocation) -> None:
+    scripts: list[tuple[Steps, Script]] = [
+        (("user", "scripts", index), script) for index, script in enumerate(user.get("scripts", ()))
+    ]
+    if "script" in user:
+        if scripts:
+            place.report(("user",), "has both script and scripts. Keep one.")
+        scripts.append((("user", "script"), user["script"]))
+    if "goal" not in user:
+        if "files" in user:
+            place.report(("user", "files"), "is for a user with a goal. Put it in a script's turn.")
+        elif "persona" in user or "knows" in user:
+            place.report(("user",), "persona and knows are for a user with a goal. Add goal.")
+        elif not scripts:
+            place.report(("user",), "says nothing. Add script, scripts or goal.")
+    elif files := user.get("files"):
+        _check_turn(bench, owner, {"files": files}, place, ("user",))
+        if len({PurePath(typed).name for typed in files}) < len(set(files)):
+            place.report(("user", "files"), "two files have the same name. Rename one.")
+    for steps, script in scripts:
+        if not script and "goal" not in user and not bench.config.agent.io.may_open:
+            place.report(steps, "is empty. Add a turn, or set agent.io.may_open in the config.")
+        for index, turn in enumerate(script):
+            if not isinstance(turn, str):
+                _check_turn(bench, owner, turn, place, (*steps, index))
+
+
+def _check_turn(
+    bench: Bench, owner: ScenarioSet, turn: Turn, place: FileLocation, steps: Steps
+) -> None:
+    io = bench.config.agent.io
+    if "text" not in turn and all(value in (None, [], {}) for value in turn.values()):
+        place.report(steps, "is empty. Add text, files, interrupt_choice or channel_inputs.")
+    if turn.get("files") and "file" not in io.input:
+        place.report(
+            (*steps, "files"),
+            f"the agent takes no files. Add agent.io: {{input: [text, file]}} to {CONFIG_NAME}.",
+        )
+    for index, typed in enumerate(turn.get("files", ())):
+        if typed not in owner.attachments:
+            path = beside(owner.file, typed)
+            try:
+                owner.attachments[typed] = Attachment.of(path)
+            except FileMistake as mistake:
+                place.report((*steps, "files", index), f"{path}: {mistake}")
+    for channel in turn.get("channel_inputs", ()):
+        if channel not in io.channels:
+            place.report(
+                (*steps, "channel_inputs", channel),
+                f"is not a declared channel. Add it to agent.io.channels in {CONFIG_NAME}.",
+            )
+
+
+def _check_inject(fault: Inject, place: FileLocation, steps: Steps) -> None:
+    if "error" in fault and "result" in fault:
+        place.report(steps, "has both error and result. Keep one.")
+    elif not ("error" in fault or "result" in fault or "delay" in fault):
+        place.report(steps, "changes nothing. Add error, delay or result.")

@@ -1,0 +1,1 @@
+"""Small helpers that know nothing of agents. The child imports some of them."""

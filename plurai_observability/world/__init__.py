@@ -1,1 +1,0 @@
-"""The world, tool descriptors and the mock engine."""
