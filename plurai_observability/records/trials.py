@@ -35,6 +35,8 @@ class DatasetItem:
     input: dict[str, Any] = field(default_factory=dict)
     expected: dict[str, Any] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
+    source: dict[str, str] | None = None
+    """The `dataset` and `row` on a platform that the scenario was pulled from."""
 
 
 @dataclass(kw_only=True)
