@@ -1,6 +1,6 @@
-"""Reads LangChain, OpenAI and Anthropic messages by their shape, without importing any of them."""
+"""Reads the messages of providers and frameworks by their shape, without importing any of them."""
 
-from plurai_observability.records.messages.content import text_of
+from plurai_observability.records.messages.content import text_of, without_attachments
 from plurai_observability.records.messages.conversion import (
     Converted,
     UnknownMessage,
@@ -20,4 +20,5 @@ __all__ = [
     "is_user_turn",
     "role_of",
     "text_of",
+    "without_attachments",
 ]

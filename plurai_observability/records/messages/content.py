@@ -10,9 +10,15 @@ from plurai_observability.util.json import to_jsonable, to_text
 Part = dict[str, Any]
 
 TEXT_BLOCKS = frozenset({"text", "input_text", "output_text", "refusal"})
-REASONING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
-_IMAGE_BLOCKS = frozenset({"image", "image_url", "input_image"})
+_IMAGE_BLOCKS = frozenset({"image", "image_url", "input_image", "computer_screenshot"})
 _FILE_BLOCKS = frozenset({"file", "document", "input_file"})
+ATTACHMENT_BLOCKS = (
+    _IMAGE_BLOCKS
+    | _FILE_BLOCKS
+    | {"audio", "input_audio", "output_audio", "audio_url", "video", "video_url", "media"}
+    | {"text-plain", "document_url", "image_file", "container_upload", "search_result"}
+)
+_ATTACHMENT_FIELDS = ("source", "image_url", "file", "file_data", "base64", "mime_type", "mimeType")
 
 
 def text_of(message: Message) -> str:
@@ -21,6 +27,23 @@ def text_of(message: Message) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content if part.get("type") == "text")
+
+
+def without_attachments(message: Message) -> Message:
+    """Names each attachment in place of its bytes, which would swell every trace."""
+    if isinstance(message["content"], str):
+        return message
+    return {**message, "content": "\n".join(map(text_or_name, message["content"]))}
+
+
+def text_or_name(block: object) -> str:
+    """A text block's text, or a mark such as `[image]` or `[file: a.pdf]` for an attachment."""
+    kind = block_type(block)
+    if kind in TEXT_BLOCKS:
+        return block_text(block)
+    name = None if kind in _IMAGE_BLOCKS else _file_name(block)
+    plain_kind = "image" if kind in _IMAGE_BLOCKS else "file" if kind in _FILE_BLOCKS else kind
+    return f"[file: {name}]" if name else f"[{plain_kind.removesuffix('_url')}]"
 
 
 def block_type(block: object) -> str:
@@ -44,14 +67,24 @@ def content_of(blocks: Sequence[object]) -> str | list[Part]:
 
 
 def result_text(result: object) -> str:
-    """A tool's result as the model reads it. A list may be text blocks, or the tool's own data."""
-    if isinstance(result, list) and result and all(map(_is_text_block, result)):
-        return "\n".join(map(block_text, result))
+    """A tool's result as the model reads it. A list may be blocks, or the tool's own data."""
+    if isinstance(result, list) and result and all(map(_is_block, result)):
+        return "\n".join(map(text_or_name, result))
+    if get_text(result, "type") == "computer_screenshot":
+        return text_or_name(result)
     return "" if result is None else to_text(to_jsonable(result))
 
 
-def _is_text_block(block: object) -> bool:
-    return get_text(block, "type") in TEXT_BLOCKS and isinstance(get(block, "text"), str)
+def _is_block(block: object) -> bool:
+    kind = get_text(block, "type")
+    if kind in _IMAGE_BLOCKS or kind in _FILE_BLOCKS:
+        return any(get(block, name) is not None for name in _ATTACHMENT_FIELDS)
+    return kind in TEXT_BLOCKS and isinstance(get(block, "text"), str)
+
+
+def _file_name(block: object) -> str | None:
+    holders = (block, get(block, "file"), get(block, "extras"))
+    return next(filter(None, (get_text(each, "filename", "title") for each in holders)), None)
 
 
 def _part(block: object) -> Part:
@@ -61,7 +94,7 @@ def _part(block: object) -> Part:
     if kind in _IMAGE_BLOCKS and (url := _location(block)):
         return {"type": "image_url", "image_url": {"url": url}}
     if kind in _FILE_BLOCKS and (url := _location(block)):
-        name = get_text(block, "filename", "title") or get_text(get(block, "extras"), "filename")
+        name = _file_name(block)
         return {"type": "file", "file": {"file_data": url, **({"filename": name} if name else {})}}
     part: Part = to_jsonable(block)
     return part if kind and isinstance(part, dict) else {"type": "text", "text": to_text(part)}

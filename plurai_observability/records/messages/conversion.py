@@ -1,19 +1,34 @@
-"""Turns a framework's message list into OpenAI chat messages."""
+"""Turns a provider's or a framework's messages into OpenAI chat messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.records.events import Message
-from plurai_observability.records.messages.content import (
+from plurai_observability.records.messages.blocks import (
+    CALL_SUFFIXES,
     REASONING_BLOCKS,
+    RESULT_SUFFIXES,
+    SILENT,
+    blocks_of,
+    is_readable,
+    is_result,
+)
+from plurai_observability.records.messages.content import (
+    ATTACHMENT_BLOCKS,
     TEXT_BLOCKS,
     block_text,
     block_type,
     content_of,
+    text_or_name,
 )
-from plurai_observability.records.messages.fields import get, get_list, get_text
+from plurai_observability.records.messages.fields import get, get_either, get_list, get_text
 from plurai_observability.records.messages.plain import plain_message
+from plurai_observability.records.messages.reasoning import (
+    block_reasoning,
+    listed_reasoning,
+    split_reasoning,
+)
 from plurai_observability.records.messages.tool_calls import (
     ToolCall,
     listed_tool_calls,
@@ -30,6 +45,7 @@ _ROLES = {
     "human": "user",
     "assistant": "assistant",
     "ai": "assistant",
+    "model": "assistant",
     "tool": "tool",
     "function": "tool",
 }
@@ -39,20 +55,15 @@ _HOSTED_CALLS = frozenset(
     f"{tool}_call"
     for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 )
-_CALL_SUFFIXES = ("tool_use", "_call")
-_RESULT_SUFFIXES = ("tool_result", "_call_output")
-# Bookkeeping that sits among messages and says nothing to anyone.
-_SILENT_ITEMS = frozenset(
-    {"remove", "item_reference", "compaction", "mcp_list_tools"}
-    | {"mcp_approval_request", "mcp_approval_response"}
-)
 
 
 class UnknownMessage(ValueError):
-    """`item` is no message of any known shape."""
+    """`item` is a message, or a block of one, in no known shape."""
 
     def __init__(self, item: object) -> None:
-        super().__init__(f"a {type(item).__name__} is not a LangChain, OpenAI or Anthropic message")
+        kind = get_text(item, "type")
+        what = f"a {type(item).__name__}" + (f" of type {kind!r}" if kind else "")
+        super().__init__(f"{what} is not a message or a content block in any known shape")
         self.item = item
 
 
@@ -65,13 +76,15 @@ class Converted:
     usage: Usage = NO_USAGE
     failed: bool = False
     """A tool result that is marked as an error."""
+    reasoning: str | None = None
 
 
-def convert_messages(items: Iterable[object]) -> list[Converted]:
+def convert_messages(items: Iterable[object], *, lenient: bool = False) -> list[Converted]:
     """Converts messages, whole responses, Responses items and bare content blocks, in any mix.
 
-    Each assistant message is one model call, and each tool result a message of its own. The
-    model's reasoning is left out. Raises `UnknownMessage`.
+    Each assistant message is one model call, and each tool result a message of its own. An
+    unknown message raises `UnknownMessage`. So does an unknown block, unless `lenient` asks for
+    it to be kept as JSON text.
     """
     converted: list[Converted] = []
     output: _Output | None = None
@@ -84,13 +97,13 @@ def convert_messages(items: Iterable[object]) -> list[Converted]:
         role = _role(item)
         is_output_message = role == "assistant" and kind == "message" and not get(item, "model")
         if is_output_message or (role is None and _is_output(kind)):
-            output = output or _Output()
-            output.add_all(_blocks(item) if is_output_message else [item])
-        elif kind not in _SILENT_ITEMS:
+            output = output or _Output(lenient)
+            output.add_all(blocks_of(item) if is_output_message else [item])
+        elif kind not in SILENT:
             if output:
                 converted += output.finish()
                 output = None
-            converted += _convert(item, role, kind)
+            converted += _convert(item, role, kind, lenient)
     return converted + output.finish() if output else converted
 
 
@@ -103,15 +116,17 @@ def role_of(item: object) -> str | None:
 
 def is_user_turn(item: object) -> bool:
     """Whether an unconverted item is a user's message, and not tool results in a user's role."""
-    return role_of(item) == "user" and not any(map(_is_result, get_list(_unwrap(item), "content")))
+    return role_of(item) == "user" and not any(map(is_result, blocks_of(_unwrap(item))))
 
 
 class _Output:
     """What one model call produced, gathered block by block."""
 
-    def __init__(self) -> None:
-        self.calls: list[ToolCall] = []
+    def __init__(self, lenient: bool) -> None:
+        self._lenient = lenient
+        self._calls: list[ToolCall] = []
         self._paragraphs = [""]
+        self._thoughts: list[str] = []
         self._results: list[Converted] = []
 
     def add_all(self, blocks: Sequence[object]) -> None:
@@ -122,65 +137,113 @@ class _Output:
                 # Citations split a sentence over adjacent blocks.
                 self._paragraphs[-1] += block_text(block)
                 continue
-            self._paragraphs.append("")
             if kind == "message":
-                self.add_all(_blocks(block))
-            elif kind.endswith(_RESULT_SUFFIXES):
+                self.add_all(blocks_of(block))
+            elif kind in REASONING_BLOCKS:
+                self._thoughts.append(block_reasoning(block))
+            elif kind.endswith(RESULT_SUFFIXES):
                 self._results.append(_result(block))
-            elif kind.endswith(_CALL_SUFFIXES):
+            elif kind.endswith(CALL_SUFFIXES):
                 self._add_call(block, kind)
+            elif kind in ATTACHMENT_BLOCKS:
+                self._paragraphs.append(text_or_name(block))
+            elif kind not in SILENT:
+                self._paragraphs.append(_unread(block, self._lenient))
+            self._paragraphs.append("")
 
     def _add_call(self, block: object, kind: str) -> None:
         call = tool_call(block)
-        self.calls.append(call)
+        self._calls.append(call)
         if kind in _HOSTED_CALLS:
             self._results.append(result := _result(block))
             result.message["tool_call_id"] = call["id"]
 
     def finish(self, source: object = None, provider: str | None = None) -> list[Converted]:
-        text = "\n\n".join(filter(None, self._paragraphs)) or get_text(source, "refusal") or ""
-        message: Message = {"role": "assistant", "content": text}
+        text, tagged = split_reasoning("\n\n".join(filter(None, self._paragraphs)))
+        text = text or get_text(source, "refusal") or get_text(get(source, "audio"), "transcript")
+        message: Message = {"role": "assistant", "content": text or ""}
         # LangChain lists a call beside the content and leaves the provider's block in it too.
         listed = listed_tool_calls(source)
         ids = {call["id"] for call in listed}
-        if calls := [call for call in self.calls if call["id"] not in ids] + listed:
+        if calls := [call for call in self._calls if call["id"] not in ids] + listed:
             message["tool_calls"] = calls
         if name := get_text(source, "name"):
             message["name"] = name
+        thoughts = dict.fromkeys([listed_reasoning(source), *self._thoughts, *tagged])
+        reasoning = "\n\n".join(filter(None, thoughts)) or None
         usage = read_usage(source, provider)
-        return [Converted(message, get_text(source, "id"), usage), *self._results]
+        return [Converted(message, get_text(source, "id"), usage, False, reasoning), *self._results]
 
 
-def _convert(item: object, role: str | None, kind: str) -> list[Converted]:
+def _convert(item: object, role: str | None, kind: str, lenient: bool) -> list[Converted]:
     if role == "assistant":
-        return _assistant(item, _blocks(item), "anthropic" if kind == "message" else None)
-    if role == "tool" or kind.endswith(_RESULT_SUFFIXES):
+        provider = "anthropic" if kind == "message" else None
+        return _assistant(item, blocks_of(item), provider, lenient)
+    if role == "tool" and get(item, "content") is None and get_list(item, "parts"):
+        return _prompt(item, "user", lenient)
+    if role == "tool" or kind.endswith(RESULT_SUFFIXES):
         return [_result(item)]
     if role:
-        return _prompt(item, role)
-    if (choices := get_list(item, "choices")) and (message := get(choices[0], "message")):
-        converted = _assistant(message, _blocks(message), None)
-        converted[0].id, converted[0].usage = get_text(item, "id"), read_usage(item, "openai")
-        return converted
+        return _prompt(item, role, lenient)
     if get(item, "object") == "response":
-        return _assistant(item, get_list(item, "output"), "openai")
-    raise UnknownMessage(item)
+        return _assistant(item, get_list(item, "output"), "openai", lenient)
+    message, provider = _message_in_response(item)
+    converted = _assistant(message, blocks_of(message), None, lenient)
+    converted[0].id = get_text(item, "id", "response_id", "responseId")
+    converted[0].usage = read_usage(item, provider)
+    return converted
 
 
-def _assistant(source: object, blocks: Sequence[object], provider: str | None) -> list[Converted]:
-    output = _Output()
+def _message_in_response(response: object) -> tuple[object, str]:
+    """The assistant's message in a provider's whole response, and that provider."""
+    if (choices := get_list(response, "choices")) and (message := get(choices[0], "message")):
+        return message, "openai"
+    if candidates := get_list(response, "candidates"):
+        content = get(candidates[0], "content")
+        if content is not None or get_either(candidates[0], "finish_reason"):
+            return content, "google"
+    if get_text(get_either(response, "prompt_feedback"), "block_reason", "blockReason"):
+        return None, "google"
+    if _role(message := get(get(response, "output"), "message")) == "assistant":
+        return message, "aws"
+    if isinstance(get(response, "done"), bool):
+        if _role(message := get(response, "message")) == "assistant":
+            return message, "ollama"
+        if isinstance(text := get(response, "response"), str):
+            return {"content": text, "thinking": get(response, "thinking")}, "ollama"
+    raise UnknownMessage(response)
+
+
+def _assistant(
+    source: object, blocks: Sequence[object], provider: str | None, lenient: bool
+) -> list[Converted]:
+    output = _Output(lenient)
     output.add_all(blocks)
     return output.finish(source, provider)
 
 
-def _prompt(item: object, role: str) -> list[Converted]:
-    """A user or system message. Anthropic's tool results travel inside a user's."""
-    blocks = _blocks(item)
-    results = [_result(block) for block in blocks if _is_result(block)]
-    rest = [block for block in blocks if not _is_result(block)]
+def _prompt(item: object, role: str, lenient: bool) -> list[Converted]:
+    """A user or system message. Several providers' tool results travel inside a user's."""
+    blocks = blocks_of(item)
+    results = [_result(block) for block in blocks if is_result(block)]
+    rest = list(_said(blocks, lenient))
     if results and not rest:
         return results
     return [*results, Converted({"role": role, "content": content_of(rest)}, get_text(item, "id"))]
+
+
+def _said(blocks: Sequence[object], lenient: bool) -> Iterator[object]:
+    for block in blocks:
+        if not is_readable(block):
+            yield _unread(block, lenient)
+        elif not is_result(block) and block_type(block) not in SILENT:
+            yield block
+
+
+def _unread(block: object, lenient: bool) -> str:
+    if not lenient:
+        raise UnknownMessage(block)
+    return to_text(to_jsonable(block))
 
 
 def _result(source: object) -> Converted:
@@ -188,21 +251,8 @@ def _result(source: object) -> Converted:
     return Converted(message, get_text(source, "id"), failed=failed)
 
 
-def _blocks(message: object) -> Sequence[object]:
-    content = get(message, "content")
-    if content is None:
-        return ()
-    if isinstance(content, list | tuple):
-        return content
-    return [content if block_type(content) in TEXT_BLOCKS else to_text(to_jsonable(content))]
-
-
-def _is_result(block: object) -> bool:
-    return block_type(block).endswith(_RESULT_SUFFIXES)
-
-
 def _is_output(kind: str) -> bool:
-    return kind in TEXT_BLOCKS or kind in REASONING_BLOCKS or kind.endswith(_CALL_SUFFIXES)
+    return kind in TEXT_BLOCKS or kind in REASONING_BLOCKS or kind.endswith(CALL_SUFFIXES)
 
 
 def _role(item: object) -> str | None:

@@ -1,6 +1,7 @@
 """Reads a field alike from an SDK's object and from its dict form."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from plurai_observability.util.json import to_jsonable
@@ -24,3 +25,15 @@ def get_text(source: object, *names: str) -> str | None:
 def get_list(source: object, name: str) -> Sequence[Any]:
     value = get(source, name)
     return value if isinstance(value, list | tuple) else ()
+
+
+def get_either(source: object, name: str) -> Any:
+    """The field `name`, which JSON may spell in camel case where Python has snake case."""
+    value = get(source, name)
+    return get(source, _camel_case(name)) if value is None else value
+
+
+@cache
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))

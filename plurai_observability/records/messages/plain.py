@@ -11,6 +11,8 @@ def plain_message(item: Any) -> Message | None:
     role, content, size = item.get("role"), item.get("content"), len(item)
     if type(role) is not str or not (type(content) is str or content is None):
         return None
+    if role == "assistant" and content and "<" in content:
+        return None  # It may hold reasoning in tags.
     text = escape_surrogates(content) if content else ""
     if size == 2 and "content" in item and role in ("user", "assistant", "system"):
         return {"role": role, "content": text}

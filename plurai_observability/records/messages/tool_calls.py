@@ -51,7 +51,7 @@ def tool_result(source: object) -> tuple[Message, bool]:
         "tool_call_id": get_text(source, "tool_call_id", "tool_use_id", "call_id") or "",
         "content": result_text(_first(source, *_OUTPUTS)),
     }
-    if name := get_text(source, "name"):
+    if name := get_text(source, "name", "tool_name"):
         message["name"] = name
     failed = get(source, "is_error") or get(source, "error")
     return message, bool(failed) or get(source, "status") in ("error", "failed")

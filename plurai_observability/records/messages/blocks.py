@@ -1,0 +1,53 @@
+"""The kinds of content block, and a message's blocks with each one's kind under `type`."""
+
+from collections.abc import Sequence
+
+from plurai_observability.records.messages import bedrock, gemini
+from plurai_observability.records.messages.content import (
+    ATTACHMENT_BLOCKS,
+    TEXT_BLOCKS,
+    block_type,
+)
+from plurai_observability.records.messages.fields import get
+from plurai_observability.util.json import to_jsonable, to_text
+
+REASONING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
+# Bookkeeping that sits among messages or blocks and says nothing to anyone.
+SILENT = frozenset(
+    {"remove", "item_reference", "compaction", "mcp_list_tools", "cache_point"}
+    | {"mcp_approval_request", "mcp_approval_response"}
+)
+CALL_SUFFIXES = ("tool_use", "_call", "tool_call_chunk")
+RESULT_SUFFIXES = ("tool_result", "_call_output")
+_NAMED = TEXT_BLOCKS | REASONING_BLOCKS | ATTACHMENT_BLOCKS | SILENT | {"message"}
+
+
+def blocks_of(message: object) -> Sequence[object]:
+    """A block that cannot be read is given as it is."""
+    content = get(message, "content")
+    if content is None:
+        content = get(message, "parts")
+    if content is None:
+        return ()
+    if isinstance(content, list | tuple):
+        return [_typed(block) for block in content]
+    return [content if block_type(content) in TEXT_BLOCKS else to_text(to_jsonable(content))]
+
+
+def is_readable(block: object) -> bool:
+    kind = block_type(block)
+    return kind in _NAMED or kind.endswith(CALL_SUFFIXES + RESULT_SUFFIXES)
+
+
+def is_result(block: object) -> bool:
+    return block_type(block).endswith(RESULT_SUFFIXES)
+
+
+def _typed(block: object) -> object:
+    kind = block_type(block)
+    if kind == "non_standard":
+        # LangChain wraps a provider's block that it has no form for.
+        return _typed(get(block, "value"))
+    if kind:
+        return block
+    return gemini.typed_block(block) or bedrock.typed_block(block) or block
