@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from plurai_observability.records.events import Event
 from plurai_observability.records.metrics import RollupMetric
@@ -10,6 +10,8 @@ from plurai_observability.records.trials import DatasetItem, FinishedTrial, Tria
 
 Context = TypeVar("Context")
 Outcome = Literal["delivered", "accepted", "retry", "rejected", "stopped"]
+ID_SCHEME = 2
+"""How trials map to ids and names on a platform. The first release's way is 1."""
 
 
 @dataclass(kw_only=True)
@@ -24,7 +26,7 @@ class Receipt:
     """
 
     trace_id: str
-    """The `TrialStart`'s."""
+    """The `trace_id` of the trial's `TrialStart`."""
     outcome: Outcome
     url: str | None = None
     reason: str = ""
@@ -37,6 +39,36 @@ class Receipt:
     """Something the user should know. Equal notes are shown once."""
 
 
+@dataclass(kw_only=True, eq=False)
+class PendingTrial:
+    """A finished trial on its way to one destination. Its values are JSON data."""
+
+    start: TrialStart
+    events: Sequence[Event]
+    result: TrialResult
+    metrics: Sequence[RollupMetric]
+    salt: str = ""
+    """Set when another destination of the same platform may already hold the trial's own ids."""
+    id_scheme: int = ID_SCHEME
+    """A destination keeps the scheme that it began with, so that nothing arrives twice."""
+    interrupted: bool = False
+    """The last upload gave no receipt, so it may have sent more than `start.state` says."""
+    record_content: bool = True
+    """False if it was recorded with RECORD_CONTENT off, which holds whoever sends it later."""
+
+    def receipt(self, outcome: Outcome, reason: str | None, delay: float = 0.0) -> Receipt:
+        """A receipt that says nothing more of this trial was sent."""
+        return Receipt(
+            trace_id=self.start.trace_id,
+            outcome=outcome,
+            reason=reason or "",
+            delay=delay,
+            # With no state, the next try assumes that anything may have been sent.
+            state=None if self.interrupted else self.start.state,
+            maybe_sent=self.start.maybe_sent,
+        )
+
+
 @dataclass(kw_only=True)
 class RunView:
     """A run, as much as a dataset and an experiment need of it."""
@@ -46,12 +78,14 @@ class RunView:
     items: Sequence[DatasetItem]
     """The scenarios that were selected, which may be only some of their sets'."""
     trials: int = 1
-    """Per scenario."""
+    """The number of trials of each scenario."""
     agent_version: str | None = None
     experiments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """What the last `DatasetSync` held."""
     final: bool = False
     """No trial of the run is left to send."""
+    id_scheme: int = ID_SCHEME
+    """The same as that of the run's `PendingTrial`s."""
 
 
 @dataclass(kw_only=True)
@@ -70,7 +104,7 @@ class DatasetSync:
 
 
 class HoldsTrial(Protocol):
-    """A `ThreadResult`, for one."""
+    """A program's result of one trial, such as a `ThreadResult`."""
 
     @property
     def trial(self) -> FinishedTrial: ...
@@ -78,7 +112,7 @@ class HoldsTrial(Protocol):
 
 @runtime_checkable
 class ObservabilitySink(Protocol[Context]):
-    """Records trials on one platform. The first three methods do no I/O."""
+    """Records trials on one platform. The first three methods make no request."""
 
     def prepare_run(self, trial: TrialStart) -> Context:
         """Begins a trial. Several may be open at once."""
@@ -125,6 +159,12 @@ class NoOpSink:
     """The sink in use when none is enabled. Every method does nothing."""
 
     name = "none"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
 
     def prepare_run(self, trial: TrialStart) -> None:
         return None

@@ -1,23 +1,26 @@
-"""All settings, from the environment and then `./.env`, and the sinks that they can enable."""
+"""All settings, and the sinks that they can enable."""
 
+import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, field_validator
 
-from plurai_observability.settings.base import SettingsGroup, SinkConfig, Source
-from plurai_observability.settings.variables import Variables
+from plurai_observability.settings.base import SettingsGroup, SinkConfig, Source, VariableSettings
+from plurai_observability.settings.variables import ENV_FILE, EnvFiles, Variables
 from plurai_observability.util.errors import UsageError
 
 GROUP = "plurai_observability.sinks"
 
 
 def installed_sinks() -> dict[str, EntryPoint]:
-    """By prefix, such as `LANGSMITH`. Nothing is imported."""
+    """Each sink's entry point by its prefix, such as `LANGSMITH`. No sink is imported."""
     found = {point.name.upper().replace("-", "_"): point for point in entry_points(group=GROUP)}
     return dict(sorted(found.items()))
 
@@ -33,7 +36,7 @@ def load_sink_class(point: EntryPoint) -> Any:
 
 
 def config_class_of(point: EntryPoint) -> type[SinkConfig] | None:
-    """None for a sink that has none, or is broken: that matters only once it is enabled."""
+    """None if the sink has no config class, or is broken, which is reported if it is enabled."""
     try:
         found = getattr(load_sink_class(point), "config_class", None)
     except UsageError:
@@ -123,37 +126,93 @@ class BackendSettings(SettingsGroup):
     api_key: SecretStr | None = None
 
 
-_OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings)
+class SpoolSettings(SettingsGroup):
+    """Where a program with no run folder keeps traces until the platform has them."""
+
+    prefix: ClassVar[str] = "PLURAI"
+    spool: Path = Path("runs/spool")
+    spool_limit_mb: float = Field(1000.0, gt=0, allow_inf_nan=False)
 
 
-class Settings:
-    """Reads everything once, as it is built. A mistake raises `ValueError` naming the variable.
+_OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings, SpoolSettings)
 
-    A sink's own settings are checked when that sink is built.
+
+class Settings(VariableSettings):
+    """Every setting, read once from the arguments, the environment and `.env`, in that order.
+
+    An argument is named after a prefix, and holds that group's fields, as in
+    `Settings(otlp={"enabled": True})`. A mistake raises `ValueError` naming the variable. A sink's
+    values are checked when that sink is built.
     """
 
-    def __init__(self) -> None:
-        self.variables = Variables()
-        self.simulator = SimulatorSettings.read(self.variables)
-        self.judge = JudgeSettings.read(self.variables)
-        self.backend = BackendSettings.read(self.variables)
-        self.installed_sinks = installed_sinks()
-        self.enabled_sinks = {
-            prefix: Source(name, self.variables.origin(name))
-            for prefix in self.installed_sinks
-            if self._is_on(name := f"{prefix}__ENABLED")
-        }
-        """By prefix: the variable that switched each on."""
-        self.warnings_read = False
+    simulator: SimulatorSettings
+    judge: JudgeSettings
+    backend: BackendSettings
+    plurai: SpoolSettings
 
-    def __repr__(self) -> str:
-        return (
-            f"Settings(enabled_sinks={list(self.enabled_sinks)}, simulator={self.simulator!r}, "
-            f"judge={self.judge!r}, backend={self.backend!r})"
-        )
+    _variables: Variables = PrivateAttr()
+    _installed_sinks: dict[str, EntryPoint] = PrivateAttr()
+    _enabled_sinks: dict[str, Source] = PrivateAttr()
+    _built: dict[str, SettingsGroup] = PrivateAttr()
+    _warnings_read: bool = PrivateAttr(False)
+
+    def __init__(
+        self, *, _env_file: EnvFiles = ENV_FILE, **groups: Mapping[str, Any] | SettingsGroup | None
+    ) -> None:
+        sinks = installed_sinks()
+        arguments: dict[str, str] = {}
+        for name, given in groups.items():
+            arguments |= _as_variables(name, given, sinks)
+        variables = Variables(_env_file, arguments)
+        built = {name.upper(): g for name, g in groups.items() if isinstance(g, SettingsGroup)}
+        own: dict[str, Any] = {
+            group.prefix.lower(): built.get(group.prefix) or group.read(variables)
+            for group in _OWN_GROUPS
+        }
+        super().__init__(**own)
+        self._variables, self._installed_sinks, self._built = variables, sinks, built
+        self._enabled_sinks = {
+            prefix: Source(switch, variables.origin(switch))
+            for prefix in sinks
+            if self._is_on(switch := f"{prefix}__ENABLED")
+        }
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """An installed sink's config, such as `settings.otlp`."""
+            if not name.startswith("_") and (point := self._installed_sinks.get(name.upper())):
+                config_class = config_class_of(point)
+                return config_class and self.sink_config(config_class)
+            return super().__getattr__(name)
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        yield "enabled_sinks", list(self.enabled_sinks)
+        yield from super().__repr_args__()
+
+    @property
+    def variables(self) -> Variables:
+        return self._variables
+
+    @property
+    def installed_sinks(self) -> dict[str, EntryPoint]:
+        return self._installed_sinks
+
+    @property
+    def enabled_sinks(self) -> dict[str, Source]:
+        """The variable that switched each sink on, by the sink's prefix."""
+        return self._enabled_sinks
+
+    @property
+    def warnings_read(self) -> bool:
+        return self._warnings_read
+
+    def sink_config(self, config_class: type[SinkConfig]) -> SinkConfig:
+        built = self._built.get(config_class.prefix)
+        return built if isinstance(built, config_class) else config_class.read(self.variables)
 
     def private_prefixes(self) -> tuple[str, ...]:
-        """Of the variables that child processes do not inherit."""
+        """The prefixes of the variables that child processes do not inherit."""
         prefixes = (*self.installed_sinks, *(group.prefix for group in _OWN_GROUPS))
         return tuple(f"{prefix}__" for prefix in prefixes)
 
@@ -161,7 +220,7 @@ class Settings:
         """The values to redact from all that is stored or sent."""
         found, prefixes = self.variables.secrets(), self.private_prefixes()
         groups = self._groups_in_use()
-        for layer in self.variables.layers:
+        for layer in (*self.variables.layers, self.variables.arguments):
             found |= {
                 value
                 for name, value in layer.items()
@@ -179,7 +238,7 @@ class Settings:
 
     def warnings(self) -> list[str]:
         """Variables that look meant for us and have no effect, each with the right name."""
-        self.warnings_read = True
+        self._warnings_read = True
         return [*self.variables.doubts, *self._unknown_fields(), *self._misspelt_switches()]
 
     def _is_on(self, name: str) -> bool:
@@ -189,7 +248,7 @@ class Settings:
         return word in _TRUE
 
     def _groups_in_use(self) -> list[type[SettingsGroup]]:
-        """A sink is imported only if some variable has its prefix."""
+        """Our own groups, and the config of each sink that some variable names."""
         prefixes = {name.partition("__")[0] for name in self.variables.values if "__" in name}
         points = [point for prefix, point in self.installed_sinks.items() if prefix in prefixes]
         return [*_OWN_GROUPS, *filter(None, map(config_class_of, points))]
@@ -226,10 +285,47 @@ class Settings:
                     yield f"{name} names no installed sink. Install it, or use one of {installed}."
 
     def _sinks_of_vendor(self, vendor: str) -> list[str]:
-        """Those that fall back to variables starting with this word."""
+        """The prefixes of the sinks that fall back to variables starting with `vendor`."""
         return [
             prefix
             for prefix, point in self.installed_sinks.items()
             for names in (config_class_of(point) or SinkConfig).vendor_variables({}).values()
             if any(name.startswith(f"{vendor}_") for name in names)
         ]
+
+
+def _as_variables(name: str, given: object, sinks: Mapping[str, EntryPoint]) -> dict[str, str]:
+    """One argument of `Settings`, as the variables that would say the same.
+
+    The judge's fallbacks, the sinks' switches and redaction then need no second set of rules.
+    """
+    prefix = name.upper()
+    own = {group.prefix: group for group in _OWN_GROUPS}
+    if prefix not in own and prefix not in sinks:
+        names = ", ".join(each.lower() for each in (*own, *sinks))
+        raise UsageError(f"Settings has no group {name!r}. It has: {names}.")
+    group = own.get(prefix) or config_class_of(sinks[prefix])
+    if group and isinstance(given, group):
+        given = {field: getattr(given, field) for field in given.model_fields_set}
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise UsageError(f"Settings({name}=...) takes a dict of that group's fields.")
+    for field in given:
+        if group and field not in group.model_fields:
+            raise UsageError(group.no_such_field(field))
+    return {
+        f"{prefix}__{field.upper()}": _as_text(value)
+        for field, value in given.items()
+        if value is not None
+    }
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    if isinstance(value, set | frozenset):
+        value = list(value)
+    if isinstance(value, dict | list | tuple):
+        return json.dumps(value, default=_as_text)
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -1,10 +1,12 @@
-"""The environment over `./.env`, with where each value came from."""
+"""Reads variables from arguments, the environment and env files, and notes where each came from."""
 
 import io
 import os
 import re
 from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from plurai_observability.records.redaction import secrets_in
 from plurai_observability.util.errors import UsageError
@@ -14,27 +16,52 @@ MAX_ENV_CHARACTERS = 1_000_000
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
-class Variables:
-    """Names are upper case, values are stripped, and an empty value counts as unset."""
+EnvFiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+"""A path, several of which the last wins, or None to read no file."""
 
-    def __init__(self) -> None:
-        file = _EnvFile(Path(ENV_FILE))
-        self.doubts = file.doubts
-        """Lines of `.env` that cannot do what their writer meant. No value is quoted."""
-        self.layers = [_normal(file.values), _normal(dict(os.environ))]
-        """What `.env` holds, then the environment."""
-        from_file, from_environment = self.layers
-        self.values = {name: v for name, v in (from_file | from_environment).items() if v}
+
+class Variables:
+    """An argument wins over the environment, which wins over the env files.
+
+    Names are upper case, values are stripped, and an empty value counts as unset.
+    """
+
+    def __init__(
+        self, env_file: EnvFiles = ENV_FILE, arguments: Mapping[str, str] | None = None
+    ) -> None:
+        self._paths = (
+            [env_file] if isinstance(env_file, str | os.PathLike) else list(env_file or ())
+        )
+        self.arguments = _normal(arguments or {})
+        self.doubts: list[str] = []
+        """Lines of an env file that cannot do what their writer meant. No value is quoted."""
+        self._files: dict[str, str] = {}
+        from_files: dict[str, str] = {}
+        for path in map(Path, self._paths):
+            file = _EnvFile(path)
+            self.doubts += file.doubts
+            from_files |= (values := _normal(file.values))
+            self._files |= dict.fromkeys(values, str(path))
+        self.layers = [from_files, _normal(os.environ)]
+        """What the env files hold, then the environment."""
+        merged = from_files | self.layers[1] | self.arguments
+        self.values = {name: value for name, value in merged.items() if value}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled settings carry none of this machine's other variables. They are read again."""
+        return Variables, (self._paths, self.arguments)
 
     def origin(self, name: str) -> str:
-        return "the environment" if name in self.layers[1] else ENV_FILE
+        if name in self.arguments:
+            return "an argument"
+        return "the environment" if name in self.layers[1] else self._files.get(name, ENV_FILE)
 
     def secrets(self) -> set[str]:
         """A key in `.env` is still a key when the environment overrides it."""
         return {secret for layer in self.layers for secret in secrets_in(layer)}
 
 
-def _normal(values: dict[str, str]) -> dict[str, str]:
+def _normal(values: Mapping[str, str]) -> dict[str, str]:
     return {name.upper(): value.strip() for name, value in values.items()}
 
 
@@ -48,6 +75,8 @@ class _EnvFile:
         self._room = MAX_ENV_CHARACTERS
         if path.is_file() or path.is_fifo():
             self._parse(self._text())
+        elif str(path) != ENV_FILE:
+            raise UsageError(f"The env file {path.resolve()} does not exist. Correct its path.")
         elif path.with_name(f"{path.name}.txt").is_file():
             self.doubts.append(f"{path}.txt is not read. Rename it to {path}.")
 

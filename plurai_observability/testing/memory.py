@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from plurai_observability.bridge.delivery.datasets import view_of
 from plurai_observability.bridge.protocol import DatasetSync, HoldsTrial, Receipt, RunView
@@ -30,9 +31,15 @@ class MemorySink:
         self._finished: list[RecordedTrial] = []
         self._flushed: dict[str, RecordedTrial] = {}
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @property
     def trials(self) -> list[RecordedTrial]:
-        """Those that were flushed, each once."""
+        """The trials that were flushed, each once."""
         return list(self._flushed.values())
 
     def prepare_run(self, trial: TrialStart) -> RecordedTrial:

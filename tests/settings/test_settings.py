@@ -1,8 +1,11 @@
+import pickle
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
+from pydantic_settings import BaseSettings
 
 from plurai.observability import (
     NoOpSink,
@@ -10,6 +13,7 @@ from plurai.observability import (
     create_observability_sink,
     swallowable_error_types,
 )
+from plurai_observability.bridge import SinkConfig
 from tests.bridge.fake_platform import ToyConfig, ToySink
 
 URL = "http://127.0.0.1:9"
@@ -164,10 +168,78 @@ from importlib.metadata import entry_points
 import plurai.observability, plurai_observability.bridge
 assert "pydantic" not in sys.modules
 plurai.observability.create_observability_sink()
-assert not {"plurai_otlp", "plurai_observability.bridge.sink.base", "dotenv"} & set(sys.modules)
+assert not {"plurai_otlp", "plurai_observability.bridge.sink.base"} & set(sys.modules)
 for point in entry_points(group="plurai_observability.sinks"):
     __import__(point.module)
 heavy = {"httpx2", "google.protobuf", "langsmith", "langfuse", "phoenix", "braintrust"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_settings_are_built_in_code_and_win_over_the_environment(monkeypatch):
+    monkeypatch.setenv("TOY__PROJECT", "environment")
+    monkeypatch.setenv("TOY__DATASET", "environment")
+    settings = Settings(
+        toy={"enabled": True, "endpoint": URL, "api_key": "k3y-in-code", "project": "code"},
+        simulator={"model": "openai/a", "price": (1, 2.5)},
+    )
+    config = create_observability_sink(settings).config
+    assert isinstance(settings, BaseSettings) and isinstance(config, BaseSettings)
+    assert (config.project, config.dataset, settings.toy) == ("code", "environment", config)
+    assert config.model_config["env_prefix"] == "TOY__"
+    assert (settings.judge.model, settings.judge.price) == ("openai/a", (1, 2.5))
+    assert settings.enabled_sinks == {"TOY": ("TOY__ENABLED", "an argument")}
+    assert "k3y-in-code" in settings.secrets() and "k3y" not in repr(settings)
+    assert create_observability_sink(Settings(toy=config)).config is config
+    assert not Settings(toy={"enabled": False}).enabled_sinks
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"toys": {}}, "no group 'toys'. It has: simulator, .*toy"),
+        ({"toy": {"host": URL}}, "ToyConfig has no field 'host'"),
+        ({"toy": True}, "takes a dict"),
+        ({"judge": {"timeout": -1}}, r"JUDGE__TIMEOUT \(from an argument\)"),
+        ({"_env_file": "absent.env"}, "absent.env does not exist"),
+    ],
+)
+def test_a_wrong_argument_is_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        Settings(**arguments)
+
+
+def test_another_env_file_takes_the_place_of_the_usual_one():
+    Path(".env").write_text("TOY__DATASET=usual\nBACKEND__URL=http://usual")
+    Path("ci.env").write_text(f"TOY__ENABLED=1\nTOY__ENDPOINT={URL}\nTOY__API_KEY=k")
+    config = create_observability_sink(Settings(_env_file="ci.env")).config
+    assert (config.dataset, config.sources()["endpoint"].origin) == (None, "ci.env")
+    assert ToyConfig(_env_file=Path("ci.env")) == config
+    assert ToyConfig(_env_file=[".env", "ci.env"]).dataset == "usual"
+    assert Settings(_env_file=None).backend.url is None
+
+
+def test_lists_and_maps_are_json(monkeypatch):
+    class Labelled(SinkConfig):
+        prefix: ClassVar[str] = "LABELLED"
+        tags: list[str] | None = None
+        weights: dict[str, int] = {}  # noqa: RUF012
+
+    monkeypatch.setenv("LABELLED__TAGS", '["a", "b"]')
+    monkeypatch.setenv("LABELLED__WEIGHTS", '{"a": 1}')
+    monkeypatch.setenv("LABELLED__PROJECT", '["text"]')
+    config = Labelled()
+    assert (config.tags, config.weights, config.project) == (["a", "b"], {"a": 1}, '["text"]')
+    monkeypatch.setenv("LABELLED__TAGS", "a,b")
+    monkeypatch.setenv("LABELLED__WEIGHTS", "{a: 1}")
+    with pytest.raises(ValueError, match=r"TAGS.*list in JSON.*\n.*WEIGHTS.*map in JSON"):
+        Labelled()
+
+
+def test_unrelated_variables_stay_out_of_whatever_settings_are_turned_into(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "foreign-0123456789")
+    settings = settings_from("COLOUR=foreign", f"TOY__ENDPOINT={URL}", "TOY__API_KEY=k")
+    for each in (settings, settings.toy):
+        assert "foreign" not in f"{each!r} {vars(each)} {each.model_dump()} {pickle.dumps(each)}"
+    assert pickle.loads(pickle.dumps(settings)).toy == settings.toy

@@ -46,7 +46,7 @@ def create_observability_sink(settings: Settings | None = None) -> Observability
         if config_class := getattr(sink_class, "config_class", None):
             if config_class.prefix != prefix:
                 raise TypeError(f"its config's prefix must be {prefix!r}")
-            sink: ObservabilitySink[Any] = sink_class(config_class.read(settings.variables))
+            sink: ObservabilitySink[Any] = sink_class(settings.sink_config(config_class))
         else:
             sink = sink_class()
     except UsageError:

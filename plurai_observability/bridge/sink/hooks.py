@@ -25,11 +25,12 @@ class SinkHooks(ABC, Generic[Config]):
     requires: ClassVar[Sequence[str]] = ()
     """Modules that the extra named after the sink installs. Import them inside the hooks."""
 
-    read_back: Literal["never", "in_doubt", "always"] = "never"
-    """When to call `stored_span_ids`.
+    read_back: Literal["never", "in_doubt", "sample", "always"] = "never"
+    """When delivery calls `stored_span_ids`. `plurai sync --verify` calls it in any case.
 
-    `in_doubt`: before a resend, as one would duplicate. `always`: also after an acknowledgement,
-    as one does not mean stored.
+    - `in_doubt`: before sending a span again, because the platform would store it twice.
+    - `sample`: as `in_doubt`, and also for a few traces of each acknowledged batch.
+    - `always`: after every acknowledgement, because the platform may still drop the spans.
     """
     settle_seconds: float = 30.0
     """How long the platform may take to show a span. Only then is a missing one sent again."""
