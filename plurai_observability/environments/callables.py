@@ -14,9 +14,16 @@ from plurai_observability.records.trials import stable_id
 if TYPE_CHECKING:
     import asyncio
 
+T = TypeVar("T")
+# The longest tool name that every model provider accepts.
+_MAX_LENGTH = 64
+
 
 def marked_methods(instance: object, mark: str) -> Iterator[tuple[str, Any]]:
-    """Each one's name and mark, a base class's first. An override keeps what it overrides."""
+    """Yields the name and the mark of each method that a decorator has marked.
+
+    A base class's methods come first. An override without the decorator keeps the mark.
+    """
     found: dict[str, Any] = {}
     for kind in reversed(type(instance).__mro__):
         for name, member in vars(kind).items():
@@ -29,14 +36,12 @@ def marked_methods(instance: object, mark: str) -> Iterator[tuple[str, Any]]:
     yield from found.items()
 
 
-_MAX_LENGTH = 64
-
-
 def tool_names(actions: Sequence[tuple[str, str]]) -> list[str]:
-    """One for each (App, action). Only a name that two Apps offer gets its App as a prefix."""
-    offers = Counter(name for _, name in {(app, safe_name(action)) for app, action in actions})
+    """A tool name for each (App, action). A name that two Apps share gets the App as a prefix."""
+    apps_with = Counter(name for _, name in {(app, safe_name(action)) for app, action in actions})
     wanted = [
-        f"{app}__{action}" if offers[safe_name(action)] > 1 else action for app, action in actions
+        f"{app}__{action}" if apps_with[safe_name(action)] > 1 else action
+        for app, action in actions
     ]
     names: dict[int, str] = {}
     # A name that needs no change is never displaced by one that was changed into it.
@@ -55,11 +60,11 @@ def unused_name(name: str, taken: Collection[str]) -> str:
 
 
 def safe_name(name: str) -> str:
-    """A letter, then letters, digits and underscores, 64 at most."""
+    """Reduces a name to a letter followed by letters, digits and underscores, 64 at most."""
     letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     safe = re.sub(r"[^A-Za-z0-9_]", "_", "".join(letters))
     if not safe[:1].isalpha():
-        # Of a name in another script nothing is left to tell it from its neighbours.
+        # A name in another script leaves no letters, so a digest tells it from the others.
         safe = f"tool_{safe.strip('_') or stable_id(name)[:8]}"
     if len(safe) > _MAX_LENGTH:
         safe = f"{safe[: _MAX_LENGTH - 9]}_{stable_id(name)[:8]}"
@@ -80,11 +85,11 @@ class _ClassName:
         return re.sub(between_words, self._separator, owner.__name__).lower()
 
 
-T = TypeVar("T")
-
-
 def on_apps_loop(returned: Any) -> Any:
-    """Awaits on one lasting loop, since async clients are bound to the loop that they met."""
+    """Awaits what an App returned, if need be, on the one event loop that all Apps share.
+
+    An async client works only on the loop where it was first used, so that loop must last.
+    """
     if not inspect.isawaitable(returned):
         return returned
     import asyncio
@@ -93,7 +98,10 @@ def on_apps_loop(returned: Any) -> Any:
 
 
 def on_own_loop(returned: Any) -> Any:
-    """For hooks, Verifiers and Harnesses, which block while the actions that they call run."""
+    """Awaits what a hook, a Verifier or a Harness returned, if need be, on a new event loop.
+
+    These block while an action that they call runs, which would deadlock the Apps' loop.
+    """
     if not inspect.isawaitable(returned):
         return returned
     import asyncio

@@ -83,7 +83,10 @@ class Verifier:
 
 
 class Task:
-    """A key of `initial_state` goes to every App, unless it is one App's name and holds a dict."""
+    """What an Agent is asked to do in an Environment, and how the outcome is scored.
+
+    A key of `initial_state` goes to every App, unless it is one App's name and holds a dict.
+    """
 
     def __init__(
         self,
@@ -126,30 +129,10 @@ class Benchmark:
             require_text("The Benchmark's name", self.name)
 
 
-def _as_app(value: Any) -> App[Any]:
-    if isinstance(value, type) and issubclass(value, App):
-        raise UsageError(f"{value.__name__} is a class. Pass an instance: {value.__name__}().")
-    app = MCPApp(value) if is_fastmcp(value) else value
-    if not isinstance(app, App):
-        raise wrong("An item of apps", value, "Give an App, an MCPApp or an OpenAPIApp.")
-    require_text("An App's name", app.name)
-    return app
-
-
-def _function(name: str, value: Any, *forms: str) -> Callable[..., Any] | None:
-    """`forms` lists the parameters that it may take: one, and perhaps two."""
-    if value is not None and not (
-        callable(value) and any(accepts(value, count + 1) for count in range(len(forms)))
-    ):
-        takes = " or ".join(f"({form})" for form in forms)
-        raise wrong(name, value, f"Give a function that takes {takes}.")
-    checked: Callable[..., Any] | None = value
-    return checked
-
-
 class Agent:
-    """`model` is `provider/model`. Only a Harness that calls none can do without it.
+    """A model and the Harness that drives it.
 
+    `model` is `provider/model`. It may be left out if the Harness calls no model.
     `name` tells apart the Agents of one file. By default it is made of the model and the Harness.
     `timeout` is in seconds for one request, `concurrency` bounds the requests at once, and `price`
     is in US dollars for a million input and output tokens.
@@ -197,6 +180,27 @@ class Agent:
     def _default_name(self) -> str:
         harness = None if self.harness.name == "native" else self.harness.name
         return "-".join(filter(None, [self.model and self.model.partition("/")[2], harness]))
+
+
+def _as_app(value: Any) -> App[Any]:
+    if isinstance(value, type) and issubclass(value, App):
+        raise UsageError(f"{value.__name__} is a class. Pass an instance: {value.__name__}().")
+    app = MCPApp(value) if is_fastmcp(value) else value
+    if not isinstance(app, App):
+        raise wrong("An item of apps", value, "Give an App, an MCPApp or an OpenAPIApp.")
+    require_text("An App's name", app.name)
+    return app
+
+
+def _function(name: str, value: Any, *forms: str) -> Callable[..., Any] | None:
+    """Checks a user's function. `forms` spells its parameter lists, from one parameter up."""
+    if value is not None and not (
+        callable(value) and any(accepts(value, count + 1) for count in range(len(forms)))
+    ):
+        takes = " or ".join(f"({form})" for form in forms)
+        raise wrong(name, value, f"Give a function that takes {takes}.")
+    checked: Callable[..., Any] | None = value
+    return checked
 
 
 def _is_price(price: object) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from plurai_observability.environments.frames import DeclaredTool, PackedHarness
 from plurai_observability.environments.policy import HarnessPolicy, Limits
 from plurai_observability.environments.runtimes.spec import Runtime
 
@@ -14,7 +15,7 @@ class TaskOutline:
     initial_state: dict[str, Any]
     tags: list[str]
     scorers: list[str]
-    """The Verifiers that score."""
+    """The names of the Verifiers that have a `score`."""
     limits: Limits
     runtime: Runtime
     policy: HarnessPolicy
@@ -35,10 +36,9 @@ class AgentOutline:
     built_in: bool
     native_loop: bool
     capabilities: list[str]
-    tools: list[dict[str, Any]]
-    """The Harness's own: `method`, `capability`, `description` and `parameters`."""
+    tools: list[DeclaredTool]
     content_hash: str
     whole_folder_hashed: bool
-    packed: dict[str, Any] | None = None
-    """For an isolated Runtime, if a Task has one. `unpackable` says why it is missing."""
+    packed: PackedHarness | None = None
+    """Set if a Task has an isolated Runtime, unless `unpackable` says why packing failed."""
     unpackable: str | None = None

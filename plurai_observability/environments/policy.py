@@ -28,10 +28,24 @@ _REMOVED_BY_NETWORK = {
     "allowlist": ("allowlist", ("web_search", "browser")),
     "open": ("open", ()),
 }
+StopReason = Literal[
+    "terminated",
+    "max_steps",
+    "max_turns",
+    "max_seconds",
+    "finished",
+    "replied",
+    "agent_error",
+    "timed_out",
+    "app_error",
+    "runtime_error",
+    "provider_error",
+]
+TRUNCATIONS = ("max_steps", "max_turns", "max_seconds")
 
 
 def capabilities_in(name: str, values: object) -> list[str]:
-    """Checked, and in the order of CAPABILITIES."""
+    """Checks the capabilities that a user listed, and returns them in the standard order."""
     listed = list_of(name, values, str)
     for value in listed:
         require_one_of(f"A capability in {name}", value, CAPABILITIES)
@@ -64,24 +78,24 @@ class HarnessPolicy:
         """Each capability that no Harness keeps here, with the reason."""
         network, offline = _REMOVED_BY_NETWORK[runtime.network]
         allowed = self.allowed_capabilities
-        rules = (
+        causes = (
             (self.denied_capabilities, "harness_policy lists it in denied_capabilities"),
             (
                 [] if allowed is None else set(CAPABILITIES) - set(allowed),
                 "harness_policy leaves it out of allowed_capabilities",
             ),
             (offline, f"network={network}"),
-            (["file_edit"] * runtime.read_only_root, "read_only_root=true"),
+            (["file_edit"] if runtime.read_only_root else [], "read_only_root=true"),
         )
         reasons = {
-            capability: [f"Environment {why}" for removed, why in rules if capability in removed]
+            capability: [f"Environment {why}" for removed, why in causes if capability in removed]
             for capability in CAPABILITIES
         }
         return {capability: " and ".join(why) for capability, why in reasons.items() if why}
 
 
 def grant(declared: Sequence[str], removals: Mapping[str, str]) -> dict[str, Any]:
-    """The capabilities of a receipt."""
+    """Splits a Harness's capabilities into granted and denied, as a receipt shows them."""
     return {
         "declared": list(declared),
         "granted": [capability for capability in declared if capability not in removals],
@@ -89,28 +103,12 @@ def grant(declared: Sequence[str], removals: Mapping[str, str]) -> dict[str, Any
     }
 
 
-StopReason = Literal[
-    "terminated",
-    "max_steps",
-    "max_turns",
-    "max_seconds",
-    "finished",
-    "replied",
-    "agent_error",
-    "timed_out",
-    "app_error",
-    "runtime_error",
-    "provider_error",
-]
-TRUNCATIONS = ("max_steps", "max_turns", "max_seconds")
-
-
 @dataclass(kw_only=True)
 class Limits:
     max_steps: int = 100
     """Always set, so that a model which never stops cannot run up a bill."""
     max_turns: int | None = None
-    """Model calls."""
+    """The most calls that the Agent may make to its model."""
     max_seconds: float | None = None
 
     def __post_init__(self) -> None:

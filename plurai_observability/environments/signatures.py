@@ -17,11 +17,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from plurai_observability.util.errors import UsageError
 
 _GOOGLE_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n?|\n)+)", re.M)
-
-
 _GOOGLE_ENTRY = re.compile(r"^(\w+)(?: \(.*?\))?:(.*(?:\n[ \t]+.*)*)", re.M)
-
-
 _SPHINX_ENTRY = re.compile(r"^:param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)\n?", re.M)
 
 

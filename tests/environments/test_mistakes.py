@@ -6,7 +6,7 @@ import pytest
 
 from plurai_observability import Settings
 from plurai_observability.api.players import defines_benchmark
-from plurai_observability.environments.host.inspect import Loaded, inspect_benchmark
+from plurai_observability.environments.host.inspect import BenchmarkFile, inspect_benchmark
 from plurai_observability.util.errors import UsageError
 from plural import Agent, App, Benchmark, Environment, Harness, State, Task, Verifier, action, tool
 from tests.environments.playing import refusal, write
@@ -51,7 +51,7 @@ class Boastful(Harness):
 
 def checked(app=None, initial_state=None, harness=None):
     task = Task("t", "Go.", Environment([app] if app else []), initial_state=initial_state)
-    return inspect_benchmark(Loaded(Benchmark([task]), [Agent("openai/m", harness=harness)]))
+    return inspect_benchmark(BenchmarkFile(Benchmark([task]), [Agent("openai/m", harness=harness)]))
 
 
 def a_task(**fields):

@@ -9,17 +9,16 @@ from plurai_observability.environments.checking import choices, wrong
 if TYPE_CHECKING:
     from plurai_observability.environments.agent.coding.base import VendorHarness
 
-
-class Native(Harness):
-    name = "native"
-
-
-_VENDORS = {
+_VENDOR_HARNESSES = {
     "claude-code": "claude_code:ClaudeCode",
     "codex": "codex:Codex",
     "hermes": "hermes:Hermes",
 }
-NAMES = ("native", *_VENDORS)
+NAMES = ("native", *_VENDOR_HARNESSES)
+
+
+class Native(Harness):
+    name = "native"
 
 
 def built_in_harness(name: str) -> Harness:
@@ -29,10 +28,12 @@ def built_in_harness(name: str) -> Harness:
 
 
 def vendor_harness(name: str) -> "VendorHarness | None":
-    """No other Harness may take one of these names."""
-    if name not in _VENDORS:
+    """The vendor's Harness with this name, if any. A user's Harness cannot have such a name."""
+    if name not in _VENDOR_HARNESSES:
         return None
-    harness: VendorHarness = pkgutil.resolve_name(f"{__package__}.coding.{_VENDORS[name]}")()
+    harness: VendorHarness = pkgutil.resolve_name(
+        f"{__package__}.coding.{_VENDOR_HARNESSES[name]}"
+    )()
     return harness
 
 

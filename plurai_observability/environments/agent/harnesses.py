@@ -17,43 +17,13 @@ from plurai_observability.environments.policy import CAPABILITIES
 from plurai_observability.records.events import Message
 from plurai_observability.util.errors import UsageError
 
-
-def play_natively(
-    task: TaskView, agent: AgentView, environment: EnvironmentView, instructions: str
-) -> str:
-    """Calls the model and its tools until it replies or the episode ends. Returns its last text."""
-    notice = unavailable_notice(environment)
-    messages: list[Message] = []
-    if system := paragraphs(instructions, agent.instructions, notice):
-        messages.append({"role": "system", "content": system})
-    messages.append({"role": "user", "content": paragraphs(task.instructions, task.observation)})
-    tools = environment.tools(finish=True)
-    while True:
-        completion = agent.complete(messages, tools=tools)
-        messages.append(completion.message)
-        for call in completion.tool_calls:
-            observation = environment.step(call.name, call.arguments)
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": observation})
-        if environment.done or not completion.tool_calls:
-            return completion.text
-
-
-def unavailable_notice(environment: EnvironmentView) -> str:
-    reasons = environment.unavailable.items()
-    return "\n".join(f"{name} is unavailable because {reason}." for name, reason in reasons)
-
-
-def paragraphs(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))
-
-
 TOOL_MARK = "__plural_tool__"
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 
 
 @dataclass
 class HarnessResult:
-    """What a Harness has to say. It cannot add a score, a reward or an action."""
+    """What a Harness returns. It cannot add a score, a reward or an action."""
 
     response: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -100,3 +70,32 @@ def tool(method: Any = None, /, *, capability: str | None = None) -> Any:
     named = method.__name__ if method.__name__ in CAPABILITIES else None
     setattr(checked, TOOL_MARK, {"capability": capability or named})
     return checked
+
+
+def play_natively(
+    task: TaskView, agent: AgentView, environment: EnvironmentView, instructions: str
+) -> str:
+    """Calls the model and its tools until it replies or the episode ends. Returns its last text."""
+    notice = unavailable_notice(environment)
+    messages: list[Message] = []
+    if system := paragraphs(instructions, agent.instructions, notice):
+        messages.append({"role": "system", "content": system})
+    messages.append({"role": "user", "content": paragraphs(task.instructions, task.observation)})
+    tools = environment.tools(finish=True)
+    while True:
+        completion = agent.complete(messages, tools=tools)
+        messages.append(completion.message)
+        for call in completion.tool_calls:
+            observation = environment.step(call.name, call.arguments)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": observation})
+        if environment.done or not completion.tool_calls:
+            return completion.text
+
+
+def unavailable_notice(environment: EnvironmentView) -> str:
+    reasons = environment.unavailable.items()
+    return "\n".join(f"{name} is unavailable because {reason}." for name, reason in reasons)
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

@@ -28,6 +28,7 @@ from plurai_observability.environments.definitions import (
     Task,
     Verifier,
 )
+from plurai_observability.environments.frames import PackedHarness
 from plurai_observability.environments.runtimes.mounts import OUR_PACKAGES, is_library
 from plurai_observability.mocks.errors import error_text
 from plurai_observability.util.errors import UsageError
@@ -38,6 +39,8 @@ MAX_MEGABYTES = 200
 _GENERATED = ("__pycache__", "node_modules", "model_cache")
 # A folder that holds one of these is a run or a virtual environment.
 _MARKERS = ("run.sqlite", "pyvenv.cfg")
+# These may hold a Task's answer, so a packed Harness must not refer to one.
+_STAYS_OUTSIDE = (App, State, Environment, Task, Verifier, Benchmark, Agent)
 
 
 def source_of(harness: Harness) -> Path | None:
@@ -87,24 +90,20 @@ def _bounded(files: Iterator[Path]) -> list[Path] | None:
     return listed
 
 
-_STAYS_OUTSIDE = (App, State, Environment, Task, Verifier, Benchmark, Agent)
-
-
-def pack(harness: Harness) -> dict[str, Any]:
-    """`pickle` is base64, and needs the modules in `imports`.
-
-    `folder` is the Harness's own, if it has one, and `root` imports it.
-    """
+def pack(harness: Harness) -> PackedHarness:
+    """Raises UsageError if the Harness holds something that cannot or must not be carried in."""
     own = _own_modules()
     folder = _own_folder(harness, own)
     try:
         try:
-            packed = _dump(harness, list(own))
+            pickled, imports = _dump(harness, list(own))
         except TypeError:
             if folder is None:
                 raise
             # Its module holds a client or a lock, which importing it inside makes anew.
-            packed = _dump(harness, [m for m, f in own.items() if not f.is_relative_to(folder)])
+            pickled, imports = _dump(
+                harness, [m for m, f in own.items() if not f.is_relative_to(folder)]
+            )
     except Exception as error:
         cause = str(error) if isinstance(error, UsageError) else error_text(error)
         raise UsageError(
@@ -112,14 +111,16 @@ def pack(harness: Harness) -> dict[str, Any]:
             "Let it hold and use only plain data, and make clients and locks inside `run`."
         ) from None
     shown = vendor.installation() if (vendor := vendor_harness(harness.name)) else folder
-    return {
-        **packed,
-        "folder": shown and str(shown),
-        "root": folder and str(_import_root(harness, folder)),
-    }
+    return PackedHarness(
+        pickle=pickled,
+        imports=imports,
+        folder=str(shown) if shown else None,
+        root=str(_import_root(harness, folder)) if folder else None,
+    )
 
 
-def _dump(harness: Harness, by_value: list[ModuleType]) -> dict[str, Any]:
+def _dump(harness: Harness, by_value: list[ModuleType]) -> tuple[str, list[str]]:
+    """The pickle as base64, and the modules to import before it is loaded."""
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -127,7 +128,7 @@ def _dump(harness: Harness, by_value: list[ModuleType]) -> dict[str, Any]:
     finally:
         for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
-    return {"pickle": base64.b64encode(packed.getvalue()).decode(), "imports": pickler.submodules()}
+    return base64.b64encode(packed.getvalue()).decode(), pickler.submodules()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -137,7 +138,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._names: set[str] = set()
 
     def submodules(self) -> list[str]:
-        """Such as `urllib.request`, which cloudpickle misses in a lambda or a comprehension."""
+        """The libraries' submodules that the pickled code uses, such as `urllib.request`.
+
+        cloudpickle misses one that is used only in a lambda or a comprehension.
+        """
         return [
             name
             for name in list(sys.modules)
@@ -178,7 +182,10 @@ def _own_modules() -> dict[ModuleType, Path]:
 
 
 def _own_folder(harness: Harness, own: dict[ModuleType, Path]) -> Path | None:
-    """None if the folder also holds the Environment's code, or is where the run started."""
+    """The Harness's folder, if a Runtime may show it.
+
+    It may not if the folder also holds the Environment's code or the working directory.
+    """
     source = source_of(harness)
     if is_built_in(harness) or source is None or source not in own.values():
         return None

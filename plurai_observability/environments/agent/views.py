@@ -1,7 +1,6 @@
 """What a Harness is given: views of the Task, the Agent and the Environment.
 
-They hold nothing that the Agent may not know, and reach the rest by asking the runner. A question
-travels as the answer to the runner's last request, so the runner's timeout is the Harness's own.
+They hold nothing that the Agent may not know, and reach the rest through requests to the runner.
 """
 
 import copy
@@ -12,10 +11,18 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from plurai_observability.environments.frames import (
+    AskModel,
+    AskStep,
+    HarnessRequest,
+    HarnessTool,
+    ReportOwnCall,
+    RunnerReply,
+    ToolListing,
+)
 from plurai_observability.process.channel import Channel
-from plurai_observability.process.frames import Frame
 from plurai_observability.records.events import Message
 from plurai_observability.util.json import to_jsonable, to_text
 
@@ -23,26 +30,26 @@ _playing: "EnvironmentView | None" = None
 
 
 class RunnerClient:
-    """To the runner. Questions from several threads take turns."""
+    """Sends a Harness's requests to the runner, one at a time, from any of its threads."""
 
     def __init__(self, channel: Channel) -> None:
         self.episode_over = False
         self._channel = channel
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
-    def ask(self, question: str, **fields: Any) -> Frame:
-        frame = {"op": "done", "ask": question} | {k: to_jsonable(v) for k, v in fields.items()}
-        with self._turn:
+    def ask(self, request: HarnessRequest) -> RunnerReply:
+        frame = {"op": "done"} | {name: to_jsonable(value) for name, value in request.items()}
+        with self._lock:
             self._channel.send(frame)
-            answer = self._channel.receive()
-        if answer is None:
+            reply = cast(RunnerReply | None, self._channel.receive())
+        if reply is None:
             os._exit(1)
-        self.episode_over = answer["over"]
-        return answer
+        self.episode_over = reply["over"]
+        return reply
 
-    def hang_up(self) -> None:
-        """No thread that the Harness left behind can speak after this."""
-        self._turn.acquire()
+    def close(self) -> None:
+        """Keeps the lock for good, so that a thread which outlives `run` can send nothing."""
+        self._lock.acquire()
 
 
 @dataclass(frozen=True)
@@ -70,11 +77,13 @@ class Completion:
 
 
 class AgentView:
-    def __init__(self, line: RunnerClient, name: str, model: str | None, instructions: str) -> None:
+    def __init__(
+        self, runner: RunnerClient, name: str, model: str | None, instructions: str
+    ) -> None:
         self.name = name
         self.model = model
         self.instructions = instructions
-        self._line = line
+        self._runner = runner
 
     def complete(
         self,
@@ -87,7 +96,9 @@ class AgentView:
 
         Raises RuntimeError if the provider refuses the request, as too long for instance.
         """
-        answer = self._line.ask("model", messages=messages, tools=tools or [], limit=max_tokens)
+        answer = self._runner.ask(
+            AskModel(ask="model", messages=messages, tools=tools or [], max_tokens=max_tokens)
+        )
         if "refused" in answer:
             raise RuntimeError(answer["refused"])
         message = answer["message"]
@@ -99,24 +110,26 @@ class AgentView:
 
 
 class EnvironmentView:
-    def __init__(self, line: RunnerClient, harness: object, offer: Frame) -> None:
+    def __init__(self, runner: RunnerClient, harness: object, listing: ToolListing) -> None:
         global _playing
-        self.unavailable: dict[str, str] = dict(offer["unavailable"])
+        self.unavailable: dict[str, str] = dict(listing["unavailable"])
         """Each capability and Harness tool that is taken away here, with the reason."""
-        self._line = line
+        self._runner = runner
         self._harness = harness
-        self._offer = offer
-        self._own = {each["name"]: each for each in offer["own_tools"]}
+        self._listing = listing
+        self._own = {each["name"]: each for each in listing["own_tools"]}
         _playing = self
 
     @property
     def done(self) -> bool:
-        return self._line.episode_over
+        return self._runner.episode_over
 
     def tools(self, *, finish: bool = False) -> list[dict[str, Any]]:
         """The actions, then the Harness's own tools that are not denied, in OpenAI's format."""
         granted = [each for each in self._own.values() if not each["denied"]]
-        offered = [*self._offer["actions"], *granted, *[self._offer["finish"]] * finish]
+        offered: list[Mapping[str, Any]] = [*self._listing["actions"], *granted]
+        if finish:
+            offered.append(self._listing["finish"])
         fields = ("name", "description", "parameters")
         return [
             {"type": "function", "function": {name: copy.deepcopy(each[name]) for name in fields}}
@@ -128,7 +141,9 @@ class EnvironmentView:
         arguments = {} if arguments is None else _parsed(arguments)
         own = self._own.get(str(action))
         if own is None or own["denied"] or self.done:
-            return str(self._line.ask("step", tool=action, arguments=arguments)["observation"])
+            return self._runner.ask(AskStep(ask="step", tool=action, arguments=arguments))[
+                "observation"
+            ]
         method = getattr(self._harness, own["method"])
         try:
             inspect.signature(method).bind(**arguments)
@@ -144,7 +159,7 @@ class EnvironmentView:
         if own is None:
             return run()
         if own["denied"]:
-            self._line.ask("step", tool=own["name"], arguments=arguments)
+            self._runner.ask(AskStep(ask="step", tool=own["name"], arguments=arguments))
             return denial(own["denied"])
         started_at = time.time()
         try:
@@ -156,17 +171,31 @@ class EnvironmentView:
         return result
 
     def _report(
-        self, own: Frame, arguments: Any, result: str, started_at: float, *, failed: bool = True
+        self,
+        own: HarnessTool,
+        arguments: Any,
+        result: str,
+        started_at: float,
+        *,
+        failed: bool = True,
     ) -> str:
-        fields = {"arguments": arguments, "result": result, "seconds": time.time() - started_at}
-        self._line.ask("report", tool=own["name"], failed=failed, **fields)
+        self._runner.ask(
+            ReportOwnCall(
+                ask="report",
+                tool=own["name"],
+                arguments=arguments,
+                result=result,
+                failed=failed,
+                seconds=time.time() - started_at,
+            )
+        )
         return result
 
 
 def call_own_tool(
     method: Callable[..., Any], harness: object, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    """Outside an episode a tool is a plain method."""
+    """Runs a `@tool` method under the episode's policy. Outside an episode it just runs."""
 
     def run() -> Any:
         return method(harness, *args, **kwargs)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _INVALID_PARAMS = -32602
 # The MCP client gives a server a process group of its own, which the end of a trial would miss.
 # This ends that group once the process that started it has gone.
-_TETHER = (
+_STOP_WITH_PARENT = (
     "(while kill -0 $PPID && kill -0 $$; do sleep 1; done; kill -9 -$$) </dev/null >/dev/null 2>&1 "
     '& exec "$@"'
 )
@@ -120,15 +120,15 @@ class MCPApp(App[State]):
             kind = transports.SSETransport if over_sse else transports.StreamableHttpTransport
             return kind(self._server, headers=self._headers)
         if is_fastmcp(self._server):
-            self._server.add_middleware(_error_watcher(self._raised))
+            self._server.add_middleware(_error_recorder(self._raised))
             return self._server
         if not shutil.which(self._server[0], path=self._env.get("PATH")):
             raise UsageError(
                 f"The App {self.name!r} runs {self._server[0]!r}, and there is no such program. "
                 "Install it, or give its full path. Run a Python file with [sys.executable, path]."
             )
-        tether = ["/bin/sh", "-c", _TETHER, "sh"] if os.name == "posix" else []
-        program, *arguments = tether + self._server
+        wrapper = ["/bin/sh", "-c", _STOP_WITH_PARENT, "sh"] if os.name == "posix" else []
+        program, *arguments = wrapper + self._server
         return transports.StdioTransport(program, arguments, env=self._env, keep_alive=False)
 
     def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
@@ -191,7 +191,7 @@ def _shown(result: "CallToolResult") -> Any:
     )
 
 
-def _error_watcher(raised: list[BaseException]) -> Any:
+def _error_recorder(raised: list[BaseException]) -> Any:
     """Keeps what a tool in this process raised, which MCP would flatten into an error's text."""
     from fastmcp.exceptions import ToolError
     from fastmcp.server.middleware import Middleware
@@ -199,7 +199,7 @@ def _error_watcher(raised: list[BaseException]) -> Any:
     # It would log a traceback for each piece of feedback. A real bug is reported as a fault.
     logging.getLogger("fastmcp.server.server").setLevel(logging.CRITICAL)
 
-    class RunObserver(Middleware):
+    class ErrorRecorder(Middleware):
         async def on_call_tool(self, context: Any, call_next: Any) -> Any:
             try:
                 return await call_next(context)
@@ -208,7 +208,7 @@ def _error_watcher(raised: list[BaseException]) -> Any:
                     raised.append(error.__cause__)
                 raise
 
-    return RunObserver()
+    return ErrorRecorder()
 
 
 def _made_by_fastmcp(error: BaseException) -> bool:

@@ -15,6 +15,7 @@ from plurai_observability.environments.apps.python import App
 from plurai_observability.environments.callables import accepts, marked_methods
 from plurai_observability.environments.checking import list_of, require_unique, wrong
 from plurai_observability.environments.definitions import Agent, Benchmark, Task
+from plurai_observability.environments.frames import DeclaredTool
 from plurai_observability.environments.host import states
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.policy import capabilities_in
@@ -23,18 +24,22 @@ from plurai_observability.mocks.errors import error_text
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import escape_surrogates, to_jsonable
 
+_ENDPOINT = ("model", "base_url", "api_key", "timeout", "concurrency", "price")
+
 
 class IsHarness(Exception):
     """The file has a bench's hooks and no Benchmark."""
 
 
 @dataclass
-class Loaded:
+class BenchmarkFile:
+    """What a Benchmark's file defines."""
+
     benchmark: Benchmark
     agents: list[Agent]
 
 
-def load(path: Path) -> Loaded:
+def load(path: Path) -> BenchmarkFile:
     # A file called plural.py or json.py must not take the place of that module.
     name = f"{path.stem}_benchmark" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
@@ -55,13 +60,10 @@ def load(path: Path) -> Loaded:
     if not (agents := list_of(f"`{variable}`", defined.get(variable, []), Agent)):
         raise UsageError('It defines no `agent`. Add: agent = Agent(model="provider/model")')
     require_unique("Agents", (agent.name for agent in agents), "Give each its own `name`.")
-    return Loaded(benchmark, agents)
+    return BenchmarkFile(benchmark, agents)
 
 
-_ENDPOINT = ("model", "base_url", "api_key", "timeout", "concurrency", "price")
-
-
-def inspect_benchmark(loaded: Loaded) -> dict[str, Any]:
+def inspect_benchmark(loaded: BenchmarkFile) -> dict[str, Any]:
     """Raises UsageError for what cannot be played."""
     tasks = loaded.benchmark.tasks
     for app in apps_of(tasks):
@@ -126,8 +128,14 @@ def _outline_agent(agent: Agent, isolated: bool) -> AgentOutline:
     tools = []
     for name, mark in marked_methods(harness, TOOL_MARK):
         signature = Signature(getattr(harness, name))
-        schema = {"description": signature.description, "parameters": signature.parameters}
-        tools.append({"method": name, **mark, **to_jsonable(schema)})
+        tools.append(
+            DeclaredTool(
+                method=name,
+                capability=mark["capability"],
+                description=to_jsonable(signature.description),
+                parameters=to_jsonable(signature.parameters),
+            )
+        )
     label = f"the capabilities of {harness.name!r}"
     needed = [tool["capability"] for tool in tools if tool["capability"]]
     digest, whole_folder = content_hash(harness)

@@ -62,7 +62,9 @@ def snapshot(apps: list[App[Any]]) -> dict[str, dict[str, Any]]:
     return {name: s if isinstance(s, dict) else {"state": s} for name, s in states.items()}
 
 
-def changes(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]) -> Any:
+def changes(
+    before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]
+) -> dict[str, Any]:
     """For each App whose State changed, the fields that differ."""
     differing = {
         app: {field: value for field, value in after[app].items() if state.get(field) != value}
@@ -72,7 +74,7 @@ def changes(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, 
 
 
 def _split(task: Task) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """What goes to every App, and what goes to one, by its name."""
+    """Splits `initial_state` into what every App gets, and what is addressed to one App."""
     apps = task.environment.apps
     fields = {name for app in apps for name in app._state_type.model_fields}
     addressed = {

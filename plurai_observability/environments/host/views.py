@@ -9,7 +9,7 @@ from typing import Any
 from plurai_observability.environments.definitions import Task
 from plurai_observability.environments.host.states import copied
 
-Call = Callable[[str, Mapping[str, Any]], Any]
+CallAction = Callable[[str, Mapping[str, Any]], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +33,14 @@ class Trial:
         self,
         task: Task,
         steps: Sequence[Step],
-        query: Call,
+        query: CallAction,
         *,
         response: str = "",
         stop_reason: str | None = None,
     ) -> None:
         self.task_id = task.id
         self.response = response
-        """The Agent's last word. Empty while the episode goes on."""
+        """The Agent's final answer. Empty while the episode goes on."""
         self.stop_reason = stop_reason
         self._task = task
         self._steps = steps
@@ -76,7 +76,7 @@ class Trial:
 class Apps:
     """What `on_step` may act on."""
 
-    def __init__(self, task: Task, call: Call) -> None:
+    def __init__(self, task: Task, call: CallAction) -> None:
         self._apps = {app.name: app for app in task.environment.apps}
         self._call = call
 

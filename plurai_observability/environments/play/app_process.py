@@ -2,9 +2,23 @@
 
 import contextlib
 import time
-from typing import Any
+from typing import Any, cast
 
-from plurai_observability.environments.play.errors import Stopped
+from plurai_observability.environments.frames import (
+    AppRequest,
+    ChangesRead,
+    CloseEpisode,
+    EpisodeOpened,
+    OpenEpisode,
+    ReadChanges,
+    Running,
+    RunVerifier,
+    StepTaken,
+    TakeStep,
+    TimeLimit,
+    VerifierRan,
+)
+from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.process.frames import Frame
 from plurai_observability.process.handle import ChildGone, ChildHandle
 from plurai_observability.process.pool import IMPORT_SECONDS
@@ -15,37 +29,40 @@ _CLOSE_SECONDS = 5.0
 
 
 class AppProcess:
-    """`open`, `step` and `changes` raise Stopped if the Environment breaks."""
+    """`open`, `step` and `changes` raise EpisodeStopped if the Environment breaks."""
 
-    def __init__(self, child: ChildHandle, patience: float) -> None:
+    def __init__(self, child: ChildHandle, hook_seconds: float) -> None:
         self._child = child
-        self._patience = patience
+        self._hook_seconds = hook_seconds
         self._running = ""
-        self._allowed = patience
-        child.listener = self._hear
+        self._allowed = hook_seconds
+        self._limit: TimeLimit = "--turn-timeout"
+        child.listener = self._on_notice
 
-    async def open(self, task_id: str) -> Frame:
-        """The `actions`, the first `observation`, and whether the episode has `terminated`."""
-        frame = {"op": "open", "task": task_id, "patience": self._patience}
-        return await self._ask(frame, "Importing the Benchmark", IMPORT_SECONDS)
+    async def open(self, task_id: str) -> EpisodeOpened:
+        frame = OpenEpisode(op="open", task=task_id, hook_seconds=self._hook_seconds)
+        answer = await self._request(frame, "Importing the Benchmark", IMPORT_SECONDS)
+        return cast(EpisodeOpened, answer)
 
-    async def step(self, tool: str, arguments: Any) -> Frame:
-        """The five parts of a StepResult."""
-        return await self._ask({"op": "step", "tool": tool, "arguments": arguments}, "The step")
+    async def step(self, tool: str, arguments: Any) -> StepTaken:
+        frame = TakeStep(op="step", tool=tool, arguments=arguments)
+        return cast(StepTaken, await self._request(frame, "The step"))
 
     async def changes(self) -> dict[str, Any]:
         if not self._child.idle:
             return {}
-        return dict((await self._ask({"op": "changes"}, "Reading the State"))["changes"])
+        answer = await self._request(ReadChanges(op="changes"), "Reading the State")
+        return cast(ChangesRead, answer)["changes"]
 
     async def score(self, name: str, response: str, stop_reason: str) -> Verdict:
         """A Verifier that hangs or crashes takes the State with it, so later ones are undecided."""
         comment = "did not run, because an earlier Verifier ended the Apps' process"
         if self._child.idle:
-            frame = {"op": "score", "name": name, "response": response, "stop_reason": stop_reason}
+            frame = RunVerifier(op="score", name=name, response=response, stop_reason=stop_reason)
             try:
-                return Verdict(**(await self._ask(frame, f"The Verifier {name!r}"))["verdict"])
-            except Stopped as stopped:
+                answer = await self._request(frame, f"The Verifier {name!r}")
+                return Verdict(**cast(VerifierRan, answer)["verdict"])
+            except EpisodeStopped as stopped:
                 assert stopped.fault is not None
                 comment = stopped.fault.message
         return Verdict(name=name, passed=None, score=None, comment=comment)
@@ -53,22 +70,23 @@ class AppProcess:
     async def disconnect_apps(self) -> None:
         if self._child.idle:
             with contextlib.suppress(ChildGone, TimeoutError):
-                await self._child.request({"op": "close"}, _CLOSE_SECONDS)
+                await self._child.request(CloseEpisode(op="close"), _CLOSE_SECONDS)
 
-    def _hear(self, frame: Frame) -> None:
+    def _on_notice(self, frame: Frame) -> None:
         if frame["op"] == "running":
-            self._running, self._allowed = frame["what"], frame["seconds"]
+            running = cast(Running, frame)
+            self._running, self._limit = running["what"], running["limit"]
+            self._allowed = running["seconds"]
             self._child.allow(self._allowed)
 
-    async def _ask(self, frame: Frame, what: str, timeout: float | None = None) -> Frame:
-        self._running, self._allowed = what, timeout or self._patience
+    async def _request(self, frame: AppRequest, what: str, timeout: float | None = None) -> Frame:
+        self._running, self._limit = what, "--turn-timeout"
+        self._allowed = timeout or self._hook_seconds
         try:
             answer = await self._child.request(frame, self._allowed)
         except TimeoutError:
-            limit = (
-                "timeout_seconds" if self._running.startswith("The action") else "--turn-timeout"
-            )
-            message = f"{self._running} did not return in {self._allowed:.3g} seconds ({limit})."
+            waited = f"{self._allowed:.3g} seconds ({self._limit})"
+            message = f"{self._running} did not return in {waited}."
             fault = FaultEvent(owner="harness", message=message, error_type="TimeoutError")
         except ChildGone as gone:
             how = str(gone).replace("The agent's process", "The Apps' process")
@@ -79,7 +97,7 @@ class AppProcess:
             fault = FaultEvent(**answer["fault"])
             fault.message = f"{self._running} raised {fault.message}"
             if fault.owner == "provider":
-                raise Stopped("provider_error", fault)
+                raise EpisodeStopped("provider_error", fault)
             fault.owner = "harness"
         fault.at = fault.at or time.time()
-        raise Stopped("app_error", fault)
+        raise EpisodeStopped("app_error", fault)

@@ -1,4 +1,4 @@
-"""Plays one attempt at a Task, from two waiting children to a result."""
+"""Plays one attempt at a Task, from starting its two processes to its result."""
 
 import time
 from collections.abc import Callable
@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plurai_observability.environments.agent.harnesses import paragraphs
+from plurai_observability.environments.frames import EpisodeOpened, HarnessReturned, RunHarness
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.play.app_process import AppProcess
-from plurai_observability.environments.play.errors import Stopped
+from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.environments.play.harness_process import HarnessProcess
 from plurai_observability.environments.play.launch import HarnessLauncher
-from plurai_observability.environments.play.requests import TURN, OfferedTools, RequestHandler
+from plurai_observability.environments.play.offered_tools import OfferedTools
+from plurai_observability.environments.play.requests import TURN, RequestHandler
 from plurai_observability.environments.policy import TRUNCATIONS, StopReason, grant
 from plurai_observability.models import Caller
-from plurai_observability.process.frames import Frame
 from plurai_observability.process.pool import ChildPool, ImportFailed
 from plurai_observability.records.events import Event, FaultEvent, TurnEvent
 from plurai_observability.records.status import deciding_fault, status_of_verdicts
@@ -29,20 +30,20 @@ class BenchmarkSetup:
 
     agent: AgentOutline
     pool: ChildPool
-    seating: HarnessLauncher
-    rules: TrialLimits
+    launcher: HarnessLauncher
+    limits: TrialLimits
 
 
 class EpisodeAttempt:
     def __init__(
         self,
-        arena: BenchmarkSetup,
+        setup: BenchmarkSetup,
         task: TaskOutline,
         caller: Caller | None,
         on_event: Callable[[Event], None],
     ) -> None:
         self.printed: list[str] = []
-        self._arena = arena
+        self._setup = setup
         self._task = task
         self._caller = caller
         self._on_event = on_event
@@ -55,12 +56,12 @@ class EpisodeAttempt:
 
     async def play(self) -> TrialResult:
         try:
-            child = await self._arena.pool.acquire(None)
+            child = await self._setup.pool.acquire(None)
         except ImportFailed as failed:
-            self._stop(Stopped("runtime_error", failed.fault))
+            self._stop(EpisodeStopped("runtime_error", failed.fault))
         else:
             try:
-                await self._play_with(AppProcess(child, self._arena.rules.turn_timeout))
+                await self._play_with(AppProcess(child, self._setup.limits.turn_timeout))
                 self.printed.insert(0, child.take_log())
             finally:
                 await child.close()
@@ -71,69 +72,69 @@ class EpisodeAttempt:
             self._on_event(fault)
         return self._result()
 
-    async def _play_with(self, host: AppProcess) -> None:
+    async def _play_with(self, apps: AppProcess) -> None:
         try:
-            opened = await host.open(self._task.id)
+            opened = await apps.open(self._task.id)
             self._turn.user = paragraphs(self._task.instructions, opened["observation"])
             if opened["observation"]:
                 self._turn.agent_state["first_observation"] = opened["observation"]
             if not opened["terminated"]:
-                await self._run_harness(host, opened)
-        except Stopped as stopped:
+                await self._run_harness(apps, opened)
+        except EpisodeStopped as stopped:
             self._stop(stopped)
         except ImportFailed as failed:
-            self._stop(Stopped("runtime_error", failed.fault))
+            self._stop(EpisodeStopped("runtime_error", failed.fault))
         try:
-            self._changes = await host.changes()
-        except Stopped as stopped:
+            self._changes = await apps.changes()
+        except EpisodeStopped as stopped:
             self._stop(stopped)
         for name in () if self._faults else self._task.scorers:
-            self._verdicts.append(await host.score(name, self._turn.reply, self._stop_reason))
-        await host.disconnect_apps()
+            self._verdicts.append(await apps.score(name, self._turn.reply, self._stop_reason))
+        await apps.disconnect_apps()
 
-    async def _run_harness(self, host: AppProcess, opened: Frame) -> None:
-        task, agent, rules = self._task, self._arena.agent, self._arena.rules
-        offer = OfferedTools(opened["actions"], agent.tools, self._removals)
-        turns = min(filter(None, (task.limits.max_turns, rules.max_turns)), default=None)
-        play = {
-            "op": "play",
-            "task": {
+    async def _run_harness(self, apps: AppProcess, opened: EpisodeOpened) -> None:
+        task, agent, trial_limits = self._task, self._setup.agent, self._setup.limits
+        tools = OfferedTools(opened["actions"], agent.tools, self._removals)
+        turns = min(filter(None, (task.limits.max_turns, trial_limits.max_turns)), default=None)
+        frame = RunHarness(
+            op="run_harness",
+            task={
                 "id": task.id,
                 "instructions": task.instructions,
                 "observation": opened["observation"],
             },
-            "agent": {
+            agent={
                 "name": agent.name,
                 "model": agent.endpoint["model"],
                 "instructions": agent.instructions,
             },
-            "offer": offer.for_harness(),
-        }
-        async with self._arena.seating.seat(task.runtime, self.printed) as child:
+            tools=tools.listing(),
+        )
+        async with self._setup.launcher.launch(task.runtime, self.printed) as child:
             limits = replace(task.limits, max_turns=turns)
-            referee = RequestHandler(host, offer, limits, self._caller, self._on_event)
+            handler = RequestHandler(apps, tools, limits, self._caller, self._on_event)
             self._turn.started_at = time.time()
-            result: Frame = {}
+            result = HarnessReturned(response=None, metadata=None)
             try:
                 result = await HarnessProcess(
-                    child, referee, rules, trusted=not task.runtime.isolated
-                ).run(play)
+                    child, handler, trial_limits, trusted=not task.runtime.isolated
+                ).run(frame)
             finally:
-                referee.record_unfinished()
+                handler.record_unfinished()
                 self._turn.ended_at = time.time()
-                self._turn.reply = referee.response or to_text(result.get("response") or "")
-        self._stop_reason = referee.stop_reason or "replied"
-        if metadata := result.get("metadata"):
+                self._turn.reply = handler.response or to_text(result["response"] or "")
+        self._stop_reason = handler.stop_reason or "replied"
+        if metadata := result["metadata"]:
             self._turn.agent_state["metadata"] = metadata
 
-    def _stop(self, stopped: Stopped) -> None:
+    def _stop(self, stopped: EpisodeStopped) -> None:
         self._stop_reason = stopped.reason
         if fault := stopped.fault:
             self._faults.append(replace(fault, turn=TURN, at=fault.at or time.time()))
 
     def _result(self) -> TrialResult:
         status, reason = self._status()
-        agent, runtime = self._arena.agent, self._task.runtime
+        agent, runtime = self._setup.agent, self._task.runtime
         cut_short = self._faults or self._stop_reason in TRUNCATIONS
         return TrialResult(
             status=status,

@@ -4,8 +4,8 @@ from plurai_observability.environments.policy import StopReason
 from plurai_observability.records.events import FaultEvent
 
 
-class Stopped(Exception):
-    """The Harness does not get another word. Without a fault, the episode is still scored."""
+class EpisodeStopped(Exception):
+    """Ends an episode at once, with no reply to the Harness. Without a fault it is still scored."""
 
     def __init__(self, reason: StopReason, fault: FaultEvent | None = None) -> None:
         super().__init__(reason)

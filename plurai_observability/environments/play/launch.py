@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from plurai_observability.environments.child import PROGRAM
+from plurai_observability.environments.frames import LoadHarness
 from plurai_observability.environments.outline import AgentOutline
-from plurai_observability.environments.play.errors import Stopped
+from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.environments.runtimes import docker, sandbox
 from plurai_observability.environments.runtimes.mounts import Exposure
 from plurai_observability.environments.runtimes.proxy import serve_proxy
 from plurai_observability.environments.runtimes.spec import Runtime
-from plurai_observability.process.frames import Frame
+from plurai_observability.process.frames import Load
 from plurai_observability.process.handle import ChildGone, ChildHandle
 from plurai_observability.process.launch import spawn
 from plurai_observability.process.pool import IMPORT_SECONDS, ChildPool
@@ -31,7 +32,7 @@ class HarnessLauncher:
         self._hidden = hidden
 
     async def check(self, runtimes: Iterable[Runtime]) -> None:
-        """Starts the Harness once in each. One that does not work is refused, never replaced."""
+        """Tries the Harness in each isolated Runtime. Raises UsageError if one does not work."""
         for runtime in {repr(each): each for each in runtimes if each.isolated}.values():
             await self._try(runtime)
 
@@ -42,9 +43,9 @@ class HarnessLauncher:
             await docker.require_docker(runtime)
         printed: list[str] = []
         try:
-            async with self.seat(runtime, printed):
+            async with self.launch(runtime, printed):
                 return
-        except Stopped as stopped:
+        except EpisodeStopped as stopped:
             assert stopped.fault is not None
             said = "".join(printed).strip()[-_SHOWN_LOG_CHARACTERS:]
             needs = {
@@ -56,21 +57,28 @@ class HarnessLauncher:
             ) from None
 
     @asynccontextmanager
-    async def seat(self, runtime: Runtime, printed: list[str]) -> AsyncIterator[ChildHandle]:
-        """A child that is ready for `play`. Its log is added to `printed`. Raises Stopped."""
+    async def launch(self, runtime: Runtime, printed: list[str]) -> AsyncIterator[ChildHandle]:
+        """Yields a child that has loaded the Harness, and later adds its log to `printed`.
+
+        Raises EpisodeStopped if the Harness cannot start.
+        """
         agent = self._agent
         async with AsyncExitStack() as stack:
-            frames: list[Frame]
+            frames: list[Load | LoadHarness]
             if runtime.isolated:
                 child = await self._isolate(runtime, stack)
+                assert agent.packed is not None
                 frames = [
-                    {"op": "load", "program": PROGRAM},
-                    {"op": "seat", "packed": agent.packed},
+                    Load(op="load", program=PROGRAM),
+                    LoadHarness(op="load_harness", packed=agent.packed),
                 ]
             else:
                 child = await self._pool.acquire(None)
-                built_in = agent.harness if agent.built_in else None
-                frames = [{"op": "seat", "built_in": built_in, "agent": agent.name}]
+                frames = [
+                    LoadHarness(op="load_harness", built_in=agent.harness)
+                    if agent.built_in
+                    else LoadHarness(op="load_harness", agent=agent.name)
+                ]
             stack.push_async_callback(child.close)
             stack.callback(lambda: printed.append(child.take_log()))
             child.listener = lambda frame: None
@@ -94,7 +102,7 @@ class HarnessLauncher:
         return await spawn(launch, sandbox.sandbox_command(runtime, exposure))
 
 
-async def _prepare(child: ChildHandle, frame: Frame, runtime: Runtime) -> None:
+async def _prepare(child: ChildHandle, frame: Load | LoadHarness, runtime: Runtime) -> None:
     details = {}
     try:
         answer = await child.request(frame, IMPORT_SECONDS)
@@ -109,6 +117,6 @@ async def _prepare(child: ChildHandle, frame: Frame, runtime: Runtime) -> None:
         cause = f"{details.get('message')}."
     message = f"The Harness cannot start in the {runtime.kind} Runtime. {cause}"
     traceback = str(details.get("traceback", ""))
-    raise Stopped(
+    raise EpisodeStopped(
         "runtime_error", FaultEvent(owner="harness", message=message, traceback=traceback)
     )

@@ -1,9 +1,8 @@
-"""Makes a Benchmark's file ready to play: picks its Tasks and its Agent, and plays its trials."""
+"""Makes a Benchmark's file ready to play: checks what was selected, and plays its trials."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,12 @@ from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.play.agent_model import AgentModel
 from plurai_observability.environments.play.episode import BenchmarkSetup, EpisodeAttempt
 from plurai_observability.environments.play.launch import HarnessLauncher
+from plurai_observability.environments.play.selection import (
+    choose_agents,
+    choose_tasks,
+    one_run_per_agent,
+    refuse_bench_options,
+)
 from plurai_observability.process.frames import Frame
 from plurai_observability.process.pool import ChildPool, ImportFailed
 from plurai_observability.records.config import BenchConfig
@@ -22,72 +27,12 @@ from plurai_observability.records.events import Event, ToolEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import DatasetItem, RunKind, TrialStart, stable_id
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.player import NotABenchmark, PlayedAttempt, SeveralRuns
+from plurai_observability.runner.player import NotABenchmark, PlayedAttempt
 from plurai_observability.runner.scheduler import allow_descriptors
-from plurai_observability.store.database import holds_run
-from plurai_observability.store.folders import FolderNames
 from plurai_observability.util.errors import UsageError
-from plurai_observability.util.wording import listed, suggest
 
 if TYPE_CHECKING:
     from plurai_observability.settings.settings import Settings
-
-
-def refuse_bench_options(options: RunOptions) -> None:
-    if options.eval_set_id:
-        raise UsageError("--eval-set-id is for benches. Add a Verifier to the Tasks instead.")
-    if options.isolation == "reuse":
-        raise UsageError("Each episode gets new processes. Leave out --isolation reuse.")
-
-
-def choose_tasks(name: str, tasks: Sequence[TaskOutline], options: RunOptions) -> list[TaskOutline]:
-    _require("Benchmark", [options.scenario_set_id or name], [name])
-    _require("Task", options.scenario_id, [task.id for task in tasks])
-    _require("Task with the tag", options.tag, [tag for task in tasks for tag in task.tags])
-    ids, tags = set(options.scenario_id), set(options.tag)
-    chosen = [t for t in tasks if (not ids or t.id in ids) and (not tags or tags & set(t.tags))]
-    if not chosen:
-        raise UsageError(
-            f"None of the Tasks {listed(options.scenario_id)} has one of the tags "
-            f"{listed(options.tag)}. Select by id or by tag alone."
-        )
-    return chosen
-
-
-def choose_agents(agents: Sequence[AgentOutline], options: RunOptions) -> list[AgentOutline]:
-    _require("Agent", [options.agent] if options.agent else [], [agent.name for agent in agents])
-    return [agent for agent in agents if options.agent in (None, agent.name)]
-
-
-def a_run_for_each(agents: Sequence[AgentOutline], options: RunOptions) -> SeveralRuns:
-    names = [agent.name for agent in agents]
-    if options.out and holds_run(options.out):
-        raise UsageError(f"{options.out} holds one Agent's run. Name that Agent with --agent.")
-    runs = [
-        replace(
-            options,
-            agent=name,
-            agent_version=f"{options.agent_version}/{name}" if options.agent_version else name,
-            out=options.out and options.out / folder,
-        )
-        for name, folder in zip(
-            names, map(FolderNames().take, (n.replace(".", "_") for n in names)), strict=True
-        )
-    ]
-    for run in runs:
-        if run.out and holds_run(run.out) and not options.resume:
-            raise UsageError(
-                f"{run.out} already holds a run. Continue with --resume, or name another --out."
-            )
-    return SeveralRuns(f"The file has several Agents. Name one of: {listed(names)}.", runs)
-
-
-def _require(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
-    distinct = dict.fromkeys(known)
-    for name in names:
-        if name not in distinct:
-            raise UsageError(f"There is no {kind} {name!r}. {suggest(name, distinct)}")
-
 
 _SHOWN_LOG_CHARACTERS = 2000
 # Two children, and a model's or a proxy's connections.
@@ -102,7 +47,7 @@ class EpisodePlayer:
         source: Path,
         found: Frame,
         tasks: Sequence[TaskOutline],
-        arena: BenchmarkSetup,
+        setup: BenchmarkSetup,
         model: AgentModel,
         redactor: Redactor,
         on_note: Callable[[str], None],
@@ -110,10 +55,10 @@ class EpisodePlayer:
         self.source = source
         self.items: Sequence[DatasetItem] = [_item(found["name"], task) for task in tasks]
         self.redactor = redactor
-        self.limits = arena.rules
+        self.limits = setup.limits
         self._files = [source, *map(Path, found["own_files"].values())]
         self._tasks = {task.id: task for task in tasks}
-        self._arena = arena
+        self._setup = setup
         self._model = model
         self._on_note = on_note
         self._broken_rewards: set[str] = set()
@@ -122,7 +67,7 @@ class EpisodePlayer:
         return self._files
 
     def fingerprint(self) -> dict[str, str]:
-        agent = self._arena.agent
+        agent = self._setup.agent
         files: dict[str, str] = {}
         for file in dict.fromkeys(file.resolve() for file in self._files if file.is_file()):
             label = f"the file {file.name}"
@@ -141,7 +86,7 @@ class EpisodePlayer:
             on_event(event)
 
         task = self._tasks[start.variant_of or start.scenario_id]
-        attempt = EpisodeAttempt(self._arena, task, self._model.caller(start), record)
+        attempt = EpisodeAttempt(self._setup, task, self._model.caller(start), record)
         result = await attempt.play()
         return PlayedAttempt(result, "".join(attempt.printed))
 
@@ -164,7 +109,7 @@ async def open_episode_player(
     pool = _open_pool(source, settings, redactor, on_note)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)
-        found = await _survey(pool, options, redactor)
+        found = await _inspect(pool, options, redactor)
         found["name"] = found["name"] or source.stem
         every_task = [TaskOutline.from_json(task) for task in found["tasks"]]
         tasks = choose_tasks(found["name"], every_task, options)
@@ -172,7 +117,7 @@ async def open_episode_player(
         hidden = [path.resolve() for path in (source.parent, Path(), options.out or Path("runs"))]
         # Every Agent is checked before the first one plays.
         for agent in agents:
-            seating = HarnessLauncher(pool, agent, hidden)
+            launcher = HarnessLauncher(pool, agent, hidden)
             for task in tasks:
                 task.policy.admit(agent.harness, task.id)
             if vendor := vendor_harness(agent.harness):
@@ -182,15 +127,15 @@ async def open_episode_player(
             # With Dask the Runtime and the model's key are each worker's, which checks its own.
             if not options.dask:
                 model.check()
-                await seating.check(task.runtime for task in tasks)
+                await launcher.check(task.runtime for task in tasks)
         if len(agents) > 1:
-            raise a_run_for_each(agents, options)
+            raise one_run_per_agent(agents, options)
         for warning in _warnings(agent, tasks):
             on_note(warning)
         at_once = min(options.settled("concurrency"), len(tasks)) * options.settled("trials")
         allow_descriptors(at_once * _CHILDREN_PER_TRIAL)
-        arena = BenchmarkSetup(agent=agent, pool=pool, seating=seating, rules=options.limits())
-        yield EpisodePlayer(source, found, tasks, arena, model, redactor, on_note)
+        setup = BenchmarkSetup(agent=agent, pool=pool, launcher=launcher, limits=options.limits())
+        yield EpisodePlayer(source, found, tasks, setup, model, redactor, on_note)
 
 
 async def imports_as_benchmark(path: Path, settings: "Settings") -> bool:
@@ -220,7 +165,7 @@ def _open_pool(
     )
 
 
-async def _survey(pool: ChildPool, options: RunOptions, redactor: Redactor) -> dict[str, Any]:
+async def _inspect(pool: ChildPool, options: RunOptions, redactor: Redactor) -> dict[str, Any]:
     try:
         found = await pool.inspect()
     except ImportFailed as failed:
@@ -229,9 +174,9 @@ async def _survey(pool: ChildPool, options: RunOptions, redactor: Redactor) -> d
             f"{options.path} cannot be imported. Fix this first:\n{redactor.text(said).strip()}"
         ) from None
     # That child has tried out the Apps, so no trial gets it.
-    surveyor = await pool.acquire(None)
-    printed = surveyor.take_log()[-_SHOWN_LOG_CHARACTERS:]
-    await surveyor.close()
+    inspector = await pool.acquire(None)
+    printed = inspector.take_log()[-_SHOWN_LOG_CHARACTERS:]
+    await inspector.close()
     if found.get("is_harness"):
         raise NotABenchmark
     refuse_bench_options(options)

@@ -60,7 +60,7 @@ def docker_command(runtime: Runtime, exposure: Exposure, container: str) -> list
 
 
 async def remove_container(container: str) -> None:
-    """Ending the CLI's process leaves the container running."""
+    """Stops the container, which would go on running after the CLI's process has ended."""
     await _docker("rm", "--force", container)
 
 
@@ -73,7 +73,7 @@ def _mount(kind: str, target: str, source: Path | None = None) -> str:
 
 
 async def _docker(*arguments: str) -> str | None:
-    """What went wrong, if anything did."""
+    """Runs the Docker CLI. Returns what went wrong, or None if it succeeded."""
     quiet, pipe = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         "docker", *arguments, stdin=quiet, stdout=quiet, stderr=pipe, start_new_session=True

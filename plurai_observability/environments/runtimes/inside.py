@@ -21,11 +21,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     faulthandler.enable(2)
     if len(sys.argv) > 1:
-        _offer_proxy(sys.argv[1])
+        _serve_proxy_on_a_port(sys.argv[1])
     serve(channel, Path())
 
 
-def _offer_proxy(path: str) -> None:
+def _serve_proxy_on_a_port(path: str) -> None:
     """HTTP clients need a proxy on a port, and the only way out of here is a socket file."""
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"

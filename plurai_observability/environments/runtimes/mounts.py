@@ -15,18 +15,18 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 @dataclass(kw_only=True)
 class Exposure:
-    """The folders of one Harness."""
+    """What an isolated Runtime shows to one Harness, and what it hides."""
 
     folder: Path | None = None
-    """Its own, shown read-only at the same path."""
+    """The Harness's own folder, shown read-only at the same path."""
     hidden: list[Path] = field(default_factory=list)
-    """Covered, should they lie within anything that is shown."""
+    """Folders to cover with an empty one, if they lie within anything that is shown."""
     proxy: Path | None = None
     """The socket that leads to the allowed hosts."""
 
 
 def our_packages() -> dict[str, Path]:
-    """By the path at which each appears."""
+    """The folder of each of our packages, by the path at which the Runtime shows it."""
     found = {}
     for name in OUR_PACKAGES:
         spec = importlib.util.find_spec(name)
@@ -36,7 +36,7 @@ def our_packages() -> dict[str, Path]:
 
 
 def entry_command(exposure: Exposure) -> list[str]:
-    """The arguments for Python."""
+    """The arguments with which Python is started inside the Runtime."""
     proxy = [PROXY_SOCKET] if exposure.proxy else []
     return ["-P", "-m", f"{__package__}.inside", *proxy]
 

@@ -57,4 +57,4 @@ def run_jailed(folder, arguments, api, scripts, env=None):
     return JailedRun(folder / "out", done.returncode, output, json.loads(sent.read_bytes()))
 
 
-_SERVER = "tests.coding.vendor_model"
+_SERVER = "tests.environments.agent.coding.vendor_model"

@@ -1,4 +1,4 @@
-"""Refuses, before the run, a Task that a vendor's program cannot play by the rules."""
+"""Refuses, before the run, a Task whose policy a vendor's program cannot be held to."""
 
 from collections.abc import Iterator, Sequence
 

@@ -27,8 +27,8 @@ from plurai_observability.util.errors import UsageError
 Api = Literal["messages", "responses", "chat/completions"]
 SERVER = "environment"
 """The MCP server's name, which the programs put before each action's."""
-PATIENCE_SECONDS = 86_400
-"""For the programs' own timeouts. The runner's are the ones that count."""
+PROGRAM_TIMEOUT_SECONDS = 86_400
+"""The value for the programs' own timeouts, so long that only the runner's ever apply."""
 
 # No credential and no setting of the developer's own reaches the program, or its shell.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
@@ -40,7 +40,9 @@ _SECONDS_TO_STOP = 2
 
 
 @dataclass(kw_only=True)
-class Briefing:
+class ProgramSettings:
+    """What a vendor's program is told for one episode."""
+
     model: str
     instructions: str
     prompt: str
@@ -52,7 +54,9 @@ class Briefing:
 
 
 @dataclass(kw_only=True)
-class Launch:
+class ProgramInvocation:
+    """How a vendor's program is started."""
+
     arguments: list[str]
     stdin: str = ""
     variables: dict[str, str] = field(default_factory=dict)
@@ -66,7 +70,7 @@ class VendorHarness(Harness):
     bundled: ClassVar[tuple[str, str] | None] = None
     """A Python package that ships the program, and its path in there."""
     tools: ClassVar[Mapping[str, tuple[str, ...]]]
-    """The program's own, by the capability that they need."""
+    """The program's own tools, by the capability that they need."""
     sign_of_actions: ClassVar[str] = ""
     """Text in the first request that shows the model was offered the actions, if any does."""
     inseparable: ClassVar[Mapping[str, str]] = {}
@@ -75,8 +79,8 @@ class VendorHarness(Harness):
     def __init__(self) -> None:
         self.program = self._find()
 
-    def launch(self, briefing: Briefing) -> Launch:
-        """May write the program's settings to `briefing.home`."""
+    def invocation(self, given: ProgramSettings) -> ProgramInvocation:
+        """May write the program's settings to `given.home`."""
         raise NotImplementedError
 
     def response(self, output: str) -> str:
@@ -88,16 +92,16 @@ class VendorHarness(Harness):
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
             Gateway(self.api, self.sign_of_actions, agent, environment) as gateway,
         ):
-            briefing = Briefing(
+            given = ProgramSettings(
                 model=str(agent.model).partition("/")[2],
                 instructions=paragraphs(agent.instructions, unavailable_notice(environment)),
                 prompt=paragraphs(task.instructions, task.observation),
-                denied=set(environment._offer["removals"]),
+                denied=set(environment._listing["removals"]),
                 home=Path(home),
                 model_url=gateway.url,
                 actions_url=f"{gateway.url}/mcp",
             )
-            code, output, log = self._play(self.launch(briefing), briefing.home, gateway)
+            code, output, log = self._run_program(self.invocation(given), given.home, gateway)
         print(log, end="", file=sys.stderr)
         if environment.done:
             return HarnessResult()
@@ -113,7 +117,7 @@ class VendorHarness(Harness):
         return HarnessResult(response)
 
     def locate(self) -> str:
-        """Within a container, the program is the image's own."""
+        """The program's path. It is looked up again in a container, which has its own copy."""
         found = self.program if self.program and os.path.exists(self.program) else self._find()
         if found is None:
             raise UsageError(
@@ -135,7 +139,7 @@ class VendorHarness(Harness):
     def unenforceable(self, denied: set[str], by_runtime: set[str]) -> Iterator[tuple[str, str]]:
         """Each denial that would not hold, with the granted capability that undoes it.
 
-        What the Runtime takes away, the Runtime keeps from a shell.
+        A shell cannot undo a denial in `by_runtime`, because the Runtime itself enforces those.
         """
         granted = [name for name in self.capabilities if name not in denied]
         for name in (name for name in self.capabilities if name in denied):
@@ -151,18 +155,20 @@ class VendorHarness(Harness):
             found = spec.origin and shutil.which(Path(spec.origin).parent / self.bundled[1])
         return os.path.realpath(found) if found else None
 
-    def _play(self, launch: Launch, home: Path, gateway: Gateway) -> tuple[int, str, str]:
+    def _run_program(
+        self, invocation: ProgramInvocation, home: Path, gateway: Gateway
+    ) -> tuple[int, str, str]:
         work = Path(WORKSPACE) if os.getcwd() == WORKSPACE else home / "work"
         work.mkdir(exist_ok=True)
         variables = {k: v for k, v in os.environ.items() if k in (*_INHERITED, *_PROXIES)}
         variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
         (home / "tmp").mkdir()
-        variables |= {"HOME": str(home), "TMPDIR": str(home / "tmp"), **launch.variables}
+        variables |= {"HOME": str(home), "TMPDIR": str(home / "tmp"), **invocation.variables}
         # Files, since a process that the program leaves running would hold a pipe open.
         stdin, stdout, stderr = (home / name for name in ("stdin", "stdout", "stderr"))
-        stdin.write_text(launch.stdin, encoding="utf-8")
+        stdin.write_text(invocation.stdin, encoding="utf-8")
         with stdin.open("rb") as given, stdout.open("w+b") as out, stderr.open("w+b") as log:
-            command = [self.locate(), *launch.arguments]
+            command = [self.locate(), *invocation.arguments]
             try:
                 process = subprocess.Popen(
                     command, cwd=work, env=variables, stdin=given, stdout=out, stderr=log
@@ -177,7 +183,7 @@ class VendorHarness(Harness):
 
 
 def _wait(process: "subprocess.Popen[bytes]", gateway: Gateway) -> None:
-    """Until the program ends, or has no more to do. Asked nicely, it stops its own shells."""
+    """Waits until the program or the episode ends. SIGTERM lets it stop its own shells first."""
     while process.poll() is None and not gateway.over.wait(0.02):
         pass
     process.terminate()

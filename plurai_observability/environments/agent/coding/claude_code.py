@@ -4,10 +4,10 @@ import json
 from typing import ClassVar
 
 from plurai_observability.environments.agent.coding.base import (
-    PATIENCE_SECONDS,
+    PROGRAM_TIMEOUT_SECONDS,
     SERVER,
-    Briefing,
-    Launch,
+    ProgramInvocation,
+    ProgramSettings,
     VendorHarness,
 )
 from plurai_observability.mocks.errors import AgentFault
@@ -30,15 +30,15 @@ class ClaudeCode(VendorHarness):
     }
     capabilities = tuple(tools)
 
-    def launch(self, briefing: Briefing) -> Launch:
-        kept = [t for name, own in self.tools.items() if name not in briefing.denied for t in own]
-        server = {"type": "http", "url": briefing.actions_url}
-        instructions = briefing.home / "instructions.md"
-        instructions.write_text(briefing.instructions, encoding="utf-8")
-        milliseconds = str(PATIENCE_SECONDS * 1000)
-        return Launch(
+    def invocation(self, given: ProgramSettings) -> ProgramInvocation:
+        kept = [t for name, own in self.tools.items() if name not in given.denied for t in own]
+        server = {"type": "http", "url": given.actions_url}
+        instructions = given.home / "instructions.md"
+        instructions.write_text(given.instructions, encoding="utf-8")
+        milliseconds = str(PROGRAM_TIMEOUT_SECONDS * 1000)
+        return ProgramInvocation(
             arguments=[
-                *("--print", "--output-format=json", f"--model={briefing.model}"),
+                *("--print", "--output-format=json", f"--model={given.model}"),
                 *("--no-session-persistence", "--disable-slash-commands", "--setting-sources="),
                 f"--append-system-prompt-file={instructions}",
                 f"--mcp-config={json.dumps({'mcpServers': {SERVER: server}})}",
@@ -48,13 +48,13 @@ class ClaudeCode(VendorHarness):
                 f"--allowedTools={','.join([*kept, f'mcp__{SERVER}'])}",
                 "--permission-mode=dontAsk",
             ],
-            stdin=briefing.prompt,
+            stdin=given.prompt,
             variables={
-                "ANTHROPIC_BASE_URL": briefing.model_url,
+                "ANTHROPIC_BASE_URL": given.model_url,
                 "ANTHROPIC_API_KEY": "held-by-the-runner",
                 "API_TIMEOUT_MS": milliseconds,
                 "MCP_TOOL_TIMEOUT": milliseconds,
-                "CLAUDE_CODE_TMPDIR": str(briefing.home / "tmp"),
+                "CLAUDE_CODE_TMPDIR": str(given.home / "tmp"),
                 "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
                 "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
                 # `@path` in a prompt would read a file with no tool.

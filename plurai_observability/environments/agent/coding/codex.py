@@ -4,10 +4,10 @@ import json
 from typing import ClassVar
 
 from plurai_observability.environments.agent.coding.base import (
-    PATIENCE_SECONDS,
+    PROGRAM_TIMEOUT_SECONDS,
     SERVER,
-    Briefing,
-    Launch,
+    ProgramInvocation,
+    ProgramSettings,
     VendorHarness,
 )
 from plurai_observability.mocks.errors import AgentFault
@@ -38,16 +38,16 @@ class Codex(VendorHarness):
     # Read-only, it runs each command in a sandbox of its own, which may not start inside ours.
     inseparable: ClassVar = {"file_edit": "shell"}
 
-    def launch(self, briefing: Briefing) -> Launch:
-        denied = briefing.denied
+    def invocation(self, given: ProgramSettings) -> ProgramInvocation:
+        denied = given.denied
         features = dict.fromkeys(_NEVER, False) | {
             "shell_tool": "shell" not in denied,
             "view_image": "file_read" not in denied,
             "multi_agent": "subagents" not in denied,
         }
         settings = {
-            "model": briefing.model,
-            "developer_instructions": briefing.instructions,
+            "model": given.model,
+            "developer_instructions": given.instructions,
             "approval_policy": "never",
             # Only this stops apply_patch. Otherwise isolation is the Runtime's job.
             "sandbox_mode": "read-only" if "file_edit" in denied else "danger-full-access",
@@ -58,21 +58,21 @@ class Codex(VendorHarness):
             "feedback.enabled": False,
             "model_provider": "runner",
             "model_providers.runner.name": "runner",
-            "model_providers.runner.base_url": f"{briefing.model_url}/v1",
-            "model_providers.runner.stream_idle_timeout_ms": PATIENCE_SECONDS * 1000,
-            f"mcp_servers.{SERVER}.url": briefing.actions_url,
+            "model_providers.runner.base_url": f"{given.model_url}/v1",
+            "model_providers.runner.stream_idle_timeout_ms": PROGRAM_TIMEOUT_SECONDS * 1000,
+            f"mcp_servers.{SERVER}.url": given.actions_url,
             f"mcp_servers.{SERVER}.required": True,
             f"mcp_servers.{SERVER}.default_tools_approval_mode": "approve",
-            f"mcp_servers.{SERVER}.tool_timeout_sec": PATIENCE_SECONDS,
+            f"mcp_servers.{SERVER}.tool_timeout_sec": PROGRAM_TIMEOUT_SECONDS,
             **{f"features.{name}": value for name, value in features.items()},
         }
-        folder = briefing.home / ".codex"
+        folder = given.home / ".codex"
         folder.mkdir()
         toml = "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
         (folder / "config.toml").write_text(toml, encoding="utf-8")
         # Strict, so that a version which lacks one of these switches does not ignore it.
         arguments = ["exec", "--json", "--strict-config", "--skip-git-repo-check", "-"]
-        return Launch(arguments=arguments, stdin=briefing.prompt)
+        return ProgramInvocation(arguments=arguments, stdin=given.prompt)
 
     def response(self, output: str) -> str:
         response = ""

@@ -9,6 +9,7 @@ from socketserver import TCPServer
 from typing import Any, Self
 
 from plurai_observability.environments.agent.views import AgentView, EnvironmentView
+from plurai_observability.environments.frames import AskRelay
 from plurai_observability.util.version import __version__
 
 # Revisions in which a server of plain tools may answer each POST with one JSON body.
@@ -44,13 +45,16 @@ class Gateway(ThreadingHTTPServer):
         self.server_close()
 
     def call_model(self, body: str, headers: dict[str, str]) -> dict[str, Any] | None:
-        """None if there is no point in going on."""
+        """The provider's response, or None if the program should now be stopped.
+
+        That is so when the episode is over, or when the model was not offered the actions.
+        """
         if self.began or not self._actions or (self._listed and self._sign in body):
             self.began = True
             # After the episode's end too: the request holds the results of the program's own tools.
-            answer = self._agent._line.ask("relay", body=body, headers=headers)
-            if "status" in answer:
-                return answer
+            reply = self._agent._runner.ask(AskRelay(ask="relay", body=body, headers=headers))
+            if "response" in reply:
+                return reply["response"]
         self.over.set()
         return None
 
@@ -96,7 +100,7 @@ class _Request(BaseHTTPRequestHandler):
             self._send(answer["status"], answer["body"], answer["content_type"])
 
     def do_GET(self) -> None:
-        """MCP's way to say that there is no stream of notifications."""
+        """Answers 405 for MCP, which tells the client that no notifications will be streamed."""
         is_mcp = self.path.endswith("/mcp")
         self._send(HTTPStatus.METHOD_NOT_ALLOWED if is_mcp else HTTPStatus.NOT_FOUND)
 

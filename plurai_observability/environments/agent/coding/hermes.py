@@ -4,10 +4,10 @@ import json
 from typing import ClassVar
 
 from plurai_observability.environments.agent.coding.base import (
-    PATIENCE_SECONDS,
+    PROGRAM_TIMEOUT_SECONDS,
     SERVER,
-    Briefing,
-    Launch,
+    ProgramInvocation,
+    ProgramSettings,
     VendorHarness,
 )
 from plurai_observability.environments.agent.harnesses import paragraphs
@@ -47,14 +47,14 @@ class Hermes(VendorHarness):
     capabilities = tuple(tools)
     inseparable: ClassVar = {"file_read": "file_edit", "file_edit": "file_read"}
 
-    def launch(self, briefing: Briefing) -> Launch:
-        kept = {toolset for name, toolset in _TOOLSETS.items() if name not in briefing.denied}
-        server = {"url": briefing.actions_url, "timeout": PATIENCE_SECONDS}
+    def invocation(self, given: ProgramSettings) -> ProgramInvocation:
+        kept = {toolset for name, toolset in _TOOLSETS.items() if name not in given.denied}
+        server = {"url": given.actions_url, "timeout": PROGRAM_TIMEOUT_SECONDS}
         settings = {
             "model": {
-                "default": briefing.model,
+                "default": given.model,
                 "provider": "custom",
-                "base_url": f"{briefing.model_url}/v1",
+                "base_url": f"{given.model_url}/v1",
                 "api_key": "held-by-the-runner",
                 "api_mode": "chat_completions",
             },
@@ -68,18 +68,18 @@ class Hermes(VendorHarness):
             "model_catalog": {"enabled": False},
             "lsp": {"enabled": False},
         }
-        folder = briefing.home / ".hermes"
+        folder = given.home / ".hermes"
         plugin = folder / "plugins/actions"
         plugin.mkdir(parents=True)
         (plugin / "plugin.yaml").write_text("name: actions\n", encoding="utf-8")
         (plugin / "__init__.py").write_text(_PLUGIN, encoding="utf-8")
         (folder / "config.yaml").write_text(json.dumps(settings), encoding="utf-8")
-        return Launch(
+        return ProgramInvocation(
             arguments=[
                 f"--toolsets={','.join([*sorted(kept), SERVER])}",
-                f"--oneshot={paragraphs(briefing.instructions, briefing.prompt)}",
+                f"--oneshot={paragraphs(given.instructions, given.prompt)}",
             ],
-            variables={"HERMES_API_TIMEOUT": str(PATIENCE_SECONDS)},
+            variables={"HERMES_API_TIMEOUT": str(PROGRAM_TIMEOUT_SECONDS)},
         )
 
     def response(self, output: str) -> str:

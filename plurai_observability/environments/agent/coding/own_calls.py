@@ -47,7 +47,7 @@ class OwnCalls:
         return self._waiting.pop(max(calls, key=likeness).call_id).call_id if calls else None
 
     def answered(self, sent: Iterable[Converted], denied: Mapping[str, str]) -> Iterator[ToolEvent]:
-        """Those whose results are among these messages. Ids may repeat, so the last one counts."""
+        """Ends the calls whose results are in `sent`. Ids may repeat, so the last one counts."""
         results = {each.message.get("tool_call_id"): each for each in sent}
         for call_id in [call_id for call_id in self._waiting if call_id in results]:
             result = results[call_id]
@@ -57,7 +57,7 @@ class OwnCalls:
             yield self._end(call_id, text, failed or result.failed or refused, denied)
 
     def unanswered(self, denied: Mapping[str, str]) -> list[ToolEvent]:
-        """What was left when the program ended. An action that comes too late does nothing."""
+        """Ends the program's own calls that never got a result. A late action is left out."""
         own = [event for event in self._waiting.values() if not _action_name(event.tool)]
         return [self._end(event.call_id, UNFINISHED, True, denied) for event in own]
 

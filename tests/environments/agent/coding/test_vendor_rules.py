@@ -9,7 +9,7 @@ import pytest
 
 from plurai_observability.environments.agent.built_in import vendor_harness
 from plurai_observability.environments.agent.coding import wire
-from tests.environments.coding import vendor_model
+from tests.environments.agent.coding import vendor_model
 from tests.support.benches import run_bench
 from tests.support.model_server import ModelServer, calls
 

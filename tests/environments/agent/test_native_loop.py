@@ -7,7 +7,8 @@ from contextlib import aclosing
 
 import pytest
 
-from plurai_observability.environments.play.requests import OfferedTools, RequestHandler
+from plurai_observability.environments.play.offered_tools import OfferedTools
+from plurai_observability.environments.play.requests import RequestHandler
 from plurai_observability.environments.policy import Limits
 from plurai_observability.models import Caller, Endpoint, Model
 from plurai_observability.models.failures import FIRST_WAIT
@@ -173,21 +174,23 @@ def test_a_rate_limit_and_a_slow_reward_are_off_the_clock():
 
     episode = Opened(Bell(), verifiers=[Verifier("slow", reward=lambda step: time.sleep(0.3))])
 
-    class Host:
+    class InProcessApps:
         async def step(self, tool, arguments):
             return episode.step(tool, arguments)._asdict()
 
     async def seconds_off_the_clock(url):
         async with aclosing(Model(Endpoint(model="openai/m", base_url=url))) as model:
             began, caller = time.monotonic(), Caller(model, "agent")
-            referee = RequestHandler(
-                Host(), OfferedTools([], [], {}), Limits(max_seconds=600), caller, print
+            handler = RequestHandler(
+                InProcessApps(), OfferedTools([], [], {}), Limits(max_seconds=600), caller, print
             )
             said = [{"role": "user", "content": "Hi"}]
-            await referee.answer({"ask": "model", "messages": said, "tools": [], "limit": 9}, 600)
-            await referee.answer({"ask": "step", "tool": "ring", "arguments": {}}, 600)
-            used, elapsed = 600 - referee.seconds_left(), time.monotonic() - began
-            return elapsed - used, elapsed - referee.agent_seconds
+            await handler.answer(
+                {"ask": "model", "messages": said, "tools": [], "max_tokens": 9}, 600
+            )
+            await handler.answer({"ask": "step", "tool": "ring", "arguments": {}}, 600)
+            used, elapsed = 600 - handler.seconds_left(), time.monotonic() - began
+            return elapsed - used, elapsed - handler.agent_seconds
 
     with ModelServer([failure(429), "Hello."]) as server:
         assert min(asyncio.run(seconds_off_the_clock(server.url))) >= FIRST_WAIT + 0.3

@@ -235,7 +235,7 @@ def test_an_action_has_thirty_seconds_unless_it_says_otherwise():
     episode = Opened(Library())
     episode.see("shelve", title="Emma")
     episode.see("show", kind="none")
-    allowed = [seconds for what, seconds in episode.announced if what.startswith("The action")]
+    allowed = [seconds for _, seconds, limit in episode.announced if limit == "timeout_seconds"]
     assert 2 < allowed[0] <= 30 and allowed[1] <= 2
     assert [each.timeout_seconds for each in Library()._open()] == [30, 30, 2, 30]
 
