@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from plurai_observability.api.run import Run
-from plurai_observability.records.events import Event, FaultEvent
+from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.scenarios import ModelUse, Played, Selection, TrialKey
 from plurai_observability.records.status import deciding_fault, status_of_verdicts
@@ -146,8 +146,8 @@ async def _rescored(trial: FinishedTrial, backend: Backend, key: TrialKey) -> Fi
     earlier = trial.result
     if earlier.ended_early_cause is not None:
         return trial
-    # The faults of one that ran to its end all came from scoring it.
-    events: list[Event] = [event for event in trial.events if not isinstance(event, FaultEvent)]
+    # Apart from an error that an eval expected of the agent, its faults came from scoring it.
+    events = [e for e in trial.events if not isinstance(e, FaultEvent) or e.owner == "agent"]
     began = time.time()
     scoring = await backend.score(key, Played(events=events, written=None, earlier=earlier))
     if scoring.faults:

@@ -1,34 +1,266 @@
-"""Removes credentials and configured patterns from whatever is stored or sent."""
+"""The one redactor: it removes credentials and `redact:` patterns from what is stored or sent."""
 
 import dataclasses
+import functools
 import json
 import re
+import threading
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from plurai_observability.records.credentials import (
+    NUMBER_FIELD,
+    Hint,
+    Stretch,
+    find_credentials,
+    hint_of_field,
+    is_secret,
+    is_secret_field,
+    may_hold_credentials,
+)
+from plurai_observability.records.credentials import secrets_in as secrets_in
 from plurai_observability.util.json import dumps
+from plurai_observability.util.patterns import PatternTimeout, compile_pattern
 
-Stretch = tuple[int, int]
-"""Where a part of a text starts and ends."""
+REDACTED = "[redacted]"
+WITHHELD = f"{REDACTED} (withheld, because a redact: pattern ran out of time on it)"
 
-SHORTEST_PIECE = 8
-"""A shorter one gives little away, and may well be an ordinary word."""
+# A shorter piece of a secret gives little away, and may well be an ordinary word.
+_SHORTEST_PIECE = 8
 # A text this long may have been cut with no mark. More of a secret must show to say so.
 _LONG_TEXT, _SHORTEST_UNMARKED_PIECE = 200, 12
 _CUT = re.compile(r"…|\.\.\.")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|[bfnrt"\\/])')
+# A comment or a fault quotes a value of its own trial, which was redacted moments before.
+_MATCHES_REMEMBERED, _CREDENTIALS_REMEMBERED, _LONGEST_REMEMBERED = 2_000, 100, 4_000
+# An instrumentor's span holds messages as JSON, and they hold a tool's arguments as JSON.
+_DEEPEST_ESCAPING = 3
+# Fields that identify a record or say what it is. A pattern such as \d{8} must not touch them.
+_STRUCTURE = frozenset(
+    {"kind", "status", "owner", "mode", "role", "span_id", "parent_id", "stop_reason", "cause"}
+    | {"run_id", "set_id", "scenario_id", "thread_id", "trace_id", "world_digest", "variant_of"}
+    | {"prompt", "ended_early_cause", "source"}
+)
+# Some data names a field in one place and holds its value in another: a header, or a difference.
+_NAMING_KEYS, _VALUE_KEYS = ("name", "key", "path"), ("value", "expected", "actual")
+
+T = TypeVar("T")
 
 
-def has_cut(text: str) -> bool:
-    return len(text) >= _LONG_TEXT or "…" in text or "..." in text
+class Redactor:
+    """Removes known secrets, whatever is shaped or labelled like one, and the patterns' matches.
+
+    Placeholders and plain words among `secrets` are ignored. A credential that is found in one
+    place is remembered for a while, and removed where it is repeated without its label. With
+    `known_only`, only `secrets` and `patterns` are removed. Threads may share a Redactor.
+    """
+
+    def __init__(
+        self, secrets: Iterable[str] = (), patterns: Iterable[str] = (), *, known_only: bool = False
+    ) -> None:
+        self._patterns = [compile_pattern(pattern) for pattern in patterns]
+        self._searches = not known_only
+        self._lock = threading.Lock()
+        self._given: set[str] = set()
+        self._found: list[str] = []
+        """The credentials that were found lately, oldest first."""
+        self._secrets: list[str] = []
+        """Each spelling of the given and the found ones, longest first."""
+        self._telltales: list[str] = []
+        self._matched: dict[str, None] = {}
+        """What the patterns found lately, oldest first. Half of it would match no pattern."""
+        self._too_slow: set[int] = set()
+        """The hashes of withheld texts, which a state or a history repeats in every turn."""
+        self.add_secrets(secrets)
+
+    @property
+    def has_patterns(self) -> bool:
+        """Patterns can take seconds, so an event loop leaves such a Redactor's work to a thread."""
+        return bool(self._patterns)
+
+    def add_secrets(self, secrets: Iterable[str]) -> None:
+        if new := {secret for secret in set(secrets) - self._given if secret and is_secret(secret)}:
+            with self._lock:
+                self._given |= new
+                self._list_spellings()
+
+    def text(self, text: str) -> str:
+        known = self._secrets
+        text = self._text(text)
+        return text if known is self._secrets else self._without_secrets(text)
+
+    def may_change(self, encoded: str) -> bool:
+        """False when the record of which this is the JSON holds nothing to redact."""
+        return (
+            bool(self._patterns)
+            or any(map(encoded.__contains__, self._telltales))
+            or (self._searches and may_hold_credentials(encoded))
+        )
+
+    def copy(self, record: T) -> T:
+        """A redacted copy of a record or of clean data."""
+        known = self._secrets
+        copied: T = self._walk(record, numbers=True)
+        if known is not self._secrets:
+            # A credential that was found late in the record may also stand earlier in it.
+            copied = self._walk(record, numbers=True)
+        return copied
+
+    def json(self, record: object) -> str:
+        """`record` as redacted JSON."""
+        return self.with_json(record)[1]
+
+    def with_json(self, record: T) -> tuple[T, str]:
+        """The redacted record and its JSON. Most hold no secret, and are not walked or copied."""
+        encoded = dumps(record).decode()
+        if not self.may_change(encoded):
+            return record, encoded
+        copied = self.copy(record)
+        return copied, dumps(copied).decode()
+
+    def _list_spellings(self) -> None:
+        every = (*self._given, *self._found)
+        known = set[str]().union(*map(_spellings, every))
+        self._telltales = list(set[str]().union(*map(_telltales, every)))
+        # Longest first, so that a secret which contains another goes whole.
+        self._secrets = sorted(known, key=len, reverse=True)
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def _text(self, text: str) -> str:
+        if self._too_slow and hash(text) in self._too_slow:
+            return WITHHELD
+        cleaned = self._without_secrets(text)
+        if len(cleaned) >= _LONG_TEXT or "…" in cleaned or "..." in cleaned:
+            cleaned = _blanked(cleaned, _cut_pieces(cleaned, (*self._secrets, *self._matched)))
+        if self._searches and len(cleaned) > _SHORTEST_PIECE and may_hold_credentials(cleaned):
+            # The quotes keep JSON that is held in a string valid.
+            cleaned = re.sub(NUMBER_FIELD, rf"\1\2{REDACTED}\2", cleaned)
+            cleaned = _blanked(cleaned, _at_any_depth(self._credentials, cleaned))
+        if not self._patterns:
+            return cleaned
+        try:
+            return _blanked(cleaned, _at_any_depth(self._matches, cleaned))
+        except PatternTimeout:
+            self._too_slow.add(hash(text))
+            return WITHHELD
+
+    def _credentials(self, text: str) -> list[Stretch]:
+        found = [span for span in find_credentials(text) if not text.startswith(REDACTED, span[0])]
+        self._remember_credentials(text[start:end] for start, end in found)
+        return found
+
+    def _remember_credentials(self, values: Iterable[str]) -> None:
+        # Words and short values are blanked only where their label stands.
+        new = [
+            value
+            for value in dict.fromkeys(values)
+            if _SHORTEST_PIECE <= len(value) <= _LONGEST_REMEMBERED
+            and value not in self._found
+            and REDACTED not in value
+            and is_secret(value)
+        ]
+        if new:
+            with self._lock:
+                self._found = (self._found + new)[-_CREDENTIALS_REMEMBERED:]
+                self._list_spellings()
+
+    def _matches(self, text: str) -> list[Stretch]:
+        found = [(s, e) for pattern in self._patterns for s, e in pattern.spans(text) if e > s]
+        with self._lock:
+            for start, end in found:
+                if _SHORTEST_PIECE < end - start <= _LONGEST_REMEMBERED:
+                    self._matched[text[start:end]] = self._matched.pop(text[start:end], None)
+            if len(self._matched) > 2 * _MATCHES_REMEMBERED:
+                self._matched = dict.fromkeys(list(self._matched)[-_MATCHES_REMEMBERED:])
+        return found
+
+    def _walk(self, value: Any, *, numbers: bool) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, dict):
+            return self._walk_dict(value)
+        if isinstance(value, list | tuple):
+            return [self._walk(item, numbers=True) for item in value]
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            # A record's own numbers are times and counts, not content.
+            content = {
+                name: self._walk(item, numbers=False)
+                for name, item in vars(value).items()
+                if name not in _STRUCTURE
+            }
+            return dataclasses.replace(value, **content)
+        if numbers and type(value) is int and (text := self._text(str(value))) != str(value):
+            return text
+        return value
+
+    def _walk_dict(self, data: dict[str, Any]) -> dict[str, Any]:
+        walked: dict[str, Any] = {}
+        for key, item in data.items():
+            name = self._text(key)
+            if name in walked:
+                name = f"{name} ({len(walked) + 1})"
+            hint = _hint_for(key, data) if self._searches else None
+            walked[name] = self._field(item, hint) if hint else self._walk(item, numbers=True)
+        return walked
+
+    def _field(self, value: Any, hint: Hint) -> Any:
+        """The value of a field that is named like a credential."""
+        if isinstance(value, list):
+            return [self._field(item, hint) for item in value]
+        walked = self._walk(value, numbers=True)
+        if type(value) not in (str, int) or not value or not is_secret_field(str(value), hint):
+            return walked
+        if isinstance(walked, str) and re.fullmatch(rf"\w+ {re.escape(REDACTED)}", walked):
+            return walked  # A header keeps its scheme.
+        self._remember_credentials([str(value)])
+        return REDACTED
 
 
-def pieces(text: str, secrets: Sequence[str]) -> Iterator[Stretch]:
+def _hint_for(key: str, data: dict[str, Any]) -> Hint | None:
+    if key not in _VALUE_KEYS:
+        return hint_of_field(key)
+    names = (name for naming in _NAMING_KEYS if isinstance(name := data.get(naming), str))
+    return next(filter(None, map(hint_of_field, names)), None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _spellings(secret: str) -> set[str]:
+    """Tool arguments and results are often JSON held in a string, and errors quote URLs."""
+    in_urls = {quote(secret, safe, errors="replace") for safe in ("", "/")}
+    return {secret, json.dumps(secret)[1:-1], *in_urls}
+
+
+@functools.lru_cache(maxsize=1024)
+def _telltales(secret: str) -> set[str]:
+    """One of these is in the JSON of any text that holds the secret, or a piece that was cut."""
+    ends = {end for s in _spellings(secret) for end in (s[:_SHORTEST_PIECE], s[-_SHORTEST_PIECE:])}
+    # A record with a lone surrogate has everything beyond ASCII escaped.
+    return {
+        json.dumps(end, ensure_ascii=only)[1:-1] for end in (*ends, "…") for only in (True, False)
+    }
+
+
+def _at_any_depth(
+    find: Callable[[str], list[Stretch]], text: str, depth: int = 0
+) -> Iterator[Stretch]:
+    """What `find` finds in the text, and in the JSON that the text holds."""
+    yield from find(text)
+    if "\\" in text and depth < _DEEPEST_ESCAPING:
+        plain, place_of = _unescaped(text)
+        for start, end in _at_any_depth(find, plain, depth + 1) if plain != text else ():
+            yield place_of(start), place_of(end)
+
+
+def _cut_pieces(text: str, secrets: Sequence[str]) -> Iterator[Stretch]:
     """Each start of a secret that runs into a cut, and each part that goes on from one."""
-    cuts = [(*cut.span(), SHORTEST_PIECE) for cut in _CUT.finditer(text)]
+    cuts = [(*cut.span(), _SHORTEST_PIECE) for cut in _CUT.finditer(text)]
     if len(text) >= _LONG_TEXT:
         cuts += [(edge, edge, _SHORTEST_UNMARKED_PIECE) for edge in (0, len(text))]
     starts = {start for start, _, _ in cuts}
@@ -46,7 +278,7 @@ def pieces(text: str, secrets: Sequence[str]) -> Iterator[Stretch]:
                     yield end, end + shared
 
 
-def unescaped(text: str) -> tuple[str, Callable[[int], int]]:
+def _unescaped(text: str) -> tuple[str, Callable[[int], int]]:
     """With JSON's escapes undone, and a function from its positions to those in `text`."""
     places: list[int] = []
     saved = [0]
@@ -63,126 +295,6 @@ def _places(part: str, whole: str) -> Iterator[int]:
     place = -1
     while (place := whole.find(part, place + 1)) >= 0:
         yield place
-
-
-REDACTED = "[redacted]"
-_SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
-# A shorter value is as likely to be an ordinary word as a credential.
-_MIN_SECRET_LENGTH = 16
-# A comment or a fault quotes a value of its own trial, which was redacted moments before.
-_MATCHES_REMEMBERED, _LONGEST_REMEMBERED = 2_000, 4_000
-# An instrumentor's span holds messages as JSON, and they hold a tool's arguments as JSON.
-_DEEPEST_ESCAPING = 3
-# Fields that identify a record or say what it is. A pattern such as \d{8} must not touch them.
-_STRUCTURE = frozenset(
-    {"kind", "status", "owner", "mode", "role", "span_id", "parent_id", "stop_reason"}
-    | {"run_id", "set_id", "scenario_id", "thread_id", "trace_id", "world_digest"}
-)
-
-T = TypeVar("T")
-
-
-def secrets_in(variables: Mapping[str, str | None]) -> set[str]:
-    """The values of the variables that are named and sized like credentials."""
-    return {
-        value
-        for name, value in variables.items()
-        if value and len(value) >= _MIN_SECRET_LENGTH and name.upper().endswith(_SECRET_ENDINGS)
-    }
-
-
-class Redactor:
-    def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._secrets: list[str] = []
-        self._telltales: list[str] = []
-        self._matched: dict[str, None] = {}
-        """What the patterns found lately, oldest first. Half of it would match no pattern."""
-        self.add_secrets(secrets)
-
-    def add_secrets(self, secrets: Iterable[str]) -> None:
-        known = set(self._secrets)
-        for secret in filter(None, secrets):
-            # Tool arguments and results are often JSON held in a string, and errors quote URLs.
-            known |= {secret, json.dumps(secret)[1:-1]}
-            known |= {quote(secret, safe, errors="replace") for safe in ("", "/")}
-        # Longest first, so that a secret which contains another goes whole.
-        self._secrets = sorted(known, key=len, reverse=True)
-        ends = {end for s in known for end in (s[:SHORTEST_PIECE], s[-SHORTEST_PIECE:])}
-        # A record with a lone surrogate has everything beyond ASCII escaped.
-        self._telltales = list(
-            {
-                json.dumps(telltale, ensure_ascii=only)[1:-1]
-                for telltale in (*ends, *"…" * bool(known))
-                for only in (True, False)
-            }
-        )
-
-    def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        if has_cut(text):
-            text = _blanked(text, pieces(text, (*self._secrets, *self._matched)))
-        return _blanked(text, self._matches(text)) if self._patterns else text
-
-    def may_change(self, encoded: str) -> bool:
-        """False when the record of which this is the JSON holds nothing to redact."""
-        return bool(self._patterns) or any(map(encoded.__contains__, self._telltales))
-
-    def copy(self, record: T) -> T:
-        """A redacted copy of a record or of clean data."""
-        copied: T = self._walk(record, numbers=True)
-        return copied
-
-    def json(self, record: object) -> str:
-        """`record` as redacted JSON. Most records hold no secret and are not walked."""
-        encoded = dumps(record).decode()
-        return dumps(self.copy(record)).decode() if self.may_change(encoded) else encoded
-
-    def _matches(self, text: str, depth: int = 0) -> Iterator[Stretch]:
-        for pattern in self._patterns:
-            for found in pattern.finditer(text):
-                if found[0]:
-                    self._remember(found[0])
-                    yield found.span()
-        if "\\" in text and depth < _DEEPEST_ESCAPING:
-            plain, place_of = unescaped(text)
-            for start, end in self._matches(plain, depth + 1) if plain != text else ():
-                yield place_of(start), place_of(end)
-
-    def _remember(self, match: str) -> None:
-        if SHORTEST_PIECE < len(match) <= _LONGEST_REMEMBERED:
-            self._matched[match] = self._matched.pop(match, None)
-            if len(self._matched) > 2 * _MATCHES_REMEMBERED:
-                self._matched = dict.fromkeys(list(self._matched)[-_MATCHES_REMEMBERED:])
-
-    def _walk(self, value: Any, *, numbers: bool) -> Any:
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, dict):
-            return self._walk_dict(value)
-        if isinstance(value, list | tuple):
-            return [self._walk(item, numbers=True) for item in value]
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            # A record's own numbers are times and counts, not content.
-            content = {
-                name: self._walk(item, numbers=False)
-                for name, item in vars(value).items()
-                if name not in _STRUCTURE
-            }
-            return dataclasses.replace(value, **content)
-        if numbers and type(value) is int and (text := self.text(str(value))) != str(value):
-            return text
-        return value
-
-    def _walk_dict(self, data: dict[str, Any]) -> dict[str, Any]:
-        walked: dict[str, Any] = {}
-        for key, item in data.items():
-            name = self.text(key)
-            if name in walked:
-                name = f"{name} ({len(walked) + 1})"
-            walked[name] = self._walk(item, numbers=True)
-        return walked
 
 
 def _blanked(text: str, stretches: Iterable[Stretch]) -> str:

@@ -57,6 +57,8 @@ class TrialStart:
     agent_version: str | None = None
     user_id: str | None = None
     """The application's own id of the person, in a conversation that was recorded live."""
+    live: bool = False
+    """A `Recorder` recorded it in an application. It belongs to no run and has no verdict."""
     variant_of: str | None = None
     """For a variant: the id of the bench's scenario that is played, with `extra_inject` added."""
     extra_inject: list[dict[str, Any]] = field(default_factory=list)
@@ -72,7 +74,11 @@ class TrialStart:
 
     def __post_init__(self) -> None:
         if not self.trace_id:
-            self.trace_id = stable_id(self.run_id, self.scenario_id, self.trial, self.attempt)
+            # A bench gives no thread, so its ids depend on the trial alone.
+            thread = [self.thread_id] if self.thread_id else []
+            self.trace_id = stable_id(
+                self.run_id, self.scenario_id, self.trial, self.attempt, *thread
+            )
         if not self.thread_id:
             # UUID-shaped, because some checkpointers accept nothing else.
             hexed = self.trace_id
@@ -115,6 +121,12 @@ class TrialResult:
     """Why an episode ended, or `OUT_OF_TURNS`. A bench's trial has no receipt."""
     receipt: dict[str, Any] | None = None
     """The Harness, its Runtime, and the capabilities that were declared, granted and denied."""
+    unstruck: list[str] = field(default_factory=list)
+    """Each fault that the scenario injects, is not optional, and never struck."""
+    default_turn_limit: bool = False
+    """The limit that stopped the simulated user was the default one, which nobody chose."""
+    known_tools: list[str] | None = None
+    """The tools that the bench named. None where that was not stored."""
 
     @property
     def scored(self) -> bool:

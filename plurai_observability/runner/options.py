@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from plurai_observability.process.pool import Isolation
 from plurai_observability.records.scenarios import (
@@ -79,8 +79,8 @@ class RunOptions:
             raise UsageError(f"--delivery-timeout is {self.delivery_timeout}. Give 0 or more.")
         if self.isolation not in (None, "fresh", "reuse"):
             raise UsageError(f"--isolation is {self.isolation!r}. Give fresh or reuse.")
-        if self.cache not in (None, "record", "replay", "off"):
-            raise UsageError(f"--cache is {self.cache!r}. Give record, replay or off.")
+        if self.cache not in (None, *get_args(CacheMode)):
+            raise UsageError(f"--cache is {self.cache!r}. Give record, replay, auto or off.")
         if self.resume and self.out is None:
             raise UsageError("--resume needs the run to continue. Name its folder with --out.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plurai_observability.records.events import Event
-from plurai_observability.records.redaction import REDACTED, Redactor
+from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
 from plurai_observability.store import database
 from plurai_observability.store.folders import FolderNames
@@ -117,16 +117,14 @@ class RunWriter:
         self._restamps.append((self._redactor.json(replace(context.start, item=None)), context.id))
 
     def record(self, context: OpenTrial, event: Event) -> None:
-        stored = self._redactor.json(event)
-        context.events.append(self._redactor.copy(event) if REDACTED in stored else event)
+        event, stored = self._redactor.with_json(event)
+        context.events.append(event)
         self._events.append((context.id, stored))
 
     def finish_run(self, context: OpenTrial, result: TrialResult) -> FinishedTrial:
         """Returns the trial as it is stored."""
         self._last_finished += 1
-        stored = self._redactor.json(result)
-        if REDACTED in stored:
-            result = self._redactor.copy(result)
+        result, stored = self._redactor.with_json(result)
         log = self._redactor.text(context.log)
         self._ends.append(
             (self._last_finished, result.status, result.superseded, stored, log, context.id)
