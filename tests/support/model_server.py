@@ -26,7 +26,3 @@ def calls(tool, /, **arguments):
 
 class ModelServer(ScriptedModel):
     """A step may also be a `Raw`, `HANG` or `DROP`."""
-
-    @property
-    def origin(self):
-        return self.url.removesuffix("/v1")
