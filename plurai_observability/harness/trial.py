@@ -19,7 +19,6 @@ from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.session import HarnessFault, RecordedAnswers, Session, active
 from plurai_observability.mocks.world import (
     TYPE,
-    SeededEntities,
     World,
     WorldWriteError,
     check_entity_type,
@@ -218,7 +217,7 @@ class ChildTrial:
         return session
 
     def _seed(self) -> Any:
-        world_state = {"entities": SeededEntities(self._world)}
+        world_state = {"entities": self._world.for_seeding()}
         context, resume_seed = to_jsonable(
             [self._start["agent_context"], self._start["resume_seed"]]
         )

@@ -4,17 +4,28 @@ import copy
 import marshal
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from plurai_observability.records.scenarios import Changes, Rows
 
 TYPE = "_entity_type"
 Row = dict[str, Any]
+_ROWS_COPIED_AT_ONCE = 200
 
 
 class WorldWriteError(ValueError):
     """A write that the world refuses whole."""
+
+
+class SharedRows(dict[str, Row]):
+    """Rows that never change, with an index by type. Made before a fork, it serves every trial."""
+
+    def __init__(self, rows: Mapping[str, Row]) -> None:
+        super().__init__(rows)
+        self.by_type: dict[Any, Rows] = {}
+        for entity_id, row in rows.items():
+            self.by_type.setdefault(row.get(TYPE), {})[entity_id] = row
 
 
 class World:
@@ -35,17 +46,22 @@ class World:
         self.apply(seed or {})
         self._seeded = dict(self._overlay)
 
-    def get_entity(self, entity_id: str) -> Row | None:
-        row = self._row(entity_id)
+    def get_entity(self, entity_id: str | int) -> Row | None:
+        row = self._row(entity_id := _as_id(entity_id))
         return None if row is None else _readable(entity_id, row)
 
     def query(self, entity_type: str, **filters: Any) -> list[Row]:
-        return [
-            _readable(entity_id, row)
-            for entity_id, row in self._rows()
-            if row.get(TYPE) == entity_type
-            and all(_field(entity_id, row, name) == value for name, value in filters.items())
-        ]
+        rows = self._rows_of(entity_type)
+        for name, value in filters.items():
+            if name == "id":
+                rows = {
+                    key: row
+                    for key, row in rows.items()
+                    if row.get(name, key) in (value, _as_id(value))
+                }
+            else:
+                rows = {key: row for key, row in rows.items() if row.get(name) == value}
+        return [_readable(entity_id, row) for entity_id, row in rows.items()]
 
     @property
     def entities(self) -> "Entities":
@@ -53,6 +69,12 @@ class World:
 
     def snapshot(self) -> Rows:
         return {entity_id: _readable(entity_id, row) for entity_id, row in self._rows()}
+
+    def for_seeding(self) -> Rows:
+        """Every row as a real dict, for `seed_state`. A large world's are copied only when read."""
+        return (
+            self.snapshot() if len(self._shared) <= _ROWS_COPIED_AT_ONCE else SeededEntities(self)
+        )
 
     @staticmethod
     def generate_uuid() -> str:
@@ -63,13 +85,13 @@ class World:
     def apply(self, changes: Mapping[str, Mapping[str, Any] | None]) -> Changes:
         """Writes all of `changes` or none, and returns the fields that really changed."""
         if isinstance(changes, SeededEntities) and changes.world is self:
-            changes = changes.handed_out
+            changes = changes.handed_out()
         if not isinstance(changes, Mapping):
             raise WorldWriteError(
                 f"apply() takes {{entity id: fields}}, not a {type(changes).__name__}."
             )
         with self._lock:
-            rows = {key: self._updated(key, fields) for key, fields in changes.items()}
+            rows = {_as_id(key): self._updated(_as_id(key), row) for key, row in changes.items()}
             made = _differences({key: self._row(key) for key in rows}, rows)
             self._overlay.update(rows)
             return made
@@ -102,8 +124,8 @@ class World:
             if entity_types is None or row.get(TYPE) in entity_types
         ]
 
-    def __contains__(self, entity_id: str) -> bool:
-        return self._row(entity_id) is not None
+    def __contains__(self, entity_id: str | int) -> bool:
+        return self._row(_as_id(entity_id)) is not None
 
     def _row(self, entity_id: str) -> Row | None:
         overlay = self._overlay
@@ -117,6 +139,24 @@ class World:
         with self._lock:
             merged = {**self._shared, **self._overlay}
         return ((entity_id, row) for entity_id, row in merged.items() if row is not None)
+
+    def _rows_of(self, entity_type: str) -> Rows:
+        """In the order of `_rows`. The caller must not change the result."""
+        with self._lock:
+            if not isinstance(self._shared, SharedRows):
+                self._shared = SharedRows(self._shared)
+            shared = self._shared.by_type.get(entity_type, {})
+            written = {
+                entity_id: row if row and row.get(TYPE) == entity_type else None
+                for entity_id, row in self._overlay.items()
+                if entity_id in shared or (row and row.get(TYPE) == entity_type)
+            }
+        if not written:
+            return shared
+        if any(key in self._shared and key not in shared for key in written):
+            # A row has changed its type, and only the whole world knows its place in the order.
+            return {key: row for key, row in self._rows() if row.get(TYPE) == entity_type}
+        return {key: row for key, row in (shared | written).items() if row is not None}
 
     def _updated(self, entity_id: str, fields: Mapping[str, Any] | None) -> Row | None:
         if not isinstance(entity_id, str):
@@ -148,7 +188,7 @@ class Entities(Mapping[str, Row]):
         return row
 
     def __contains__(self, entity_id: object) -> bool:
-        return isinstance(entity_id, str) and entity_id in self.world
+        return isinstance(entity_id, str | int) and entity_id in self.world
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.world.ids_of())
@@ -170,17 +210,48 @@ class Entities(Mapping[str, Row]):
         return any(map(self.world.__contains__, self.world._shared)) or len(self) > 0
 
 
-class SeededEntities(Entities):
-    """What `seed_state` gets. Applying it writes only the rows it handed out, edits included."""
+class SeededEntities(dict[str, Row]):
+    """A dict of every row, which copies a row when it is first read.
+
+    Until then it holds the world's own row, so every method that gives out rows goes through
+    `__getitem__`. Applying it writes only the rows that it handed out, edits included.
+    """
 
     def __init__(self, world: World) -> None:
-        super().__init__(world)
-        self.handed_out: Rows = {}
+        self.world = world
+        self._stored = dict(world._rows())
+        super().__init__(self._stored)
 
     def __getitem__(self, entity_id: str) -> Row:
-        if entity_id not in self.handed_out:
-            self.handed_out[entity_id] = super().__getitem__(entity_id)
-        return self.handed_out[entity_id]
+        row = super().__getitem__(entity_id := _as_id(entity_id))
+        if row is self._stored.get(entity_id):
+            row = self[entity_id] = _readable(entity_id, row)
+        return row
+
+    def __iter__(self) -> Iterator[str]:
+        # Defining this makes dict(self) and {**self} call `__getitem__`.
+        return super().__iter__()
+
+    def __or__(self, other: Any) -> Any:
+        return {**self, **other}
+
+    def __reduce__(self) -> tuple[type[Rows], tuple[Rows]]:
+        return dict, (dict(self),)
+
+    def copy(self) -> Rows:
+        return dict(self)
+
+    def handed_out(self) -> Rows:
+        return {key: row for key, row in super().items() if row is not self._stored.get(key)}
+
+
+for _method in ("get", "items", "values", "pop", "popitem", "setdefault", "__eq__"):
+    setattr(SeededEntities, _method, getattr(MutableMapping, _method))
+
+
+def _as_id(entity_id: Any) -> Any:
+    """Ids are text, as in JSON, and a tool that takes `1001` means the row "1001"."""
+    return str(entity_id) if type(entity_id) is int else entity_id
 
 
 def check_entity_type(entity_id: str, row: Mapping[str, Any], declared: Collection[str]) -> None:
@@ -230,10 +301,6 @@ def _without_id_copy(entity_id: str, fields: Mapping[str, Any], before: Row | No
     if row.get("id") == entity_id and (before is None or "id" not in before):
         del row["id"]
     return row
-
-
-def _field(entity_id: str, row: Row, name: str) -> Any:
-    return row.get(name, entity_id if name == "id" else None)
 
 
 def _readable(entity_id: str, row: Row) -> Row:

@@ -4,6 +4,7 @@ import functools
 import marshal
 from pathlib import Path
 
+from plurai_observability.mocks.world import SharedRows
 from plurai_observability.records.scenarios import Rows
 
 
@@ -13,5 +14,4 @@ def save(path: Path, rows: Rows) -> None:
 
 @functools.cache
 def load(path: str) -> Rows:
-    rows: Rows = marshal.loads(Path(path).read_bytes())
-    return rows
+    return SharedRows(marshal.loads(Path(path).read_bytes()))
