@@ -11,6 +11,7 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
+from plurai_observability.environments import run_cache
 from plurai_observability.environments.agent import views
 from plurai_observability.environments.agent.built_in import built_in_harness
 from plurai_observability.environments.agent.harnesses import Harness, HarnessResult
@@ -104,6 +105,7 @@ class EpisodeChild:
         )
 
         secrets: list[str | None] = []
+        cache_folder = run_cache.create()
         try:
             loaded = self._load()
             secrets += [agent.api_key for agent in loaded.agents]
@@ -119,7 +121,10 @@ class EpisodeChild:
         own_files, plan = imports.own_files(), imports.plan(_PRELOADED)
         libraries = [name for name in plan["modules"] if name not in own_files]
         plan["modules"] = [__name__, episode.__name__, *libraries]
-        return {"found": found | {"own_files": own_files}, "preload": plan}
+        return {
+            "found": found | {"own_files": own_files, "run_cache": cache_folder},
+            "preload": plan,
+        }
 
     def _place_of(self, error: UsageError) -> str:
         """The file and line of the user's code that caused `error`, or else just the file."""
@@ -135,6 +140,7 @@ class EpisodeChild:
     def _open(self, frame: OpenEpisode) -> EpisodeOpened:
         from plurai_observability.environments.host.episode import Episode
 
+        run_cache.use(frame["run_cache"])
         tasks = {to_jsonable(task.id): task for task in self._load().benchmark.tasks}
         if frame["task"] not in tasks:
             raise LookupError(f"The Task {frame['task']!r} is gone. Keep ids the same each time.")
@@ -160,6 +166,7 @@ class EpisodeChild:
             return harness
         if "built_in" in frame:
             return built_in_harness(frame["built_in"])
+        run_cache.use(frame["run_cache"])
         return {agent.name: agent.harness for agent in self._load().agents}[frame["agent"]]
 
     def _run_harness(self, frame: RunHarness) -> HarnessReturned:

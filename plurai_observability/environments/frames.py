@@ -78,6 +78,8 @@ class PackedHarness(TypedDict):
 class OpenEpisode(TypedDict):
     op: Literal["open"]
     task: str
+    run_cache: str
+    """The folder of `run_cache.py`."""
     hook_seconds: float
     """How long anything but an action may run. An action has its own `timeout_seconds`."""
 
@@ -148,13 +150,15 @@ AppRequest = OpenEpisode | TakeStep | ReadChanges | RunVerifier | CloseEpisode
 
 
 class LoadHarness(TypedDict):
-    """It has one of the three other fields."""
+    """It has one of `packed`, `built_in` and `agent`."""
 
     op: Literal["load_harness"]
     packed: NotRequired[PackedHarness]
     built_in: NotRequired[str]
     agent: NotRequired[str]
     """The name of the Agent in the Benchmark's file whose Harness is wanted."""
+    run_cache: NotRequired[str]
+    """Beside `agent`: the folder of `run_cache.py`."""
 
 
 class RunHarness(TypedDict):

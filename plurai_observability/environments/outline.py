@@ -20,6 +20,11 @@ class TaskOutline:
     runtime: Runtime
     policy: HarnessPolicy
 
+    def identity(self) -> dict[str, Any]:
+        """What must not change before `--resume`. Stored runs hold a digest of exactly this."""
+        runtime = vars(self.runtime) | {"kind": self.runtime.kind or "local"}
+        return vars(self) | {"runtime": runtime}
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TaskOutline":
         kinds = {"limits": Limits, "runtime": Runtime, "policy": HarnessPolicy}
@@ -40,5 +45,10 @@ class AgentOutline:
     content_hash: str
     whole_folder_hashed: bool
     packed: PackedHarness | None = None
-    """Set if a Task has an isolated Runtime, unless `unpackable` says why packing failed."""
+    """Set if a Task may have an isolated Runtime, unless `unpackable` says why packing failed."""
     unpackable: str | None = None
+
+    @property
+    def runs_own_code(self) -> bool:
+        """False for the native loop with no tools of its own, which only calls the runner."""
+        return not self.native_loop or bool(self.tools)

@@ -62,6 +62,8 @@ class HarnessPolicy:
     def __post_init__(self) -> None:
         require_one_of("The policy's mode", self.mode, ("allow_all", "allowlist"))
         self.allowed_harnesses = list_of("allowed_harnesses", self.allowed_harnesses, str)
+        if self.allowed_harnesses and self.mode != "allowlist":
+            raise UsageError('allowed_harnesses has no effect without "mode": "allowlist". Add it.')
         self.denied_capabilities = capabilities_in("denied_capabilities", self.denied_capabilities)
         if (allowed := self.allowed_capabilities) is not None:
             self.allowed_capabilities = capabilities_in("allowed_capabilities", allowed)

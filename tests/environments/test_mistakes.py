@@ -21,6 +21,16 @@ class Safe(App[Dial]):
     pass
 
 
+class Greeting(Safe):
+    def reset(self, initial_state):
+        return "A safe."
+
+
+class Offset(Safe):
+    def reset(self, initial_state):
+        self.state = Dial(position=sum(initial_state[key] for key in ["positions"]))
+
+
 class Loose(App):
     @action
     def anything(self, *values):
@@ -93,6 +103,10 @@ MISTAKES = {
     "position: Field required": lambda: checked(Safe()),
     "position: Input should be a valid integer": lambda: checked(Safe(), {"position": "up"}),
     "Did you mean 'position'": lambda: checked(Safe(), {"positon": 1}),
+    "has 'positon', which is no field": lambda: checked(Greeting(), {"positon": 1}),
+    'no effect without "mode": "allowlist"': lambda: Environment(
+        harness_policy={"allowed_harnesses": ["native"]}
+    ),
     "*values cannot be passed by name": lambda: checked(Loose()),
     "are not read-only: send": lambda: checked(LiveAndWriting()),
 }
@@ -103,6 +117,13 @@ def test_a_mistake_is_named(said):
     with pytest.raises(UsageError) as raised:
         MISTAKES[said]()
     assert said in str(raised.value)
+
+
+def test_a_key_that_reset_or_a_verifier_may_read_is_no_mistake():
+    assert checked(Offset(), {"positions": 1})["tasks"][0].initial_state == {"positions": 1}
+    assert (
+        checked(Greeting(), {"position": 1, "answer": 2})["tasks"][0].initial_state["answer"] == 2
+    )
 
 
 def test_a_live_app_with_only_read_only_actions_may_enter_a_benchmark():

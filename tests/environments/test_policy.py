@@ -86,7 +86,7 @@ def test_a_harness_keeps_its_own_tools_unless_they_are_denied(caplog):
             return super().run(task, agent, environment)
 
     policy = {"mode": "allowlist", "allowed_harnesses": ["native", "researcher"]}
-    closed = {"runtime": {"network": "no-network"}, "apps": [Searchable()]}
+    closed = {"runtime": {"kind": "local", "network": "no-network"}, "apps": [Searchable()]}
     one_step = Verifier(name="one step", score=lambda trial: len(trial.steps) == 1)
     benchmark = Benchmark([
         task("open", [one_step], apps=[Searchable()], harness_policy=policy),

@@ -83,21 +83,25 @@ class MCPApp(App[State]):
         self._raised: list[BaseException] = []
 
     def _open(self) -> list[Action]:
-        tools: dict[str, Tool] = {tool.name: tool for tool in on_apps_loop(self._connect())}
+        actions = {action.name: action for action in self._server_actions()}
         for name in (*(self._offered or ()), *self._read_only):
-            require_one_of(f"An action named for the App {self.name!r}", name, tools)
-        return super()._open() + [
+            require_one_of(f"An action named for the App {self.name!r}", name, actions)
+        for name in self._read_only:
+            actions[name].read_only = True
+        offered = actions if self._offered is None else self._offered
+        return super()._open() + [action for name, action in actions.items() if name in offered]
+
+    def _server_actions(self) -> list[Action]:
+        return [
             Action(
-                name=name,
+                name=tool.name,
                 description=tool.description or "",
                 parameters=tool.input_schema,
-                read_only=name in self._read_only
-                or bool(tool.annotations and tool.annotations.read_only_hint),
+                read_only=bool(tool.annotations and tool.annotations.read_only_hint),
                 timeout_seconds=self._timeout_seconds,
-                run=partial(self._call, name),
+                run=partial(self._call, tool.name),
             )
-            for name, tool in tools.items()
-            if self._offered is None or name in self._offered
+            for tool in on_apps_loop(self._connect(self._transport()))
         ]
 
     def _close(self) -> None:
@@ -106,10 +110,11 @@ class MCPApp(App[State]):
     def _secrets(self) -> list[str]:
         return [*header_secrets(self._headers), *secrets_in(self._env)]
 
-    async def _connect(self) -> "list[Tool]":
+    async def _connect(self, transport: Any) -> "list[Tool]":
+        """Connects `_client`, through which `_call` goes, and lists the server's tools."""
         from fastmcp import Client
 
-        self._client = await self._connection.enter_async_context(Client(self._transport()))
+        self._client = await self._connection.enter_async_context(Client(transport))
         return list(await self._client.list_tools())
 
     def _transport(self) -> Any:

@@ -114,6 +114,10 @@ class App(Generic[StateT]):
         """The credentials that it was given."""
         return []
 
+    def _files(self) -> list[str]:
+        """The paths of the files that define its actions, other than Python's."""
+        return []
+
 
 @overload
 def action(method: MethodT, /) -> MethodT: ...

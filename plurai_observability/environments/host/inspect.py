@@ -70,10 +70,12 @@ def inspect_benchmark(loaded: BenchmarkFile) -> dict[str, Any]:
         check_app(app)
     for task in tasks:
         states.check_initial_state(task)
-    isolated = any(task.environment.runtime.isolated for task in tasks)
+    runtimes = [task.environment.runtime for task in tasks]
+    isolated = any(runtime.settled(own_code=True).isolated for runtime in runtimes)
     return {
         "name": loaded.benchmark.name,
         "tasks": [_outline_task(task) for task in tasks],
+        "app_files": sorted({file for app in apps_of(tasks) for file in app._files()}),
         "agents": [_outline_agent(agent, isolated) for agent in loaded.agents],
     }
 

@@ -1,6 +1,9 @@
 """Builds, copies and compares the State of an Environment's Apps."""
 
 import copy
+import difflib
+import dis
+import inspect
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -39,8 +42,8 @@ def check_initial_state(task: Task) -> None:
     audiences = [(shared, apps), *((addressed.get(app.name, {}), [app]) for app in apps)]
     for given, readers in audiences:
         known = [name for app in readers for name in app._state_type.model_fields]
-        for key in () if any(map(_has_own_reset, readers)) else given:
-            if key not in known:
+        for key in given:
+            if key not in known and not _may_be_read(key, readers, set(known) - set(given)):
                 raise UsageError(
                     f"The initial_state of the Task {task.id!r} has {key!r}, which is no field of "
                     f"a State. {choices(key, known)}"
@@ -84,6 +87,27 @@ def _split(task: Task) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         and isinstance(value := task.initial_state.get(app.name), Mapping | app._state_type)
     }
     return {k: v for k, v in task.initial_state.items() if k not in addressed}, addressed
+
+
+def _may_be_read(key: object, apps: list[App[Any]], unset_fields: set[str]) -> bool:
+    """Whether a key that is no field of a State may be meant for an App's own `reset`.
+
+    It is taken for a misspelling if it resembles a field that was left unset, and no `reset` looks
+    at its argument.
+    """
+    resets = [app.reset for app in apps if _has_own_reset(app)]
+    misspelt = difflib.get_close_matches(str(key), unset_fields, cutoff=0.8)
+    return any(map(_uses_its_argument, resets)) if misspelt else bool(resets)
+
+
+def _uses_its_argument(reset: Any) -> bool:
+    function = inspect.unwrap(getattr(reset, "__func__", reset))
+    if not inspect.isfunction(function):
+        return True
+    name = next(iter(inspect.signature(reset).parameters))
+    # Newer versions of Python load two variables with one instruction.
+    operands = (each.argval for each in dis.get_instructions(function))
+    return any(name in (each if isinstance(each, tuple) else (each,)) for each in operands)
 
 
 def _has_own_reset(app: App[Any]) -> bool:

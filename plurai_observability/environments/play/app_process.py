@@ -39,8 +39,10 @@ class AppProcess:
         self._limit: TimeLimit = "--turn-timeout"
         child.listener = self._on_notice
 
-    async def open(self, task_id: str) -> EpisodeOpened:
-        frame = OpenEpisode(op="open", task=task_id, hook_seconds=self._hook_seconds)
+    async def open(self, task_id: str, run_cache: str) -> EpisodeOpened:
+        frame = OpenEpisode(
+            op="open", task=task_id, run_cache=run_cache, hook_seconds=self._hook_seconds
+        )
         answer = await self._request(frame, "Importing the Benchmark", IMPORT_SECONDS)
         return cast(EpisodeOpened, answer)
 

@@ -23,6 +23,11 @@ from plurai_observability.records.trials import Status, TrialResult, Verdict
 from plurai_observability.runner.options import TrialLimits
 from plurai_observability.util.json import to_text
 
+_OVER_AT_ONCE = (
+    "An App's terminated() was true before the Agent's first move, so the Task measures nothing. "
+    "Check the keys and values of its initial_state."
+)
+
 
 @dataclass(kw_only=True)
 class BenchmarkSetup:
@@ -32,6 +37,8 @@ class BenchmarkSetup:
     pool: ChildPool
     launcher: HarnessLauncher
     limits: TrialLimits
+    run_cache: str
+    """The folder of `run_cache.py`."""
 
 
 class EpisodeAttempt:
@@ -74,12 +81,15 @@ class EpisodeAttempt:
 
     async def _play_with(self, apps: AppProcess) -> None:
         try:
-            opened = await apps.open(self._task.id)
+            opened = await apps.open(self._task.id, self._setup.run_cache)
             self._turn.user = paragraphs(self._task.instructions, opened["observation"])
             if opened["observation"]:
                 self._turn.agent_state["first_observation"] = opened["observation"]
-            if not opened["terminated"]:
-                await self._run_harness(apps, opened)
+            if opened["terminated"]:
+                raise EpisodeStopped(
+                    "app_error", FaultEvent(owner="harness", message=_OVER_AT_ONCE)
+                )
+            await self._run_harness(apps, opened)
         except EpisodeStopped as stopped:
             self._stop(stopped)
         except ImportFailed as failed:

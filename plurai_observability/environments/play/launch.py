@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plurai_observability.environments.child import PROGRAM
 from plurai_observability.environments.frames import LoadHarness
-from plurai_observability.environments.outline import AgentOutline
+from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.environments.runtimes import docker, sandbox
 from plurai_observability.environments.runtimes.mounts import Exposure
@@ -25,16 +25,30 @@ _SHOWN_LOG_CHARACTERS = 1000
 
 
 class HarnessLauncher:
-    def __init__(self, pool: ChildPool, agent: AgentOutline, hidden: list[Path]) -> None:
+    def __init__(
+        self, pool: ChildPool, agent: AgentOutline, hidden: list[Path], run_cache: str
+    ) -> None:
         """No isolated Harness may see into the `hidden` folders."""
         self._pool = pool
         self._agent = agent
         self._hidden = hidden
+        self._run_cache = run_cache
 
-    async def check(self, runtimes: Iterable[Runtime]) -> None:
+    async def check(self, tasks: Iterable[TaskOutline]) -> None:
         """Tries the Harness in each isolated Runtime. Raises UsageError if one does not work."""
-        for runtime in {repr(each): each for each in runtimes if each.isolated}.values():
-            await self._try(runtime)
+        for task in {repr(task.runtime): task for task in tasks}.values():
+            runtime = task.runtime.settled(own_code=self._agent.runs_own_code)
+            try:
+                if runtime.isolated:
+                    await self._try(runtime)
+            except UsageError as error:
+                if task.runtime.kind:
+                    raise
+                raise UsageError(
+                    f"The Task {task.id!r} limits the network or the root, and only an isolated "
+                    f"Runtime enforces that, so the sandbox was tried. {error}\nTo run with those "
+                    'limits not enforced, set "kind": "local" in its runtime.'
+                ) from None
 
     async def _try(self, runtime: Runtime) -> None:
         if self._agent.unpackable:
@@ -53,7 +67,7 @@ class HarnessLauncher:
                 "docker": f"The image needs python{docker.PYTHON_VERSION} and what it imports.",
             }
             raise UsageError(
-                f"{stopped.fault.message} {needs[runtime.kind]}\n{said}".strip()
+                f"{stopped.fault.message} {needs[str(runtime.kind)]}\n{said}".strip()
             ) from None
 
     @asynccontextmanager
@@ -77,7 +91,7 @@ class HarnessLauncher:
                 frames = [
                     LoadHarness(op="load_harness", built_in=agent.harness)
                     if agent.built_in
-                    else LoadHarness(op="load_harness", agent=agent.name)
+                    else LoadHarness(op="load_harness", agent=agent.name, run_cache=self._run_cache)
                 ]
             stack.push_async_callback(child.close)
             stack.callback(lambda: printed.append(child.take_log()))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,14 +58,16 @@ class EpisodePlayer:
         self.redactor = redactor
         self.limits = setup.limits
         self._files = [source, *map(Path, found["own_files"].values())]
-        self._tasks = {task.id: task for task in tasks}
+        self._app_files = [Path(file) for file in found["app_files"]]
+        self._declared = tasks
+        self._tasks = {task.id: task for task in _settled(tasks, setup.agent)}
         self._setup = setup
         self._model = model
         self._on_note = on_note
         self._broken_rewards: set[str] = set()
 
     def used_files(self) -> list[Path]:
-        return self._files
+        return [*self._files, *self._app_files]
 
     def fingerprint(self) -> dict[str, str]:
         agent = self._setup.agent
@@ -75,7 +78,7 @@ class EpisodePlayer:
                 files.get(label), hashlib.sha256(file.read_bytes()).hexdigest()
             )
         return files | {
-            "the Tasks": stable_id(list(self._tasks.values())),
+            "the Tasks": stable_id([task.identity() for task in self._declared]),
             "the Agent": stable_id(agent.endpoint["model"], agent.instructions, agent.harness),
         }
 
@@ -117,24 +120,30 @@ async def open_episode_player(
         hidden = [path.resolve() for path in (source.parent, Path(), options.out or Path("runs"))]
         # Every Agent is checked before the first one plays.
         for agent in agents:
-            launcher = HarnessLauncher(pool, agent, hidden)
+            launcher = HarnessLauncher(pool, agent, hidden, found["run_cache"])
             for task in tasks:
                 task.policy.admit(agent.harness, task.id)
             if vendor := vendor_harness(agent.harness):
-                admission.check_tasks(vendor, tasks, here=not options.dask)
+                admission.check_tasks(vendor, _settled(tasks, agent), here=not options.dask)
             model = AgentModel(agent, source.parent, options, settings.variables.values)
             await stack.enter_async_context(aclosing(model))
             # With Dask the Runtime and the model's key are each worker's, which checks its own.
             if not options.dask:
                 model.check()
-                await launcher.check(task.runtime for task in tasks)
+                await launcher.check(tasks)
         if len(agents) > 1:
             raise one_run_per_agent(agents, options)
-        for warning in _warnings(agent, tasks):
+        for warning in _warnings(agent, _settled(tasks, agent)):
             on_note(warning)
         at_once = min(options.settled("concurrency"), len(tasks)) * options.settled("trials")
         allow_descriptors(at_once * _CHILDREN_PER_TRIAL)
-        setup = BenchmarkSetup(agent=agent, pool=pool, launcher=launcher, limits=options.limits())
+        setup = BenchmarkSetup(
+            agent=agent,
+            pool=pool,
+            launcher=launcher,
+            limits=options.limits(),
+            run_cache=found["run_cache"],
+        )
         yield EpisodePlayer(source, found, tasks, setup, model, redactor, on_note)
 
 
@@ -185,16 +194,21 @@ async def _inspect(pool: ChildPool, options: RunOptions, redactor: Redactor) -> 
     return found
 
 
+def _settled(tasks: Sequence[TaskOutline], agent: AgentOutline) -> list[TaskOutline]:
+    """The Tasks, each with the kind of Runtime that this Agent plays it in."""
+    own_code = agent.runs_own_code
+    return [replace(task, runtime=task.runtime.settled(own_code=own_code)) for task in tasks]
+
+
 def _warnings(agent: AgentOutline, tasks: Sequence[TaskOutline]) -> Iterator[str]:
     if vendor := vendor_harness(agent.harness):
         yield from admission.warnings(vendor, tasks)
-    if any(not task.runtime.isolated and task.policy.removals(task.runtime) for task in tasks):
+    local = [task for task in tasks if not task.runtime.isolated]
+    if agent.runs_own_code and any(task.policy.removals(task.runtime) for task in local):
         yield (
             "The local Runtime isolates nothing: limits take capabilities away, and do not bind "
             'the Harness\'s own code. To enforce them, set "kind": "sandbox" or "docker".'
         )
-    if any(task.policy.mode == "allow_all" and task.policy.allowed_harnesses for task in tasks):
-        yield 'allowed_harnesses has no effect without "mode": "allowlist". Add it.'
     if not agent.whole_folder_hashed:
         yield (
             f"The folder of the Harness {agent.harness!r} has over {packing.MAX_FILES:,} "

@@ -58,7 +58,9 @@ def sandbox_command(runtime: Runtime, exposure: Exposure) -> list[str]:
         command += ["--ro-bind", str(exposure.proxy), mounts.PROXY_SOCKET]
     for path in [*covered, Path("/")] if runtime.read_only_root else []:
         command += ["--remount-ro", str(path)]
-    return [*command, "--chdir", mounts.WORKSPACE, sys.executable, *mounts.entry_command(exposure)]
+    # A `..` in the path would lead through a folder that the sandbox does not show.
+    python = os.path.normpath(sys.executable)
+    return [*command, "--chdir", mounts.WORKSPACE, python, *mounts.entry_command(exposure)]
 
 
 def _shown(exposure: Exposure) -> set[Path]:

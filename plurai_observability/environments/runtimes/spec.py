@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from plurai_observability.environments.checking import (
@@ -19,14 +19,16 @@ _HOST = re.compile(r"(?P<host>(\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:(?P<port
 
 @dataclass(kw_only=True)
 class Runtime:
-    kind: Literal["local", "sandbox", "docker"] = "local"
+    kind: Literal["local", "sandbox", "docker"] | None = None
+    """None leaves the choice to `settled`."""
     network: Literal["open", "allowlist", "no-network"] = "open"
     allowed_hosts: Sequence[str] = ()
     read_only_root: bool = False
     image: str | None = None
 
     def __post_init__(self) -> None:
-        require_one_of("The Runtime's kind", self.kind, ("local", "sandbox", "docker"))
+        if self.kind is not None:
+            require_one_of("The Runtime's kind", self.kind, ("local", "sandbox", "docker"))
         if str(self.network) == "none":
             self.network = "no-network"
         require_one_of("The Runtime's network", self.network, ("open", "allowlist", "no-network"))
@@ -46,7 +48,15 @@ class Runtime:
 
     @property
     def isolated(self) -> bool:
-        return self.kind != "local"
+        return self.kind in ("sandbox", "docker")
+
+    def settled(self, *, own_code: bool) -> "Runtime":
+        """This Runtime with a `kind`. Where the user chose none, it is one that keeps the limits.
+
+        A Harness with no `own_code` never reaches the network or writes, so it needs no sandbox.
+        """
+        limited = self.network != "open" or self.read_only_root
+        return replace(self, kind=self.kind or ("sandbox" if limited and own_code else "local"))
 
     def allows(self, host: str, port: int) -> bool:
         host = f"[{host}]" if ":" in host else host.lower().removesuffix(".")

@@ -130,7 +130,7 @@ def run(tmp_path_factory):
     ("task", "status", "stop_reason"),
     [
         ("wins", "passed", "terminated"),
-        ("won_already", "passed", "terminated"),
+        ("won_already", "not_valid", "app_error"),
         ("threads", "passed", "terminated"),
         ("awaits", "passed", "terminated"),
         ("replies", "failed", "replied"),

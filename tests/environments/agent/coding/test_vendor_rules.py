@@ -118,7 +118,7 @@ def test_a_call_that_the_program_never_answered_is_recorded():
 
 def test_a_denied_search_is_not_had_from_the_provider():
     program = PROGRAM.format(tools=[*ACTIONS, {"type": "web_search"}])
-    run = play(program=program, rules={"runtime": {"network": "no-network"}})
+    run = play(program=program, rules={"runtime": {"kind": "local", "network": "no-network"}})
     assert (run.statuses, run.requests) == ({"s1": "agent_raised"}, [])
 
 
