@@ -7,7 +7,8 @@
     caller.calls                                           # every call, with tokens and cost
     await model.aclose()
 
-`endpoint_of(Settings().simulator)` is a role's `Endpoint`. No SDK loads until a model is used.
+`endpoint_of(Settings().simulator)` gives a role's `Endpoint`.
+No client is imported until it is used.
 """
 
 from plurai_observability.models.cache import Cache

@@ -15,6 +15,8 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _decoder = json.JSONDecoder(strict=False)
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _SHOWN_PROBLEMS = 5
+# A model that is stuck in a loop can write a million, and each takes time to check.
+_MOST_OBJECTS = 1000
 
 
 def schema_of(shape: type) -> dict[str, Any]:
@@ -22,12 +24,15 @@ def schema_of(shape: type) -> dict[str, Any]:
 
 
 def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
-    """All are required: a small model leaves out whatever it may."""
+    """Makes every property required, because a small model leaves out those that are optional."""
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
 def is_closed(schema: Any) -> bool:
-    """Whether a provider can enforce it: some would force a free-form value to be empty."""
+    """Whether the schema gives the type of every value in it.
+
+    Only such a schema is safe to offer to any provider: some force a free-form value to be empty.
+    """
     if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf", "$ref", "enum"}:
         return False
     if schema.get("type") == "object" and "properties" not in schema:
@@ -41,7 +46,9 @@ def read_answer(text: str, shape: type[T]) -> T:
     """Raises ValueError, worded for the model, unless the text holds one answer of that shape."""
     answers: list[T] = []
     problem = "it holds no complete JSON object"
-    for found in _objects(text.rpartition("</think>")[2]):
+    for number, found in enumerate(_objects(text.rpartition("</think>")[2]), 1):
+        if number > _MOST_OBJECTS:
+            raise ValueError(f"it holds more than {_MOST_OBJECTS} JSON objects")
         try:
             answer = _adapter(shape).validate_python(to_jsonable(found))
         except ValidationError as error:
@@ -61,8 +68,9 @@ def read_answer(text: str, shape: type[T]) -> T:
 
 
 def _objects(text: str) -> Iterator[Any]:
-    """The outermost objects, among prose and code fences. A broken one ends the search, so that
-    a part of it is never taken for the whole.
+    """The outermost JSON objects in a text that may also hold prose and code fences.
+
+    A broken object ends the search, so that a part of it is never taken for the whole.
     """
     position = 0
     while start := _OBJECT_START.search(text, position):

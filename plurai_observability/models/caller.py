@@ -3,18 +3,17 @@
 import asyncio
 import json
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
-from plurai_observability.models.cache import Cache
+from plurai_observability.models.cache import Cache, CacheCursor
+from plurai_observability.models.clients.base import ModelReply
 from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import BadAnswer, ModelError
-from plurai_observability.models.model import Completion, Model
+from plurai_observability.models.model import Model
 from plurai_observability.models.prices import cost_of
 from plurai_observability.records.events import Message, ModelCall
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.trials import stable_id
 from plurai_observability.util.errors import UsageError
 
 T = TypeVar("T")
@@ -27,9 +26,11 @@ _SHOWN_CHARACTERS = 120
 
 
 class Caller:
-    """`scope` tells apart, in the cache, callers that send the same request: give it the
-    scenario and the trial. `redactor` cleans what is sent. Both methods raise `ModelError`,
-    or `UsageError` where `Model.prepare` would.
+    """Makes the model calls of one piece of work, such as one eval of one trial.
+
+    Two trials may send the same request and get different answers. `scope` keeps those apart in
+    the cache, so it should hold the scenario and the trial. `redactor` cleans what is sent.
+    `chat` and `ask` raise `ModelError`, or `UsageError` where `Model.prepare` would.
     """
 
     def __init__(
@@ -45,10 +46,8 @@ class Caller:
         """Every call that was answered, usably or not."""
         self._model = model
         self._role: Role = role
-        self._cache = cache
-        self._scope = list(scope)
+        self._cache = cache and CacheCursor(cache, model.endpoint.model, role, scope)
         self._redactor = redactor
-        self._sent: Counter[str] = Counter()
         self._recorded: list[Message] = []
 
     async def chat(
@@ -63,10 +62,8 @@ class Caller:
 
         `on_try` is as in `Model.complete`.
         """
-        completion = await self._complete(
-            messages, on_try, tools=list(tools), max_tokens=max_tokens
-        )
-        return completion.message
+        reply = await self._complete(messages, on_try, tools=list(tools), max_tokens=max_tokens)
+        return reply.message
 
     async def ask(
         self,
@@ -90,15 +87,15 @@ class Caller:
             form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
         asked = list(messages)
         for _ in range(ANSWER_TRIES):
-            completion = await self._complete(asked, response_format=form)
-            text = str(completion.message.get("content") or "")
+            reply = await self._complete(asked, response_format=form)
+            text = str(reply.message.get("content") or "")
             try:
                 answer = answers.read_answer(text, shape)
                 if check is not None:
                     check(answer)
                 return answer
             except ValueError as error:
-                problem = _cause(completion) or str(error).rstrip(".")
+                problem = _cause(reply) or str(error).rstrip(".")
             again = f"That answer cannot be used: {problem}. Answer again, with one JSON object."
             asked = [
                 *messages,
@@ -117,44 +114,35 @@ class Caller:
         messages: Sequence[Message],
         on_try: Callable[[bool], None] = lambda sending: None,
         **options: Any,
-    ) -> Completion:
-        endpoint, cache = self._model.endpoint, self._cache
+    ) -> ModelReply:
+        endpoint = self._model.endpoint
         sent = self._redactor.copy(list(messages)) if self._redactor else list(messages)
-        request = {"messages": sent} | {name: value for name, value in options.items() if value}
-        key = self._key(request) if cache else ""
+        options = {name: value for name, value in options.items() if value}
+        entry = self._cache and self._cache.entry({"messages": list(messages)} | options)
         started_at = time.time()
-        replayed = cache is not None and cache.mode == "replay"
-        if cache and replayed:
-            completion = cache.read(key)
-        else:
-            completion = await self._model.complete(request, on_try)
+        recorded = entry.read() if entry else None
+        reply = recorded or await self._model.complete({"messages": sent} | options, on_try)
         call = ModelCall(
             role=self._role,
             model=endpoint.name,
             provider=endpoint.provider,
-            input=self._new_messages(sent, completion.message),
-            output=completion.message,
-            input_tokens=completion.input_tokens,
-            output_tokens=completion.output_tokens,
-            cached_tokens=completion.cached_tokens,
+            input=self._new_messages(sent, reply.message),
+            output=reply.message,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            cached_tokens=reply.cached_tokens,
+            replayed=recorded is not None,
             started_at=started_at,
             ended_at=time.time(),
         )
-        call.cost = 0.0 if replayed else cost_of(call, endpoint.price)
+        call.cost = 0.0 if recorded else cost_of(call, endpoint.price)
         self.calls.append(call)
-        if cache and not replayed:
-            cache.write(key, completion)
-        return completion
-
-    def _key(self, request: dict[str, Any]) -> str:
-        """Leaves out the server's address, which differs between machines."""
-        # The schema's wording is pydantic's, and may change with its version.
-        asked = {name: value for name, value in request.items() if name != "response_format"}
-        key = stable_id(self._model.endpoint.model, self._role, self._scope, asked)
-        self._sent[key] += 1
-        return stable_id(key, self._sent[key])
+        if entry and not recorded:
+            entry.write(reply)
+        return reply
 
     def _new_messages(self, sent: list[Message], answer: Message) -> list[Message]:
+        """The part of `sent` that the last call and its answer have not already recorded."""
         shared = 0
         for earlier, message in zip(self._recorded, sent, strict=False):
             if earlier.get("content") != message.get("content"):
@@ -181,7 +169,8 @@ def check_endpoint(endpoint: Endpoint) -> str | None:
     return None
 
 
-def _cause(completion: Completion) -> str | None:
-    if completion.message.get("refusal") or completion.finish_reason == "content_filter":
+def _cause(reply: ModelReply) -> str | None:
+    """Why the answer is unusable, where the provider says so."""
+    if reply.message.get("refusal") or reply.finish_reason == "content_filter":
         return "it is a refusal"
-    return "it was cut off, so it must be shorter" if completion.finish_reason == "length" else None
+    return "it was cut off, so it must be shorter" if reply.finish_reason == "length" else None

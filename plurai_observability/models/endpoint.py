@@ -1,9 +1,12 @@
 """Which model to call, where, and within what limits."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from plurai_observability.settings.settings import ModelSettings
 from plurai_observability.util.errors import UsageError
+
+if TYPE_CHECKING:
+    from plurai_observability.settings.settings import ModelSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +21,7 @@ class Endpoint:
     price: tuple[float, float] | None = None
     """US dollars per million input and output tokens, in place of the published price."""
     prefix: str | None = field(default=None, compare=False)
-    """Of the variables that set it. None when it was given as arguments."""
+    """Starts the variables that set this, as `JUDGE` does. None if it was given as arguments."""
 
     @property
     def provider(self) -> str:
@@ -29,11 +32,11 @@ class Endpoint:
         return self.model.partition("/")[2]
 
     def setting(self, name: str) -> str:
-        """What the user changes to change this field."""
+        """The variable or argument that sets the field `name`, for use in messages."""
         return f"{self.prefix}__{name.upper()}" if self.prefix else f"{name}="
 
 
-def endpoint_of(group: ModelSettings) -> Endpoint:
+def endpoint_of(group: "ModelSettings") -> Endpoint:
     """Raises `UsageError` when no model is set."""
     if group.model is None:
         raise UsageError(

@@ -7,7 +7,7 @@ from plurai_observability.records.events import FaultEvent
 
 class ModelError(Exception):
     def fault(self, doing: str, turn: int | None = None) -> FaultEvent:
-        """For a model of ours, whose failure is never the agent's."""
+        """Records the failure of a simulator, judge or played tool. It is never the agent's."""
         return FaultEvent(
             owner="provider" if isinstance(self, ProviderFailed) else "simulator",
             message=f"{doing}: {self}",
@@ -26,7 +26,7 @@ class RequestRefused(ModelError):
 
 
 class BadAnswer(ModelError):
-    """The model refused, or kept answering in the wrong form."""
+    """The model refused, answered past the size limit, or kept answering in the wrong form."""
 
 
 class NotRecorded(ModelError):

@@ -1,26 +1,42 @@
-"""Sorts what an SDK raised into what to do next."""
+"""Decides, for a request that failed, whether to try again and what to tell the user."""
 
+import os
 import random
+import re
 from dataclasses import dataclass
 from typing import Literal
 
+from plurai_observability.models.clients.base import AnswerTooLarge
 from plurai_observability.models.endpoint import Endpoint
-from plurai_observability.models.errors import ModelError, ProviderFailed, RequestRefused
+from plurai_observability.models.errors import (
+    BadAnswer,
+    ModelError,
+    ProviderFailed,
+    RequestRefused,
+)
+from plurai_observability.records.credentials import secrets_in
+from plurai_observability.records.redaction import Redactor
 from plurai_observability.util.backoff import seconds_to_wait
+from plurai_observability.wire.errors import failure_of_status
 
 FIRST_WAIT = 0.5
 # Eight tries wait over a minute in all, and providers count their limits by the minute.
-_TRIES = {"rate_limit": 8, "outage": 4, "settings": 1, "request": 1}
+_TRIES = {"rate_limit": 8, "outage": 4, "settings": 1, "request": 1, "answer": 1}
+_ERRORS = {"request": RequestRefused, "answer": BadAnswer}
 _LONGEST_WAIT = 300.0
 _SHOWN_CHARACTERS = 300
+# Providers report these under a status that means something else, mostly 400 or 429.
+_NO_CREDIT = re.compile("insufficient_quota|credit balance|api usage limits|billing_", re.I)
+_NO_MODEL = re.compile("model_not_found|model identifier is invalid|not a valid model", re.I)
 
 
 @dataclass(frozen=True)
-class Failure:
-    kind: Literal["rate_limit", "outage", "settings", "request"]
+class FailedTry:
+    kind: Literal["rate_limit", "outage", "settings", "request", "answer"]
     what: str
     remedy: str
     retry_after: float = 0.0
+    """The seconds that the provider asked us to wait."""
 
     def wait(self, tries: int) -> float | None:
         """Seconds until the next try, or None to give up."""
@@ -30,46 +46,49 @@ class Failure:
 
     def error(self, endpoint: Endpoint, tries: int) -> ModelError:
         times = f" {tries} times" if tries > 1 else ""
-        message = f"{endpoint.model} failed{times}: {self.what.rstrip('.')}. {self.remedy}".strip()
-        return RequestRefused(message) if self.kind == "request" else ProviderFailed(message)
+        what = _shown(self.what, endpoint)
+        message = f"{endpoint.model} failed{times}: {what}. {self.remedy}".strip()
+        return _ERRORS.get(self.kind, ProviderFailed)(message)
 
 
-def read_failure(error: Exception, endpoint: Endpoint) -> Failure:
-    from any_llm import exceptions as known
-
+def read_failure(error: Exception, endpoint: Endpoint) -> FailedTry:
     setting = endpoint.setting
     if isinstance(error, TimeoutError):
         what = f"no answer in {endpoint.timeout:g} seconds"
-        return Failure("outage", what, f"If it is only slow, raise {setting('timeout')}.")
-    status = getattr(error, "status_code", None)
-    what = " ".join(str(getattr(error, "message", error)).split())
-    if endpoint.api_key:
-        what = what.replace(endpoint.api_key, "[redacted]")
-    what = what[:_SHOWN_CHARACTERS] or type(error).__name__
-    if status and str(status) not in what:
-        what = f"HTTP {status}: {what}"
+        return FailedTry("outage", what, f"If it is only slow, raise {setting('timeout')}.")
+    if isinstance(error, AnswerTooLarge):
+        return FailedTry("answer", str(error), "Limit the length of answers on the server.")
+    if status := getattr(error, "status_code", None):
+        wait = seconds_to_wait(getattr(error, "retry_after", None) or "")
+        return _read_status(status, str(error), wait, endpoint)
+    return FailedTry("outage", str(error) or type(error).__name__, _outage_remedy(endpoint))
 
-    if status == 402 or getattr(error, "code", None) == "insufficient_quota":
-        return Failure("settings", what, "Add credit to the account.")
-    if isinstance(error, known.RateLimitError):
-        seconds = _retry_after(error)
-        asked = f"It asks for a wait of {seconds:.0f} seconds. " if seconds > _LONGEST_WAIT else ""
+
+def _read_status(status: int, body: str, wait: float, endpoint: Endpoint) -> FailedTry:
+    setting = endpoint.setting
+    failure = failure_of_status(status, body.encode(errors="replace"))
+    what = failure.text
+    if status == 402 or _NO_CREDIT.search(body):
+        return FailedTry("settings", what, "Add credit to the account, or raise its limit.")
+    if status == 429:
+        asked = f"It asks for a wait of {wait:.0f} seconds. " if wait > _LONGEST_WAIT else ""
         remedy = f"{asked}Try later, or lower {setting('concurrency')}."
-        return Failure("rate_limit", what, remedy, seconds)
-    if isinstance(error, known.AuthenticationError):
-        return Failure("settings", what, f"Check {setting('api_key')}.")
-    if isinstance(error, known.ModelNotFoundError):
+        return FailedTry("rate_limit", what, remedy, wait)
+    if status in (404, 405) or status < 400 or _NO_MODEL.search(body):
         base = f" and {setting('base_url')}, which often ends in /v1" if endpoint.base_url else ""
-        return Failure("settings", what, f"Check {setting('model')}{base}.")
-    rejected = status is not None and 400 <= status < 500 and status not in (408, 409)
-    if rejected or isinstance(error, known.UnsupportedParameterError | NotImplementedError):
-        return Failure("request", what, "")
-    remedy = f"Check {setting('base_url')}." if endpoint.base_url else "Try later."
-    return Failure("outage", what, remedy, _retry_after(error))
+        return FailedTry("settings", what, f"Check {setting('model')}{base}.")
+    if status in (401, 403) or (status == 400 and failure.providers_fault):
+        return FailedTry("settings", what, f"Check {setting('api_key')}.")
+    if failure.providers_fault or status == 409:
+        return FailedTry("outage", what, _outage_remedy(endpoint), wait)
+    return FailedTry("request", what, "")
 
 
-def _retry_after(error: Exception) -> float:
-    """any-llm reads the header of a 429 only, and a 503 may have one too."""
-    response = getattr(getattr(error, "original_exception", None), "response", None)
-    headers = getattr(response, "headers", None) or {}
-    return seconds_to_wait(getattr(error, "retry_after", None) or headers.get("retry-after", ""))
+def _outage_remedy(endpoint: Endpoint) -> str:
+    return f"Check {endpoint.setting('base_url')}." if endpoint.base_url else "Try later."
+
+
+def _shown(what: str, endpoint: Endpoint) -> str:
+    """One short line, without the key, which some servers quote when they refuse it."""
+    secrets = {*secrets_in(os.environ), endpoint.api_key or ""}
+    return " ".join(Redactor(secrets).text(what).split())[:_SHOWN_CHARACTERS].rstrip(".")

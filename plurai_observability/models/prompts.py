@@ -7,7 +7,11 @@ from plurai_observability.records.events import Message
 
 
 def prompt(instructions: str, **sections: Any) -> list[Message]:
-    """Each section is JSON, which no text inside it can close. An empty one is left out."""
+    """A system message of instructions, and a user message with a heading for each section.
+
+    Sections are written as JSON, so that no text inside one can end it or pass for a heading. A
+    section that is empty is left out.
+    """
     parts = [
         f"{name.replace('_', ' ').upper()}\n{_lines(data)}"
         for name, data in sections.items()
@@ -20,7 +24,7 @@ def prompt(instructions: str, **sections: Any) -> list[Message]:
 
 
 def filled(**fields: Any) -> dict[str, Any]:
-    """The fields that hold something. A zero or a false does."""
+    """The fields that are neither None nor empty. Zero and False are kept."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 

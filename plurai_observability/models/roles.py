@@ -8,17 +8,22 @@ from typing import Literal
 from plurai_observability.models import Cache, Caller, Endpoint, Model
 from plurai_observability.models.cache import FOLDER
 from plurai_observability.models.endpoint import endpoint_of
-from plurai_observability.models.prices import has_price
+from plurai_observability.models.prices import has_price, has_price_list
+from plurai_observability.records.credentials import is_secret
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.scenarios import ModelUse, TrialKey
 from plurai_observability.settings.settings import ModelSettings, Settings
-from plurai_observability.util.errors import UsageError
+from plurai_observability.util.errors import UsageError, missing_extra
 
 Role = Literal["simulator", "judge", "tool"]
 
 
 class Roles:
-    """The simulator's model also plays tools, and the judge's checks its answers."""
+    """Gives each role its model.
+
+    The simulator's model plays users and tools. The judge's model judges, and checks the answers
+    of played tools.
+    """
 
     def __init__(self, bench_folder: Path, settings: Settings | None) -> None:
         self._cache_folder = bench_folder / FOLDER
@@ -30,7 +35,7 @@ class Roles:
         return self._given or Settings()
 
     def require(self, needs: Mapping[Role, str], use: ModelUse) -> None:
-        """Raises UsageError unless each role can be played. `needs` says what asks for it."""
+        """Raises UsageError unless each role can be played. `needs` says why it is needed."""
         for role, need in needs.items():
             group = self._group(role)
             if group.model is None:
@@ -50,6 +55,8 @@ class Roles:
             model = self._model(role)
             model.prepare()
             if use.priced and not has_price(model.endpoint):
+                if not has_price_list():
+                    raise missing_extra(f"--max-cost, for the price of {group.model},", "models")
                 raise UsageError(
                     f"--max-cost needs the price of {group.model}, which is not known. Set "
                     f"{model.endpoint.setting('price')} to US dollars per million input and "
@@ -62,20 +69,41 @@ class Roles:
         return Caller(
             self._model(played_by or role),
             role,
-            cache=None if key.cache == "off" else Cache(self._cache_folder, key.cache),
+            cache=None if key.cache == "off" else self._cache(key.cache),
             scope=(key.scenario_id, key.trial, *scope),
-            redactor=self._redactor,
+            redactor=self._prompt_redactor,
         )
 
     async def aclose(self) -> None:
         for model in self._models.values():
             await model.aclose()
 
+    def _cache(self, mode: Literal["record", "replay", "auto"]) -> Cache:
+        return Cache(self._cache_folder, mode, self._secrets, self._format_1_secrets)
+
     @cached_property
-    def _redactor(self) -> Redactor:
-        """Credentials only: a user must be able to say what a `redact:` pattern matches."""
-        # A local server's key is often a word such as "none" or "test", which prompts need.
-        return Redactor(secret for secret in self.settings.secrets() if len(secret) >= 16)
+    def _prompt_redactor(self) -> Redactor:
+        """Removes only the credentials that this machine holds.
+
+        A simulated user must be able to say a password that the scenario gives them, or text that
+        a `redact:` pattern matches.
+        """
+        return Redactor(self._secrets, known_only=True)
+
+    @cached_property
+    def _secrets(self) -> set[str]:
+        """A local server's key is often a word such as "none" or "test", which prompts need."""
+        return set(filter(is_secret, self.settings.secrets()))
+
+    @cached_property
+    def _format_1_secrets(self) -> list[str]:
+        """This rule is part of the names of recorded files, so it must never change."""
+        return [
+            value
+            for layer in self.settings.variables.layers
+            for name, value in layer.items()
+            if len(value) >= 16 and name.endswith(("KEY", "TOKEN", "SECRET", "PASSWORD"))
+        ]
 
     def _group(self, role: Role) -> ModelSettings:
         return self.settings.judge if role == "judge" else self.settings.simulator

@@ -1,9 +1,13 @@
 """Answers for each of our roles, and a shop to play them against."""
 
+import asyncio
 import json
 from pathlib import Path
 
 from plurai_observability.api.run import run_bench
+from plurai_observability.models import Caller, Model
+from plurai_observability.models.endpoint import endpoint_of
+from plurai_observability.settings.settings import Settings
 from tests.support.benches import Run, write_bench
 
 SHOP = """
@@ -84,6 +88,19 @@ def shop(*scenarios, harness=SHOP, **more):
 
 
 def play(bench="bench", out="out", **options):
-    """In this process, which loads the models' SDK once for all tests."""
+    """Runs in this process, so that the price list is loaded once for all tests."""
     run_bench(bench, out=out, **options)
     return Run(Path(out).resolve(), 0, "")
+
+
+def use(work, endpoint=None, **options):
+    """Runs `work(caller)` against the endpoint, which is by default the simulator's."""
+
+    async def session():
+        model = Model(endpoint or endpoint_of(Settings().simulator))
+        try:
+            return await work(Caller(model, "judge", **options))
+        finally:
+            await model.aclose()
+
+    return asyncio.run(session())

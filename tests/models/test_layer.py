@@ -1,4 +1,4 @@
-"""The model layer, through the real SDK."""
+"""The model layer, against a loopback server."""
 
 import asyncio
 import threading
@@ -13,7 +13,6 @@ import pytest
 from plurai_observability.models import (
     BadAnswer,
     Cache,
-    Caller,
     Endpoint,
     Model,
     ModelError,
@@ -23,6 +22,7 @@ from plurai_observability.models import (
 from plurai_observability.models.endpoint import endpoint_of
 from plurai_observability.settings.settings import Settings
 from plurai_observability.util.errors import UsageError
+from tests.models.cast import use
 from tests.support.model_server import DROP, HANG, Raw, calls, failure
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -32,17 +32,6 @@ LIMITED = failure(429, "slow down", {"Retry-After": "0.3"})
 @dataclass
 class Count:
     n: int
-
-
-def use(work, endpoint=None, **options):
-    async def session():
-        model = Model(endpoint or endpoint_of(Settings().simulator))
-        try:
-            return await work(Caller(model, "judge", **options))
-        finally:
-            await model.aclose()
-
-    return asyncio.run(session())
 
 
 def chat(**options):
