@@ -5,11 +5,11 @@ import builtins
 import contextlib
 import logging
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
 from plurai_observability.mocks.errors import AgentFault
 from plurai_observability.mocks.session import HarnessFault
@@ -168,7 +168,8 @@ class Orchestrator:
     """Each `run` plays one trial in a child process of its own. Runs may overlap.
 
     Without `client` or `BACKEND__URL`, the bench beside `simulate_path` is scored in this process.
-    `shape` overrides the bench's declaration. The sink is never closed here.
+    `shape` overrides the bench's declaration. The sink is never closed here. A trial that it
+    cannot deliver waits in the spool.
     """
 
     def __init__(
@@ -184,7 +185,11 @@ class Orchestrator:
             raise ValueError(f'There is no shape {shape!r}. Use "dialog", "pipeline" or None.')
         self._harness = find_harness(Path(simulate_path)).resolve()
         self._settings = settings or Settings()
-        self._sink = observability or NoOpSink()
+        self._send: Callable[[FinishedTrial], None] | None = None
+        if observability is not None and not isinstance(observability, NoOpSink):
+            from plurai_observability.bridge.delivery.sending import sender_for
+
+            self._send = sender_for(observability, self._settings.plurai)
         self._backend = client
         if client is None and not self._settings.backend.url:
             self._backend = EmbeddedBackend(self._harness.parent, self._settings)
@@ -266,8 +271,9 @@ class Orchestrator:
             agent_version=agent_version,
             open_log=lambda start: _ChildOutputLog(start, bench.redactor),
         )
-        for attempt in recorded.attempts:
-            await asyncio.to_thread(send_trial, self._sink, attempt)
+        if self._send:
+            for attempt in recorded.attempts:
+                await asyncio.to_thread(self._send, attempt)
         thread = ThreadResult(recorded.attempts[-1], recorded.attempts[:-1])
         failure = recorded.last.failure
         if (

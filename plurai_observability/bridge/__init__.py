@@ -6,6 +6,7 @@ from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
     "BaseSink",
+    "DatasetRow",
     "DatasetSync",
     "Event",
     "Experiment",
@@ -16,6 +17,7 @@ __all__ = [
     "ObservabilitySink",
     "OtlpSpan",
     "Receipt",
+    "Review",
     "RollupMetric",
     "RunContext",
     "RunView",
@@ -28,7 +30,11 @@ __all__ = [
     "TrialResult",
     "TrialStart",
     "TurnEvent",
+    "httpx_client",
     "request_timeout",
+    "requests_session",
+    "require_sdk",
+    "sdk_is_at_least",
     "send_in_parts",
     "send_otlp",
     "stable_id",
@@ -48,8 +54,15 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.sink.base import BaseSink
     from plurai_observability.bridge.sink.http import HttpClient, send_in_parts
     from plurai_observability.bridge.sink.otlp import OtlpSpan, send_otlp
+    from plurai_observability.bridge.sink.sdks import (
+        httpx_client,
+        requests_session,
+        require_sdk,
+        sdk_is_at_least,
+    )
     from plurai_observability.bridge.trace.cleaning import to_text
     from plurai_observability.bridge.trace.mapping import RunContext
+    from plurai_observability.bridge.trace.reading import DatasetRow, Review
     from plurai_observability.bridge.trace.types import Experiment, Item, Score, Span, Trace
     from plurai_observability.records.events import (
         Event,
@@ -66,6 +79,13 @@ if not TYPE_CHECKING:
     __getattr__ = lazy_names(
         __name__,
         {
+            "plurai_observability.bridge.trace.reading": ["DatasetRow", "Review"],
+            "plurai_observability.bridge.sink.sdks": [
+                "httpx_client",
+                "requests_session",
+                "require_sdk",
+                "sdk_is_at_least",
+            ],
             "plurai_observability.bridge.deadlines": ["request_timeout"],
             "plurai_observability.bridge.errors": ["SendError", "swallowable_error_types"],
             "plurai_observability.bridge.protocol": [

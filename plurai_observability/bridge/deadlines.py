@@ -1,19 +1,46 @@
 """Deadlines that hold whatever a server or an SDK does."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import TypeVar
 
 from plurai_observability.bridge.errors import SendError
 
 REQUEST_SECONDS = 30.0
 FIRST_BACKOFF = 0.25
-_BATCH_TRIALS = (50, 50, 12, 3, 1)
 
-_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+_hook_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 T = TypeVar("T")
+
+
+class Deadline:
+    """How long a delivery may go on. Another thread may move it, which also ends a `sleep`."""
+
+    def __init__(self, timeout: float | None = None, *, retry: bool = True) -> None:
+        """With no `timeout`, the delivery goes on until `finish_within` is called."""
+        self.at = math.inf if timeout is None else time.monotonic() + timeout
+        self.finishing = timeout is not None
+        """No more trials will come, and someone is waiting for the rest."""
+        self.retry = retry
+        """False ends the delivery at its first failure."""
+        self._woken = threading.Event()
+
+    def finish_within(self, timeout: float, *, retry: bool = True) -> None:
+        self.at, self.retry, self.finishing = time.monotonic() + timeout, retry, True
+        self.wake()
+
+    def left(self) -> float:
+        return seconds_until(self.at)
+
+    def sleep(self, seconds: float) -> None:
+        if self._woken.wait(min(seconds, self.left())):
+            self._woken.clear()
+
+    def wake(self) -> None:
+        self._woken.set()
 
 
 def request_timeout() -> float:
@@ -21,31 +48,27 @@ def request_timeout() -> float:
 
     It raises once the time is up, which ends a hook that nobody waits for any more.
     """
-    left = _deadline.get() - time.monotonic()
+    left = _hook_deadline.get() - time.monotonic()
     if left <= 0:
         raise SendError("the platform did not answer in time")
     return min(left, REQUEST_SECONDS)
 
 
 def seconds_until(deadline: float) -> float:
-    """In the range that `threading` accepts as a timeout."""
+    """The time left, kept within the range that `threading` accepts as a timeout."""
     return min(max(deadline - time.monotonic(), 0.0), threading.TIMEOUT_MAX)
 
 
 def backoff(failures: int, longest: float) -> float:
+    """The pause after so many failures in a row. It doubles with each."""
     return float(min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), longest))
-
-
-def batch_size(failures: int = 0) -> int:
-    """In trials. One that makes the server fail every time ends up alone."""
-    return _BATCH_TRIALS[min(failures, len(_BATCH_TRIALS) - 1)]
 
 
 def call_by(deadline: float, function: Callable[[], T]) -> T:
     """Returns what `function` does, or raises `SendError`, by `deadline` on the monotonic clock.
 
-    A socket's timeout restarts with every byte, so only a thread that can be left behind holds
-    against a server that drips.
+    A socket's timeout restarts with every byte, so a server that answers very slowly can hold a
+    request for ever. The function therefore runs in a thread that can be left behind.
     """
     if not seconds_until(deadline):
         raise SendError("no time was left to send", maybe_stored=False)
@@ -53,15 +76,20 @@ def call_by(deadline: float, function: Callable[[], T]) -> T:
     errors: list[BaseException] = []
 
     def call() -> None:
-        _deadline.set(deadline)
+        _hook_deadline.set(deadline)
         try:
             results.append(function())
         except BaseException as error:
             errors.append(error)
 
-    thread = threading.Thread(target=call, name="plurai-send", daemon=True)
-    thread.start()
-    thread.join(seconds_until(deadline))
+    thread = threading.Thread(target=Context().run, args=(call,), name="plurai-send", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        # Python 3.12 starts no thread while it exits. Each request still has its own timeout.
+        Context().run(call)
+    else:
+        thread.join(seconds_until(deadline))
     if results:
         return results[0]
     if errors:

@@ -1,13 +1,15 @@
 """Why a send failed, in the few kinds that decide what happens next."""
 
 import socket
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Literal, Self
 
 from plurai_observability.util.backoff import seconds_to_wait
 
-Kind = Literal["outage", "unauthorized", "refused", "too_large", "duplicate", "not_ready"]
+Kind = Literal["outage", "unauthorized", "refused", "too_large", "duplicate", "not_ready", "bug"]
 
 _KINDS: dict[int, Kind] = {
     400: "refused",
@@ -17,6 +19,14 @@ _KINDS: dict[int, Kind] = {
     413: "too_large",
     422: "refused",
 }
+# What Python raises for a mistake in code. No outage raises one of these by itself.
+_BUGS = (
+    *(TypeError, AttributeError, NameError, LookupError, ImportError),
+    *(ArithmeticError, AssertionError, NotImplementedError, RecursionError, SyntaxError),
+)
+# The classes that httpx and requests raise when they cannot connect. Neither is imported here.
+_CONNECTION_FAILURES = {"ConnectError", "ConnectTimeout", "ConnectionError", "gaierror"}
+_PACKAGE = Path(__file__).parents[1]
 
 
 class SendError(Exception):
@@ -28,6 +38,7 @@ class SendError(Exception):
     - `too_large`: the batch is split, then values are cut, until it is accepted.
     - `duplicate`: the batch is split, and a single span that draws it counts as stored.
     - `not_ready`: these trials come back after `retry_after`; others go on.
+    - `bug`: the hook's own code failed. Delivery stops and names the line.
     """
 
     def __init__(
@@ -38,13 +49,21 @@ class SendError(Exception):
         status: int | None = None,
         retry_after: float = 0.0,
         maybe_stored: bool | None = None,
+        unreachable: bool = False,
     ) -> None:
         super().__init__(reason)
         self.kind = kind
         self.status = status
         self.retry_after = retry_after
-        self.maybe_stored = kind == "outage" if maybe_stored is None else maybe_stored
+        self.maybe_stored = kind in ("outage", "bug") if maybe_stored is None else maybe_stored
         """The platform may have kept some of what was sent."""
+        self.unreachable = unreachable
+        """The connection failed, so the endpoint may be wrong."""
+
+    @property
+    def stops_delivery(self) -> bool:
+        """Trying again is pointless until someone changes a setting or the sink's code."""
+        return self.kind in ("unauthorized", "bug")
 
     @classmethod
     def from_status(
@@ -77,10 +96,16 @@ class SendError(Exception):
                         str(getattr(cause, "retry_after", ""))
                     )
                     return found
+        described = f"{type(error).__name__}: {error}"
+        is_mistake = isinstance(error, _BUGS) or type(error) is ValueError
+        if is_mistake and not any(isinstance(cause, OSError) for cause in causes):
+            return cls(f"the sink has a bug{_line_of(error)}: {described}", "bug")
         never_connected = any(
             isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in causes
         )
-        return cls(f"{type(error).__name__}: {error}", maybe_stored=not never_connected)
+        classes = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+        unreachable = not classes.isdisjoint(_CONNECTION_FAILURES)
+        return cls(described, maybe_stored=not never_connected, unreachable=unreachable)
 
 
 def swallowable_error_types(
@@ -103,6 +128,17 @@ def swallowable_error_types(
             if isinstance(candidate, type) and issubclass(candidate, BaseException):
                 found[candidate] = None
     return tuple(found) or fallback
+
+
+def _line_of(error: BaseException) -> str:
+    """The last line that ran in the sink's own folder, which is the first one outside ours."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    if not outside:
+        return ""
+    folder = Path(outside[0].filename).parent
+    last = [frame for frame in outside if Path(frame.filename).parent == folder][-1]
+    return f" in {last.name} ({Path(last.filename).name}, line {last.lineno})"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -6,7 +6,13 @@ from typing import Any, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from plurai_observability.records.events import Event
 from plurai_observability.records.metrics import RollupMetric
-from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
+from plurai_observability.records.trials import (
+    DatasetItem,
+    FinishedTrial,
+    Status,
+    TrialResult,
+    TrialStart,
+)
 
 Context = TypeVar("Context")
 Outcome = Literal["delivered", "accepted", "retry", "rejected", "stopped"]
@@ -84,6 +90,8 @@ class RunView:
     """What the last `DatasetSync` held."""
     final: bool = False
     """No trial of the run is left to send."""
+    outcomes: Sequence[tuple[str, str, Status]] = ()
+    """When `final`: the set id, scenario id and status of each trial that counts."""
     id_scheme: int = ID_SCHEME
     """The same as that of the run's `PendingTrial`s."""
 

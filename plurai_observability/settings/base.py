@@ -156,6 +156,11 @@ class SettingsGroup(VariableSettings):
             if SecretStr in (field.annotation, *get_args(field.annotation))
         ]
 
+    @property
+    def variables(self) -> Variables:
+        """What this group was read from, for reading another group in the same way."""
+        return self._variables
+
     def sources(self) -> dict[str, Source]:
         """Where each field's value came from. A field that has its default is left out."""
         return dict(self._sources)

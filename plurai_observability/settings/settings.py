@@ -130,8 +130,14 @@ class SpoolSettings(SettingsGroup):
     """Where a program with no run folder keeps traces until the platform has them."""
 
     prefix: ClassVar[str] = "PLURAI"
-    spool: Path = Path("runs/spool")
+    spool: Path = Field(Path("runs/spool"), validate_default=True)
     spool_limit_mb: float = Field(1000.0, gt=0, allow_inf_nan=False)
+
+    @field_validator("spool")
+    @classmethod
+    def _make_absolute(cls, spool: Path) -> Path:
+        """A program may change its working directory after it has read its settings."""
+        return spool.expanduser().absolute()
 
 
 _OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings, SpoolSettings)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from plurai_observability.records.redaction import secrets_in
+from plurai_observability.records.credentials import secrets_in
 from plurai_observability.util.errors import UsageError
 
 ENV_FILE = ".env"

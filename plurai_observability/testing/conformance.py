@@ -8,7 +8,7 @@ from typing import Any, cast
 from unittest import mock
 
 from plurai_observability.bridge.delivery.queue import replay
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.bridge.protocol import ObservabilitySink, RunView
 from plurai_observability.bridge.sink.factory import require_sink
 from plurai_observability.records.events import Event, FaultEvent, TurnEvent
@@ -33,8 +33,31 @@ class _FutureEvent:
 class SinkConformance:
     """Subclass it as `Test…` in a pytest module that has a `sink` fixture.
 
-    The fixture gives a new sink whose platform, real or fake, is up and accepts its credentials.
+    `sink` gives a new sink whose platform, real or fake, is up and accepts its credentials. A
+    second fixture, `read_back`, gives a function from a trace id to all that the platform holds
+    of that trace, in any form whose `str` shows the content. If the platform takes time to show a
+    trace, that function waits for it.
     """
+
+    def test_the_platform_holds_what_was_delivered(
+        self, sink: Sink, tmp_path: Path, request: Any
+    ) -> None:
+        try:
+            read_back = request.getfixturevalue("read_back")
+        except LookupError:
+            raise AssertionError(
+                "Add a `read_back` fixture: a function from a trace id to all that the platform "
+                "holds of that trace. Without it, a sink that discards everything would pass."
+            ) from None
+        run_id = new_run_id()
+        trials = [sample_trial(run_id, name, tool_result=f"{name}-{run_id}") for name in "ab"]
+        _deliver(sink, tmp_path, trials)
+        for trial in trials:
+            result = f"{trial.start.scenario_id}-{run_id}"
+            wanted = ("Where is order o1?", "It left our warehouse.", "get_order", result)
+            held = str(read_back(trial.start.trace_id))
+            lacking = [text for text in wanted if text not in held]
+            assert not lacking, f"The sink said delivered, but the platform lacks {lacking}"
 
     def test_has_the_methods_of_the_protocol(self, sink: Sink) -> None:
         require_sink(sink)
@@ -42,7 +65,7 @@ class SinkConformance:
     def test_recording_opens_no_connection(self, sink: Sink) -> None:
         with mock.patch.object(socket.socket, "connect", side_effect=OSError) as connect:
             replay(sink, sample_trial(new_run_id()))
-        assert not connect.called, "prepare_run, record and finish_run must do no I/O"
+        assert not connect.called, "prepare_run, record and finish_run must make no request"
 
     def test_flush_with_nothing_finished_gives_no_receipt(self, sink: Sink) -> None:
         sink.prepare_run(sample_trial(new_run_id()).start)

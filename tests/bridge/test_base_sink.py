@@ -6,14 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.testing.samples import new_run_id
 from tests.bridge.fake_platform import ToyPlatform
 from tests.sinks import suite
 from tests.sinks.fake_server import STORE_THEN_DROP, Reply
-from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, Rig, assert_complete
+from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, Rig, assert_complete, send_trial
 from tests.support import REPOSITORY
 
 KINDS = {
@@ -46,6 +45,11 @@ def rig(request, monkeypatch, install_sink):
 @pytest.fixture
 def sink(rig):
     return rig.sink()
+
+
+@pytest.fixture
+def read_back(rig):
+    return lambda trace_id: [span for span in rig.platform.spans() if span.trace_id == trace_id]
 
 
 @on(*KINDS)

@@ -9,13 +9,13 @@ import pytest
 from plurai.observability import NoOpSink
 from plurai.testing import MemorySink, SinkConformance
 from plurai_observability.bridge import DatasetSync, Receipt, SendError
-from plurai_observability.bridge.delivery.direct import send_trial
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
+from plurai_observability.bridge.delivery.spool_sync import sync_spool
 from plurai_observability.store.locks import take_lock
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 from plurai_observability.testing.samples import add_trials, sample_trial, write_run
-from tests.sinks.rig import PATIENCE, assert_complete
+from tests.sinks.rig import PATIENCE, assert_complete, send_trial
 
 
 @pytest.fixture
@@ -36,6 +36,11 @@ def summary(folder):
 def before(sink, method, action):
     original = getattr(sink, method)
     setattr(sink, method, lambda *args: action(*args) or original(*args))
+
+
+@pytest.fixture
+def read_back(sink):
+    return lambda trace_id: [trial for trial in sink.trials if trial.start.trace_id == trace_id]
 
 
 class TestMemorySink(SinkConformance):
@@ -138,10 +143,12 @@ def test_a_folder_with_no_run_is_refused(sink):
         Delivery(Path("nowhere"), sink).start()
 
 
-def test_send_trial_logs_a_sink_that_raises(sink, caplog):
+def test_a_trial_that_a_plain_sink_fails_on_is_logged_and_spooled(sink, caplog):
     sink.flush = lambda _: 1 / 0
     send_trial(sink, sample_trial("r1"))
     assert "ZeroDivisionError" in caplog.text
+    assert sync_spool(Path("runs/spool"), later := MemorySink(), PATIENCE).delivered == 1
+    assert later.trials[0].events[0].result == "shipped on Monday"
 
 
 @pytest.mark.parametrize(

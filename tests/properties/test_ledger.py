@@ -5,6 +5,7 @@ from pathlib import Path
 from plurai.testing import MemorySink
 from plurai_observability.bridge import Receipt, deadlines
 from plurai_observability.bridge.delivery import worker
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.store.ledger import SENDING, Entry, Ledger
 from plurai_observability.store.reader import RunStore
 from plurai_observability.testing.samples import sample_trial, write_run
@@ -86,7 +87,7 @@ def test_a_moody_platform_gets_each_trial_once_in_the_end(chance, monkeypatch):
     monkeypatch.setattr(worker, "POLL_SECONDS", 0.01)
     folder, sink = new_run(), MoodySink(chance)
     for _ in range(30):
-        report = worker.Delivery(folder, sink).finish(PATIENCE)
+        report = Delivery(folder, sink).finish(PATIENCE)
         if len(sink.delivered) == TRIALS:
             break
     assert_complete(report, TRIALS)

@@ -13,3 +13,9 @@ def rig(platform, monkeypatch):
 @pytest.fixture
 def sink(rig):
     return rig.sink()
+
+
+@pytest.fixture
+def read_back(rig):
+    """Every span, since some platforms give a trace an id of their own."""
+    return lambda trace_id: rig.platform.spans()

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from plurai_observability.bridge import deadlines
 from plurai_observability.bridge.delivery import worker
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
+from plurai_observability.bridge.delivery.sending import sender_for
 from plurai_observability.bridge.sink.factory import create_observability_sink
+from plurai_observability.settings.settings import SpoolSettings
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 
 PATIENCE = 240
@@ -25,7 +27,7 @@ SAMPLE_SCORES = {
 _DELIVER = """
 import pathlib
 from plurai_observability import create_observability_sink
-from plurai_observability.bridge.delivery import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 sink = create_observability_sink()
 vars(sink).update({tuning!r})
 Delivery(pathlib.Path({folder!r}), sink).finish({patience})
@@ -127,6 +129,11 @@ class Rig:
             for row in rows:
                 verdicts = [row.scores.get(name) for name in ("passed", "answered")]
                 assert verdicts == [1 if row.trace_id in scored else None] * 2
+
+
+def send_trial(sink, trial):
+    """What `Orchestrator` does with a trial."""
+    sender_for(sink, SpoolSettings())(trial)
 
 
 def assert_complete(report, count):

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.records.events import AgentSpan, FaultEvent, ModelCall, ToolEvent
 from plurai_observability.records.trials import Verdict
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 from plurai_observability.testing.samples import awkward_values
-from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, only
+from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, only, send_trial
 
 
 def own_spans(at):

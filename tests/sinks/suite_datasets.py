@@ -3,9 +3,8 @@
 from collections import Counter
 from types import SimpleNamespace
 
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.testing.samples import new_run_id
-from tests.sinks.rig import PATIENCE, assert_complete
+from tests.sinks.rig import PATIENCE, assert_complete, send_trial
 
 
 def holdings(platform):

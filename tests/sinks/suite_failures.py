@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.bridge.delivery.queue import replay
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.store.reader import RunStore
 from tests.sinks.fake_server import DRIP, DROP, HANG, HTML, STORE_THEN_DROP, STORE_THEN_HANG, Reply
-from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete, only
+from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete, only, send_trial
 
 TOO_LARGE = Reply(413, "<html><h1>413 Request Entity Too Large</h1></html>", HTML)
 

@@ -3,14 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
-from plurai_observability.bridge.protocol import RunView
+from plurai_observability.bridge.protocol import PendingTrial, RunView
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialStart
-
-
-class _Started(Protocol):
-    start: TrialStart
 
 
 def numbered(trials: Sequence[FinishedTrial]) -> list[FinishedTrial]:
@@ -31,8 +26,8 @@ def numbered(trials: Sequence[FinishedTrial]) -> list[FinishedTrial]:
     return counted
 
 
-def view_of(trials: Sequence[_Started]) -> RunView:
-    """The earliest trial gives the run its id."""
+def view_of(trials: Sequence[FinishedTrial | PendingTrial]) -> RunView:
+    """The trials as one run, which takes its id from the earliest of them."""
     starts = [trial.start for trial in trials]
     first = min(starts, key=lambda start: start.started_at)
     return RunView(
@@ -41,6 +36,11 @@ def view_of(trials: Sequence[_Started]) -> RunView:
         items=list({(start.set_id, start.scenario_id): _item(start) for start in starts}.values()),
         trials=max(start.trial for start in starts),
         agent_version=first.agent_version,
+        outcomes=[
+            (trial.start.set_id, trial.start.scenario_id, trial.result.status)
+            for trial in trials
+            if not trial.result.superseded
+        ],
     )
 
 

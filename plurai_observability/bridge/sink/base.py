@@ -1,42 +1,56 @@
 """The sink protocol, written once over the hooks that a platform's sink supplies."""
 
 import json
-import logging
+import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from plurai_observability.bridge.deadlines import backoff, batch_size, call_by, seconds_until
+from plurai_observability.bridge.deadlines import Deadline, call_by, seconds_until
 from plurai_observability.bridge.delivery.datasets import numbered, view_of
-from plurai_observability.bridge.delivery.queue import StoredStart, TrialQueue
+from plurai_observability.bridge.delivery.queue import Uploader
+from plurai_observability.bridge.delivery.spool_queue import open_spool
+from plurai_observability.bridge.delivery.spooled import SpooledDelivery, clean_start
+from plurai_observability.bridge.delivery.worker import SendResult
 from plurai_observability.bridge.errors import SendError
-from plurai_observability.bridge.protocol import DatasetSync, HoldsTrial, Receipt, RunView
+from plurai_observability.bridge.protocol import (
+    DatasetSync,
+    HoldsTrial,
+    Outcome,
+    PendingTrial,
+    Receipt,
+    RunView,
+)
 from plurai_observability.bridge.sink.hooks import Config, SinkHooks
 from plurai_observability.bridge.sink.http import HttpClient
 from plurai_observability.bridge.sink.upload import BatchUpload
 from plurai_observability.bridge.trace.cleaning import SMALLEST_CUT, SpanSanitizer
-from plurai_observability.bridge.trace.mapping import Mapper, PendingTrial, RunContext, cut_item
+from plurai_observability.bridge.trace.mapping import Mapper, RunContext, cut_item
+from plurai_observability.bridge.trace.reading import DatasetRow, Review
 from plurai_observability.bridge.trace.types import Experiment, Trace
 from plurai_observability.records.events import Event, events_from_json
 from plurai_observability.records.metrics import RollupMetric, rollup
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.trials import DatasetItem, TrialResult, TrialStart
+from plurai_observability.records.trials import TrialResult, TrialStart
+from plurai_observability.settings.settings import SpoolSettings
 from plurai_observability.util.errors import UsageError, missing_extra
 from plurai_observability.util.json import to_json, to_jsonable
 
-logger = logging.getLogger("plurai")
+_RUNS_REMEMBERED = 100
+T = TypeVar("T")
 
 
-class BaseSink(SinkHooks[Config]):
+class BaseSink(SinkHooks[Config], Uploader):
     """Subclass it, set `config_class`, and write the hooks of `SinkHooks`. It is thread-safe.
 
-    A trial from a run folder is forgotten after each flush, since the folder keeps it. Any other
-    stays in memory until it is delivered or rejected, and is tried again by `flush` and `close`.
+    A run folder or a `Recorder` keeps its own trials, and passes them to `upload`. A trial that a
+    program gives to `finish_run` goes to the spool, and is sent by `flush`, by `close`, or as the
+    process exits. No trial stays in memory.
     """
 
     def __init__(self, config: Config | None = None) -> None:
@@ -46,16 +60,17 @@ class BaseSink(SinkHooks[Config]):
         if not all(map(_installed, self.requires)):
             raise missing_extra(type(self).__name__, self.name)
         self.http = HttpClient()
-        self._cleaner = SpanSanitizer(
-            Redactor(self.config.secrets()),
-            record_content=self.config.record_content,
-            limit=self.max_value_characters,
-        )
-        self._mapper = Mapper(self._cleaner, self.config.dataset)
-        self._outbox = TrialQueue()
-        self._sending = threading.Lock()
+        self.spool_settings = SpoolSettings.read(self.config.variables)
+        self._redactor = Redactor(self.config.secrets())
+        sanitizer = partial(SpanSanitizer, self._redactor, limit=self.max_value_characters)
+        self._sanitizer = sanitizer(record_content=self.config.record_content)
+        self._mapper = Mapper(self._sanitizer, self.config.dataset)
+        self._mapper_without_content = Mapper(sanitizer(record_content=False), self.config.dataset)
         self._last_growth = 0.0
-        self._experiments: dict[str, DatasetSync] = {}
+        self._experiments_by_run: dict[str, dict[str, dict[str, Any]]] = {}
+        # These are kept by process id, because a forked child must not use its parent's.
+        self._upload_locks: dict[int, threading.Lock] = {}
+        self._deliveries: dict[int, SpooledDelivery] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -68,16 +83,25 @@ class BaseSink(SinkHooks[Config]):
         """Tells this project from any other, in a run's ledger. It holds no secret."""
         return to_json([self.name, self.config.identity()])
 
+    @property
+    def spooled(self) -> SpooledDelivery:
+        """The delivery of the trials that this process hands to this sink."""
+        if (delivery := self._deliveries.get(os.getpid())) is None:
+            spool = open_spool(self, self.spool_settings)
+            made = SpooledDelivery(self.name, spool, self.upload, self._redactor, send_at_exit=True)
+            delivery = self._deliveries.setdefault(os.getpid(), made)
+        return delivery
+
+    @property
+    def can_verify(self) -> bool:
+        return type(self).stored_span_ids is not SinkHooks.stored_span_ids
+
     def prepare_run(self, trial: TrialStart) -> RunContext:
-        if not isinstance(trial, StoredStart):
-            item = trial.item and DatasetItem(**to_jsonable(trial.item))
-            trial = replace(trial, item=item, tags=to_jsonable(trial.tags))
-        return self.context_class(trial)
+        return self.context_class(clean_start(trial))
 
     def record(self, context: RunContext, event: Event) -> None:
         if isinstance(event, Event):
-            stored = isinstance(context._start, StoredStart)
-            context._events += [event] if stored else events_from_json([to_jsonable(event)])
+            context._events += events_from_json([to_jsonable(event)])
 
     def finish_run(
         self,
@@ -86,40 +110,25 @@ class BaseSink(SinkHooks[Config]):
         metrics: Sequence[RollupMetric] | None = None,
     ) -> None:
         """Without `metrics`, the usual ones are worked out from the events and the result."""
-        start, events = context._start, context._events
         if metrics is None:
-            metrics = rollup(events, result)
-        salt = start.salt if isinstance(start, StoredStart) else ""
-        if not isinstance(start, StoredStart):
-            result = TrialResult.from_json(to_jsonable(result))
-            metrics = [RollupMetric(**to_jsonable(metric)) for metric in metrics]
-        self._outbox.add(
-            PendingTrial(start=start, events=events, result=result, metrics=metrics, salt=salt)
+            metrics = rollup(context._events, result)
+        trial = PendingTrial(
+            start=context._start,
+            events=context._events,
+            result=TrialResult.from_json(to_jsonable(result)),
+            metrics=[RollupMetric(**to_jsonable(metric)) for metric in metrics],
         )
+        self.spooled.add(trial)
 
     def flush(self, timeout: float = 30.0) -> list[Receipt]:
-        deadline = time.monotonic() + timeout
-        if not self._sending.acquire(timeout=seconds_until(deadline)):
-            return self._outbox.postpone("an earlier flush is still sending")
-        try:
-            parcels, receipts = self._outbox.due()
-            for first in range(0, len(parcels), batch_size()):
-                batch = parcels[first : first + batch_size()]
-                settled = self._ship(batch, deadline)
-                self._outbox.settle(batch, settled)
-                receipts += settled
-                if failed := next((r for r in settled if r.outcome in ("retry", "stopped")), None):
-                    return receipts + self._outbox.fail(parcels[first + len(batch) :], failed)
-            return receipts
-        finally:
-            self._sending.release()
+        return self.spooled.flush(timeout)
 
     def sync_dataset(
         self, run: RunView | Sequence[HoldsTrial], timeout: float = 60.0
     ) -> DatasetSync:
-        deadline = time.monotonic() + timeout
+        deadline = Deadline(timeout)
         if isinstance(run, RunView):
-            return self._sync(run, deadline)
+            return self._sync(run, deadline.at)
         trials = numbered([result.trial for result in run])
         if not trials:
             return DatasetSync()
@@ -127,15 +136,47 @@ class BaseSink(SinkHooks[Config]):
             # Each trial joined its own run's experiment as it was sent.
             trials = [result.trial for result in run]
         view = view_of(trials)
-        synced = self._sync_own(view, deadline, patient=True)
+        synced = self._sync_until_done(view, deadline)
         if synced.problem:
             return synced
-        with self._sending:
-            for trial in trials:
-                self._outbox.link(trial, view.run_id, synced.experiments, self.linking)
-        if problem := self._drain(deadline):
+        experiments = {} if self.linking == "with_spans" else synced.experiments
+        salt = view.run_id if self.linking == "by_copy" else ""
+        for trial in trials:
+            self.spooled.link(trial, experiments.get(trial.start.set_id), salt)
+        if problem := self.spooled.drain(deadline):
             return replace(synced, problem=problem)
-        return self._sync_own(replace(view, final=True), deadline, patient=True)
+        return self._sync_until_done(replace(view, final=True), deadline)
+
+    def close(self, timeout: float = 30.0) -> None:
+        """Sends what is pending. Whatever is left after `timeout` stays in the spool."""
+        deadline = Deadline(timeout)
+        self.spooled.close(deadline)
+        with suppress(SendError):
+            call_by(max(deadline.at, time.monotonic() + 0.1), self.release)
+        self.http._close()
+
+    def upload(self, trials: Sequence[PendingTrial], timeout: float) -> list[Receipt]:
+        deadline = time.monotonic() + timeout
+        lock = self._upload_locks.setdefault(os.getpid(), threading.Lock())
+        if not lock.acquire(timeout=seconds_until(deadline)):
+            return [trial.receipt("retry", "an earlier flush is still sending") for trial in trials]
+        try:
+            return self._upload(trials, deadline)
+        finally:
+            lock.release()
+
+    def count_stored(self, trials: Sequence[PendingTrial], timeout: float) -> list[tuple[int, int]]:
+        """How many of each trial's spans the platform shows, and how many the trial has."""
+        traces = [self._mapper.trace(trial) for trial in trials]
+        for trial, trace in zip(trials, traces, strict=True):
+            trace.state = dict((trial.start.state or {}).get("sink", {}))
+        try:
+            found = call_by(time.monotonic() + timeout, lambda: set(self.stored_span_ids(traces)))
+        except SendError as error:
+            raise SendError(
+                self._explain(error), error.kind, retry_after=error.retry_after
+            ) from None
+        return [(sum(s.id in found for s in trace.spans), len(trace.spans)) for trace in traces]
 
     def check(self, timeout: float = 10.0) -> str | None:
         """What is wrong, or None when the endpoint accepts the credentials."""
@@ -147,82 +188,97 @@ class BaseSink(SinkHooks[Config]):
 
     def read_trace(self, trace_id: str, timeout: float = 60.0) -> list[dict[str, Any]]:
         """The platform's own records of a trace. Raises ValueError when it cannot be read."""
+        return self._read(f"trace {trace_id!r}", partial(self.fetch_trace, trace_id), timeout)
+
+    def find_traces(
+        self, since: float | None, tags: Sequence[str], limit: int, timeout: float = 60.0
+    ) -> list[str]:
+        """Ids for `read_trace`, newest first. `since` is in seconds since the epoch."""
+        search = partial(self.search_traces, since, tags, limit)
+        return self._read("the list of traces", search, timeout)
+
+    def read_reviews(self, trace_id: str, timeout: float = 60.0) -> list[Review]:
+        fetch = partial(self.fetch_reviews, trace_id)
+        return self._read(f"the reviews of trace {trace_id!r}", fetch, timeout)
+
+    def read_dataset(self, name: str, timeout: float = 60.0) -> list[DatasetRow]:
+        rows = self._read(f"dataset {name!r}", partial(self.fetch_dataset, name), timeout)
+        if rows is None:
+            raise UsageError(f"{self.name} has no dataset named {name!r}.")
+        return rows
+
+    def _read(self, what: str, hook: Callable[[], T], timeout: float) -> T:
         try:
-            return call_by(time.monotonic() + timeout, partial(self.fetch_trace, trace_id))
+            return call_by(time.monotonic() + timeout, hook)
         except SendError as error:
-            reason = self._explain(error)
-            raise UsageError(f"{self.name}: trace {trace_id!r} cannot be read: {reason}") from None
+            raise UsageError(
+                f"{self.name}: {what} cannot be read: {self._explain(error)}"
+            ) from None
 
-    def close(self, timeout: float = 30.0) -> None:
-        deadline = time.monotonic() + timeout
-        if problem := self._drain(deadline):
-            logger.warning("%s: closed with trials undelivered: %s", self.name, problem)
-        with suppress(SendError):
-            call_by(max(deadline, time.monotonic() + 0.1), self.release)
-        self.http._close()
-
-    def _ship(self, parcels: list[PendingTrial], deadline: float) -> list[Receipt]:
-        """A receipt for each parcel, in order."""
+    def _upload(self, trials: Sequence[PendingTrial], deadline: float) -> list[Receipt]:
+        if self.linking == "with_spans" and (failed := self._join_experiments(trials, deadline)):
+            outcome: Outcome = "stopped" if failed.stopped else "retry"
+            return [trial.receipt(outcome, failed.problem, failed.delay) for trial in trials]
         receipts: dict[PendingTrial, Receipt] = {}
         traces: dict[PendingTrial, Trace] = {}
-        failed = self._join_experiments(parcels, deadline) if self.linking == "with_spans" else None
-        if failed:
-            return [
-                TrialQueue.receipt(
-                    p, "stopped" if failed.stopped else "retry", failed.problem, failed.delay
-                )
-                for p in parcels
-            ]
-        for parcel in parcels:
+        for trial in trials:
+            mapper = self._mapper if trial.record_content else self._mapper_without_content
             try:
-                traces[parcel] = self._mapper.trace(parcel)
+                traces[trial] = mapper.trace(trial)
             except Exception as error:
-                reason = self._cleaner.reason(f"the trial's records are malformed: {error!r}")
-                receipts[parcel] = TrialQueue.receipt(parcel, "rejected", reason)
-        trials = [(parcel.start, trace) for parcel, trace in traces.items()]
-        shipment = BatchUpload(self, trials, deadline, self._explain, self._last_growth)
-        receipts.update(zip(traces, shipment.run(), strict=True))
-        self._last_growth = shipment.last_growth
-        return [receipts[parcel] for parcel in parcels]
+                reason = self._sanitizer.reason(f"the trial's records are malformed: {error!r}")
+                receipts[trial] = trial.receipt("rejected", reason)
+        batch = BatchUpload(self, list(traces.items()), deadline, self._explain, self._last_growth)
+        receipts.update(zip(traces, batch.run(), strict=True))
+        self._last_growth = batch.last_growth
+        return [receipts[trial] for trial in trials]
 
-    def _join_experiments(self, parcels: list[PendingTrial], deadline: float) -> DatasetSync | None:
-        """Gives a program's own trials their experiment. Returns the sync that failed."""
-        for parcel in parcels:
-            start = parcel.start
-            if start.item and start.experiment is None and not isinstance(start, StoredStart):
-                synced = self._sync_own(view_of([parcel]), deadline, patient=False)
+    def _join_experiments(
+        self, trials: Sequence[PendingTrial], deadline: float
+    ) -> DatasetSync | None:
+        """Gives each trial that lacks one its run's experiment. Returns the sync that failed."""
+        for trial in trials:
+            start = trial.start
+            if start.item and start.experiment is None:
+                mapper = self._mapper if trial.record_content else self._mapper_without_content
+                synced = self._sync_remembering(view_of([trial]), deadline, mapper)
                 if synced.problem:
                     return synced
-                parcel.start = replace(start, experiment=synced.experiments[start.item.set_id])
+                trial.start = replace(start, experiment=synced.experiments[start.item.set_id])
         return None
 
-    def _sync_own(self, run: RunView, deadline: float, *, patient: bool) -> DatasetSync:
-        """For a run with no folder: this sink keeps the state, and tries again if `patient`."""
-        failures = 0
-        while True:
-            known = self._experiments.get(run.run_id, DatasetSync()).experiments
-            synced = self._sync(replace(run, experiments=known), deadline)
-            self._experiments[run.run_id] = synced
-            failures += 1
-            pause = max(synced.delay, backoff(failures, 5))
-            if (
-                not (patient and synced.problem)
-                or synced.stopped
-                or pause > seconds_until(deadline)
-            ):
-                return synced
-            time.sleep(pause)
+    def _sync_until_done(self, run: RunView, deadline: Deadline) -> DatasetSync:
+        latest = DatasetSync(problem="no time was left to send")
 
-    def _sync(self, run: RunView, deadline: float) -> DatasetSync:
+        def sync(timeout: float) -> SendResult:
+            nonlocal latest
+            latest = self._sync_remembering(run, time.monotonic() + timeout)
+            return SendResult.of_sync(latest)
+
+        self.spooled.repeat(sync, deadline)
+        return latest
+
+    def _sync_remembering(
+        self, run: RunView, deadline: float, mapper: Mapper | None = None
+    ) -> DatasetSync:
+        """For a run with no folder, whose experiments' ids only this sink can keep."""
+        known = self._experiments_by_run
+        synced = self._sync(replace(run, experiments=known.get(run.run_id, {})), deadline, mapper)
+        known[run.run_id] = synced.experiments
+        if len(known) > _RUNS_REMEMBERED:
+            known.pop(next(iter(known)), None)
+        return synced
+
+    def _sync(self, run: RunView, deadline: float, mapper: Mapper | None = None) -> DatasetSync:
         synced = DatasetSync(experiments=dict(run.experiments))
-        for set_id, experiment in self._mapper.experiments(run).items():
+        for set_id, experiment in (mapper or self._mapper).experiments(run).items():
             try:
                 if url := self._sync_cutting(experiment, deadline):
                     synced.urls[set_id] = url
             except SendError as error:
                 synced.problem = f"dataset {experiment.dataset!r}: {self._explain(error)}"
                 synced.delay = error.retry_after
-                synced.stopped = error.kind in ("unauthorized", "refused", "too_large")
+                synced.stopped = error.stops_delivery or error.kind in ("refused", "too_large")
                 break
             finally:
                 # A copy, because a hook that overran may still be changing it.
@@ -230,6 +286,7 @@ class BaseSink(SinkHooks[Config]):
         return synced
 
     def _sync_cutting(self, experiment: Experiment, deadline: float) -> str | None:
+        """Syncs one experiment, and cuts its items for as long as they are too large."""
         limit = self.max_value_characters
         while True:
             try:
@@ -241,34 +298,15 @@ class BaseSink(SinkHooks[Config]):
             for item in experiment.items:
                 cut_item(item, limit)
 
-    def _drain(self, deadline: float) -> str | None:
-        """Flushes until this sink holds nothing. Returns what kept it from that."""
-        failures, problem, rejected = 0, "no time was left to send", []
-        while self._outbox.kept() and seconds_until(deadline):
-            receipts = self.flush(seconds_until(deadline))
-            rejected += [receipt.reason for receipt in receipts if receipt.outcome == "rejected"]
-            waiting = [r for r in receipts if r.outcome not in ("delivered", "rejected")]
-            if not waiting:
-                continue
-            problem = waiting[-1].reason
-            failures = failures + 1 if len(waiting) == len(receipts) else 1
-            failed = any(receipt.outcome == "retry" for receipt in waiting)
-            pause = max(min(r.delay for r in waiting), backoff(failures, 5) if failed else 0)
-            if pause > seconds_until(deadline) or any(r.outcome == "stopped" for r in waiting):
-                break
-            time.sleep(pause)
-        if kept := self._outbox.kept():
-            return f"{kept} pending: {problem}"
-        return f"{len(rejected)} rejected: {rejected[0]}" if rejected else None
-
     def _explain(self, error: SendError) -> str:
-        reason = self._cleaner.reason(str(error)).rstrip(". ")
+        """The error as one redacted line, with the setting to check if one may be at fault."""
+        reason = self._sanitizer.reason(str(error)).rstrip(". ")
         if error.kind == "unauthorized":
             return f"{reason}. Check {self.config.credential_variables()}."
         wrong_place = error.status is not None and (
             error.status < 400 or error.status in (404, 405)
         )
-        if error.kind == "outage" and (wrong_place or reason.startswith("Connect")):
+        if error.kind == "outage" and (wrong_place or error.unreachable):
             return f"{reason}. Check {self.config.variable_of('endpoint')}."
         return reason
 

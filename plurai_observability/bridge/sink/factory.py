@@ -57,6 +57,8 @@ def create_observability_sink(settings: Settings | None = None) -> Observability
             f"The {point.name} sink ({point.value}) cannot be built: {cause}"
         ) from None
     require_sink(sink)
+    if hasattr(sink, "spool_settings"):
+        sink.spool_settings = settings.plurai
     return sink
 
 

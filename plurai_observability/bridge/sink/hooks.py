@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.sink.http import HttpClient
 from plurai_observability.bridge.trace.mapping import RunContext
+from plurai_observability.bridge.trace.reading import DatasetRow, Review
 from plurai_observability.bridge.trace.types import Experiment, Span, Trace
 from plurai_observability.settings.base import SinkConfig
 
@@ -45,7 +46,10 @@ class SinkHooks(ABC, Generic[Config]):
     max_request_spans: int = 2_000
     max_value_characters: int = 1_000_000
     traces_per_score_call: int = 50
-    """1 suits a platform that needs requests for each trace: a failure then repeats little."""
+    """Set it to 1 if each trace's scores need their own requests, so a failure repeats few."""
+
+    former_destination: str | None = None
+    """What the first release called this destination, if `identity` has since gained a part."""
 
     config: Config
     http: HttpClient
@@ -55,7 +59,10 @@ class SinkHooks(ABC, Generic[Config]):
         """Sends spans of one or more traces, parents first. A trace may span several calls."""
 
     def stored_span_ids(self, traces: Sequence[Trace]) -> Iterable[str]:
-        """The `Span.id` of every span of these traces that the platform shows."""
+        """The `Span.id` of every span of these traces that the platform shows.
+
+        Raise a `refused` error if this account may not read. Delivery then goes on without it.
+        """
         raise NotImplementedError(f"{type(self).__name__} sets read_back, so it must define this")
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
@@ -66,7 +73,7 @@ class SinkHooks(ABC, Generic[Config]):
         return
 
     def trace_url(self, trace: Trace) -> str | None:
-        """It may make a request."""
+        """The trace's page on the platform. Finding it out may take a request."""
         return None
 
     def sync_experiment(self, experiment: Experiment) -> str | None:
@@ -79,6 +86,18 @@ class SinkHooks(ABC, Generic[Config]):
     def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
         """Every span of any trace, as the platform's API gives it. Empty for an unknown id."""
         raise SendError("this sink cannot read traces; export them to a file", kind="refused")
+
+    def search_traces(self, since: float | None, tags: Sequence[str], limit: int) -> list[str]:
+        """Ids that `fetch_trace` takes, newest first. A trace must have all the tags."""
+        raise SendError("this sink cannot search traces; export them to a file", kind="refused")
+
+    def fetch_reviews(self, trace_id: str) -> list[Review]:
+        """The scores, labels and comments on a trace and its spans."""
+        return []
+
+    def fetch_dataset(self, name: str) -> list[DatasetRow] | None:
+        """Every row, oldest first. None if there is no such dataset."""
+        raise SendError("this sink cannot read datasets", kind="refused")
 
     def probe(self) -> None:
         """Makes a request that needs the credentials and stores nothing."""

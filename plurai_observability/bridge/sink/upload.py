@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from plurai_observability.bridge.deadlines import batch_size, call_by
-from plurai_observability.bridge.delivery.queue import StoredStart
+from plurai_observability.bridge.deadlines import call_by
+from plurai_observability.bridge.delivery.queue import batch_size
 from plurai_observability.bridge.errors import SendError
-from plurai_observability.bridge.protocol import Outcome, Receipt
+from plurai_observability.bridge.protocol import Outcome, PendingTrial, Receipt
 from plurai_observability.bridge.trace.cleaning import SMALLEST_CUT, cut_span, cut_text
 from plurai_observability.bridge.trace.types import Span, Trace
-from plurai_observability.records.trials import TrialStart
+from plurai_observability.records.events import from_fields
 
 if TYPE_CHECKING:
     from plurai_observability.bridge.sink.hooks import SinkHooks
@@ -29,18 +29,39 @@ class Progress:
     """How far a trial has come. It travels as the receipt's `state`."""
 
     sent_at: float | None = None
-    """When spans last left that have not been seen on the platform."""
+    """When spans were last sent that have not been seen on the platform since."""
     acknowledged: int = 0
     """How often the platform said that it had taken them."""
     breakdowns: int = 0
     """How often a request with its spans or scores failed in a way that they may have caused."""
     seen: int = 0
+    """How many of its spans a read-back has shown."""
     taken: int = 0
     """Without read-back: how many spans, from the first, need not be sent again."""
     complaint: str = ""
+    """What the platform said of a request that it took only in part."""
+    trusted: bool = False
+    """Its spans were acknowledged at the first try, so a sample of its batch can vouch for it."""
+    confirm: bool = False
+    """It was found to lack spans, so it is read back whatever the sink's `read_back` says."""
+    resend: bool = False
+    """Its spans are to be sent again even if the platform shows them."""
     stored: bool = False
+    """The platform has all its spans."""
     maybe_scored: bool = False
     sink: dict[str, Any] = field(default_factory=dict)
+    """The sink's own `Trace.state`."""
+
+
+def starting_over(state: dict[str, Any] | None, *, seen: int | None) -> dict[str, Any]:
+    """The state for a trial that is to be sent again.
+
+    `seen` is how many of its spans a check found. With None, all are sent.
+    """
+    before = from_fields(Progress, state or {})
+    progress = Progress(sent_at=before.sent_at, maybe_scored=True, sink=before.sink)
+    progress.seen, progress.confirm, progress.resend = seen or 0, seen is not None, seen is None
+    return vars(progress)
 
 
 @dataclass(eq=False)
@@ -54,10 +75,28 @@ class _Entry:
 
 
 class BatchUpload:
+    """Sends one batch of traces, and returns a receipt for each.
+
+    A trace moves through these states, and its `Progress` carries it from one pass to the next.
+
+    1. In doubt: an earlier try may have stored spans. They are read back, if the sink can.
+    2. Unsent: the missing spans are sent. A refused request is halved until the trace at fault is
+       found, and values are cut if it is too large.
+    3. Acknowledged: where that does not mean stored, a later pass reads the spans back.
+    4. Stored: its scores are sent, and it is delivered.
+
+    What must stay true:
+
+    - Every trace gets exactly one receipt, after which this pass sends no more of it.
+    - No score is sent before all the spans of its trace are stored.
+    - A span that is in doubt is sent again only when the platform has had time to show it.
+    - It never sleeps. The worker decides when to try again.
+    """
+
     def __init__(
         self,
         sink: "SinkHooks[Any]",
-        trials: Sequence[tuple[TrialStart, Trace]],
+        trials: Sequence[tuple[PendingTrial, Trace]],
         deadline: float,
         explain: Callable[[SendError], str],
         last_growth: float,
@@ -67,7 +106,7 @@ class BatchUpload:
         self._explain = explain
         self.last_growth = last_growth
         """When a read-back last showed the platform working through its queue."""
-        self._entries = {trace: _entry(start, trace) for start, trace in trials}
+        self._entries = {trace: _entry(trial, trace) for trial, trace in trials}
 
     def run(self) -> list[Receipt]:
         """A receipt for each trial, in order."""
@@ -76,27 +115,27 @@ class BatchUpload:
             for group in self._groups():
                 self._deliver(group)
         except SendError as error:
-            outcome: Outcome = "stopped" if error.kind == "unauthorized" else "retry"
+            outcome: Outcome = "stopped" if error.stops_delivery else "retry"
             for entry in self._open():
                 self._settle(entry, outcome, self._explain(error), error.retry_after)
         return [entry.receipt for entry in self._entries.values() if entry.receipt]
 
     def _read_back(self) -> None:
         """Leaves in `unsent` only what the platform lacks, once it has had time to store it."""
-        doubtful = [e for e in self._open() if e.maybe_sent and not e.progress.stored]
-        if self._sink.read_back == "never" or not doubtful:
-            return
+        doubtful = list(filter(self._is_in_doubt, self._open()))
         for entry in doubtful:
             entry.progress.sent_at = entry.progress.sent_at or time.time()
-        traces = [entry.trace for entry in doubtful]
-        found = set(call_by(self._deadline, lambda: list(self._sink.stored_span_ids(traces))))
-        for entry in doubtful:
-            entry.unsent = [span for span in entry.unsent if span.id not in found]
-            seen = len(entry.trace.spans) - len(entry.unsent)
-            if seen > entry.progress.seen:
-                entry.progress.seen, self.last_growth = seen, time.time()
-            entry.progress.stored = not entry.unsent
-        for entry in (entry for entry in doubtful if entry.unsent):
+        trusted = [entry for entry in doubtful if entry.progress.trusted]
+        # The first, the last and one between, since a platform that drops spans drops a stretch.
+        sample = {*trusted[:1], *trusted[-1:], *trusted[len(trusted) // 2 :][:1]}
+        rest = [entry for entry in trusted if entry not in sample]
+        self._look_up([e for e in doubtful if e in sample or not e.progress.trusted])
+        if all(entry.progress.stored for entry in sample):
+            for entry in rest:
+                entry.progress.stored = True
+        else:
+            self._look_up(rest)
+        for entry in (entry for entry in doubtful if not entry.progress.stored):
             progress = entry.progress
             quiet_for = time.time() - max(progress.sent_at or 0, self.last_growth)
             if 0 <= quiet_for < self._sink.settle_seconds:
@@ -105,6 +144,39 @@ class BatchUpload:
                 lost = f"the platform acknowledged {len(entry.unsent)} spans and never stored them"
                 reason, progress.acknowledged = progress.complaint or lost, 0
                 self._settle(entry, "rejected", reason)
+
+    def _is_in_doubt(self, entry: _Entry) -> bool:
+        progress, read_back = entry.progress, self._sink.read_back
+        if progress.stored or not entry.maybe_sent:
+            return False
+        # A platform of the other two kinds would store a span twice, even in a resend.
+        if progress.resend and read_back == "always":
+            return False
+        return self._can_read_back(entry)
+
+    def _can_read_back(self, entry: _Entry) -> bool:
+        return self._sink.read_back != "never" or entry.progress.confirm
+
+    def _look_up(self, entries: list[_Entry]) -> None:
+        if not entries:
+            return
+        traces = [entry.trace for entry in entries]
+        try:
+            found = call_by(self._deadline, lambda: set(self._sink.stored_span_ids(traces)))
+        except SendError as error:
+            if error.kind != "refused":
+                raise
+            # This account may not read, so a clean acknowledgement is the best evidence there is.
+            for entry in entries:
+                progress = entry.progress
+                progress.stored = progress.acknowledged > 0 and not progress.complaint
+            return
+        for entry in entries:
+            entry.unsent = [span for span in entry.unsent if span.id not in found]
+            seen = len(entry.trace.spans) - len(entry.unsent)
+            if seen > entry.progress.seen:
+                entry.progress.seen, self.last_growth = seen, time.time()
+            entry.progress.stored = not entry.unsent
 
     def _groups(self) -> list[list[_Entry]]:
         """A failure ends the pass, so trials that may be causing it go last, a few at a time."""
@@ -127,18 +199,22 @@ class BatchUpload:
         for trace, count in Counter(span.trace for span in spans).items():
             entry = self._entries[trace]
             del entry.unsent[:count]
-            if self._sink.read_back == "never":
-                entry.progress.taken += count
+            progress, read_back = entry.progress, self._sink.read_back
+            if not self._can_read_back(entry):
+                progress.taken += count
             if entry.unsent or entry.receipt:
                 continue
-            if self._sink.read_back == "always" or entry.progress.complaint:
-                entry.progress.acknowledged += 1
+            suspect = bool(progress.complaint) or progress.confirm
+            if suspect or read_back in ("sample", "always"):
+                progress.acknowledged += 1
+                is_first = progress.acknowledged == 1
+                progress.trusted = read_back == "sample" and is_first and not suspect
                 self._await_storage(entry)
             else:
-                entry.progress.stored = True
+                progress.stored = True
 
     def _requests(self, entries: list[_Entry]) -> Iterator[list[Span]]:
-        """A trial is spread over several requests only when it fits in none."""
+        """Groups spans into requests. A trace is split only if it is too large for one."""
         spans: list[Span] = []
         size = 0
         most_spans, most_bytes = self._sink.max_request_spans, self._sink.max_request_bytes
@@ -212,7 +288,7 @@ class BatchUpload:
     def _attempt(
         self, entries: list[_Entry], hook: Callable[[], None], *, sends_spans: bool = False
     ) -> SendError | None:
-        """Returns an objection to the data, and raises a failure of the platform."""
+        """Calls a hook. An error about the data is returned, and any other ends the pass."""
         error = None
         try:
             call_by(self._deadline, hook)
@@ -221,7 +297,8 @@ class BatchUpload:
         if sends_spans and (error is None or error.maybe_stored):
             for entry in entries:
                 entry.maybe_sent, entry.progress.sent_at = True, time.time()
-        if error and error.kind in ("outage", "unauthorized"):
+                entry.progress.trusted = entry.progress.resend = False
+        if error and (error.kind == "outage" or error.stops_delivery):
             for entry in entries:
                 entry.progress.breakdowns += error.maybe_stored
             raise error
@@ -258,12 +335,11 @@ class BatchUpload:
         )
 
 
-def _entry(start: TrialStart, trace: Trace) -> _Entry:
-    progress = Progress(**start.state or {})
-    if (isinstance(start, StoredStart) and start.interrupted) or (
-        start.maybe_sent and start.state is None
-    ):
-        progress.sent_at, progress.maybe_scored = None, True
+def _entry(trial: PendingTrial, trace: Trace) -> _Entry:
+    start = trial.start
+    progress = from_fields(Progress, start.state or {})
+    if trial.interrupted or (start.maybe_sent and start.state is None):
+        progress.sent_at, progress.maybe_scored, progress.trusted = None, True, False
     trace.state, trace.maybe_scored = dict(progress.sink), progress.maybe_scored
     return _Entry(start.trace_id, trace, progress, trace.spans[progress.taken :], start.maybe_sent)
 
@@ -283,7 +359,7 @@ def _shrink(spans: list[Span], error: SendError) -> bool:
 
 
 def _shrink_scores(trace: Trace, error: SendError) -> bool:
-    """An experiment's row holds the root's output, and a score its comment."""
+    """Cuts what `send_scores` sends: the root's output, and then the scores' comments."""
     if _shrink([trace.root], error):
         return True
     before = [score.comment for score in trace.scores]

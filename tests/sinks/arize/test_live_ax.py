@@ -9,7 +9,7 @@ import pytest
 
 from plurai.observability import ArizeSink, ArizeSinkConfig
 from plurai_arize.ax_api import AxApi
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, assert_complete
 

@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from plurai.observability import BraintrustSink, BraintrustSinkConfig
-from plurai_observability.bridge.delivery.direct import send_trial
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
-from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete
+from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete, send_trial
 
 pytestmark = [
     pytest.mark.live,

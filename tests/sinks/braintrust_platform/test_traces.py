@@ -5,10 +5,9 @@ from urllib.parse import quote
 import pytest
 
 from plurai.observability import BraintrustRunContext, RollupMetric
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import Reply
-from tests.sinks.rig import PATIENCE, assert_complete, only
+from tests.sinks.rig import PATIENCE, assert_complete, only, send_trial
 from tests.support.benches import run_bench, scenario, write_bench
 
 ECHO = "def invoke_agent(payload, config):\n    return 'You said hello.'\n"

@@ -9,7 +9,7 @@ from plurai.observability import LangfuseSink, LangfuseSinkConfig
 from plurai.testing import SinkConformance
 from plurai_langfuse.rest import Rest
 from plurai_observability.bridge.delivery.queue import replay
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, assert_complete
 

@@ -8,7 +8,7 @@ import pytest
 
 from plurai.observability import LangSmithSink, LangSmithSinkConfig
 from plurai_langsmith.api import Api
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, assert_complete
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from plurai_observability.bridge.delivery.direct import send_trial
+from tests.sinks.rig import send_trial
 
 
 @pytest.mark.parametrize("has_v2", [True, False])

@@ -9,13 +9,12 @@ import pytest
 
 from plurai.observability import LangSmithRunContext
 from plurai_langsmith import runs
-from plurai_observability.bridge.delivery.direct import send_trial
 from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import TurnEvent
 from tests.sinks.fake_server import STORE_THEN_DROP, Reply
 from tests.sinks.langsmith_platform.fake import TENANT
 from tests.sinks.langsmith_platform.wire import moment
-from tests.sinks.rig import PATIENCE, assert_complete, only
+from tests.sinks.rig import PATIENCE, assert_complete, only, send_trial
 from tests.support.benches import plurai, run_bench, scenario, write_bench
 
 QUESTION = {"role": "user", "content": "Where is order o1?"}
