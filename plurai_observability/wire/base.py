@@ -35,6 +35,14 @@ class Request:
     continues: str | None = None
     """The id of an earlier answer, whose conversation the provider puts before `items`."""
 
+    def __post_init__(self) -> None:
+        # The agent may have sent anything, and a name must be text.
+        self.model, self.forced_tool, self.continues = (
+            name if type(name) is str else None
+            for name in (self.model, self.forced_tool, self.continues)
+        )
+        self.tools = [tool for tool in self.tools if type(tool["name"]) is str]
+
 
 @dataclass(kw_only=True)
 class Answer:

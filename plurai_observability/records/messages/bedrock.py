@@ -1,6 +1,5 @@
 """Bedrock's Converse blocks, which boto3 and Strands keep. A block's one key names its kind."""
 
-import base64
 from typing import Any
 
 from plurai_observability.records.messages.fields import get, get_list, get_text
@@ -58,6 +57,6 @@ def _attachment(kind: str, media: object) -> dict[str, Any]:
         "type": "image" if kind == "image" else "file",
         "filename": get(media, "name"),
         "mime_type": f"{family}/{get_text(media, 'format')}",
-        "data": base64.b64encode(data).decode() if isinstance(data, bytes) else data,
+        "data": data,
         "url": get(get(source, "s3Location"), "uri"),
     }

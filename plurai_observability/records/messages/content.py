@@ -1,5 +1,6 @@
 """A message's content: text, and the images and files that ride along."""
 
+import base64
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ ATTACHMENT_BLOCKS = (
     | _FILE_BLOCKS
     | {"audio", "input_audio", "output_audio", "audio_url", "video", "video_url", "media"}
     | {"text-plain", "document_url", "image_file", "container_upload", "search_result"}
+    | {"uri", "blob", "binary", "image-url", "audio-url", "video-url", "document-url"}
 )
 _ATTACHMENT_FIELDS = ("source", "image_url", "file", "file_data", "base64", "mime_type", "mimeType")
 
@@ -41,9 +43,11 @@ def text_or_name(block: object) -> str:
     kind = block_type(block)
     if kind in TEXT_BLOCKS:
         return block_text(block)
-    name = None if kind in _IMAGE_BLOCKS else _file_name(block)
-    plain_kind = "image" if kind in _IMAGE_BLOCKS else "file" if kind in _FILE_BLOCKS else kind
-    return f"[file: {name}]" if name else f"[{plain_kind.removesuffix('_url')}]"
+    if kind in _IMAGE_BLOCKS:
+        return "[image]"
+    if name := _file_name(block):
+        return f"[file: {name}]"
+    return "[file]" if kind in _FILE_BLOCKS else f"[{kind.replace('-', '_').removesuffix('_url')}]"
 
 
 def block_type(block: object) -> str:
@@ -54,7 +58,7 @@ def block_text(block: object) -> str:
     return (
         str(to_jsonable(block))
         if isinstance(block, str)
-        else get_text(block, "text", "refusal") or ""
+        else get_text(block, "text", "refusal", "content") or ""
     )
 
 
@@ -105,7 +109,12 @@ def _location(block: object) -> str | None:
     source = get(block, "source") or block
     if url := get_text(source, "url", "image_url", "file_data", "file_url"):
         return url
-    data = get_text(source, "base64", "data")
+    raw = get(source, "data")
+    is_raw = isinstance(raw, bytes)
+    data = base64.b64encode(raw).decode() if is_raw else get_text(source, "base64", "data")
     if data is None or get(source, "type") == "text":
         return None
-    return f"data:{get_text(source, 'media_type', 'mime_type') or ''};base64,{data}"
+    if data.startswith(("http:", "https:", "data:")):
+        return data
+    media_type = get_text(source, "media_type", "mime_type", "mediaType", "mimeType") or ""
+    return f"data:{media_type};base64,{data}"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.records.events import Message
+from plurai_observability.records.messages import pydantic_ai, vercel
 from plurai_observability.records.messages.blocks import (
     CALL_SUFFIXES,
     REASONING_BLOCKS,
     RESULT_SUFFIXES,
     SILENT,
+    STEP_START,
     blocks_of,
     is_readable,
     is_result,
@@ -179,14 +181,16 @@ def _convert(item: object, role: str | None, kind: str, lenient: bool) -> list[C
     if role == "assistant":
         provider = "anthropic" if kind == "message" else None
         return _assistant(item, blocks_of(item), provider, lenient)
-    if role == "tool" and get(item, "content") is None and get_list(item, "parts"):
-        return _prompt(item, "user", lenient)
-    if role == "tool" or kind.endswith(RESULT_SUFFIXES):
+    if role == "tool":
+        return _results(item)
+    if kind.endswith(RESULT_SUFFIXES):
         return [_result(item)]
     if role:
         return _prompt(item, role, lenient)
     if get(item, "object") == "response":
         return _assistant(item, get_list(item, "output"), "openai", lenient)
+    if steps := vercel.steps_in(item):
+        return convert_messages(steps, lenient=lenient)
     message, provider = _message_in_response(item)
     converted = _assistant(message, blocks_of(message), None, lenient)
     converted[0].id = get_text(item, "id", "response_id", "responseId")
@@ -217,26 +221,39 @@ def _message_in_response(response: object) -> tuple[object, str]:
 def _assistant(
     source: object, blocks: Sequence[object], provider: str | None, lenient: bool
 ) -> list[Converted]:
-    output = _Output(lenient)
-    output.add_all(blocks)
-    return output.finish(source, provider)
+    calls: list[list[object]] = [[]]
+    for block in blocks:
+        if block_type(block) != STEP_START:
+            calls[-1].append(block)
+        elif calls[-1]:
+            calls.append([])
+    converted: list[Converted] = []
+    for call in calls:
+        output = _Output(lenient)
+        output.add_all(call)
+        converted += output.finish(source if call is calls[-1] else None, provider)
+    return converted
 
 
 def _prompt(item: object, role: str, lenient: bool) -> list[Converted]:
     """A user or system message. Several providers' tool results travel inside a user's."""
     blocks = blocks_of(item)
-    results = [_result(block) for block in blocks if is_result(block)]
+    others = [_result(block) for block in blocks if is_result(block)] + [
+        Converted({"role": "system", "content": block_text(block)})
+        for block in blocks
+        if block_type(block) == "system"
+    ]
     rest = list(_said(blocks, lenient))
-    if results and not rest:
-        return results
-    return [*results, Converted({"role": role, "content": content_of(rest)}, get_text(item, "id"))]
+    if others and not rest:
+        return others
+    return [*others, Converted({"role": role, "content": content_of(rest)}, get_text(item, "id"))]
 
 
 def _said(blocks: Sequence[object], lenient: bool) -> Iterator[object]:
     for block in blocks:
         if not is_readable(block):
             yield _unread(block, lenient)
-        elif not is_result(block) and block_type(block) not in SILENT:
+        elif not is_result(block) and block_type(block) not in (*SILENT, "system"):
             yield block
 
 
@@ -244,6 +261,18 @@ def _unread(block: object, lenient: bool) -> str:
     if not lenient:
         raise UnknownMessage(block)
     return to_text(to_jsonable(block))
+
+
+def _results(message: object) -> list[Converted]:
+    """A tool's message is one result, unless it lists several as blocks."""
+    listed = get_list(message, "parts") or get_list(message, "content")
+    if listed and all(map(is_result, blocks := blocks_of(message))):
+        return [_result(block) for block in blocks]
+    if listed and get(message, "content") is None:
+        texts = [text_or_name(block) if is_readable(block) else block for block in blocks]
+        content = texts[0] if len(texts) == 1 else texts
+        return [_result({"tool_call_id": get(message, "tool_call_id"), "content": content})]
+    return [_result(message)]
 
 
 def _result(source: object) -> Converted:
@@ -261,7 +290,7 @@ def _role(item: object) -> str | None:
 
 
 def _unwrap(item: Any) -> Any:
-    """Opens LangChain's `(role, content)` pairs and its two stored forms."""
+    """Opens LangChain's pairs and stored forms, Pydantic AI's messages and ADK's events."""
     if isinstance(item, list | tuple):
         is_pair = len(item) == 2 and isinstance(item[0], str) and item[0] in _ROLES
         return {"role": item[0], "content": item[1]} if is_pair else item
@@ -270,4 +299,9 @@ def _unwrap(item: Any) -> Any:
             return {"type": item["id"][-1], **item["kwargs"]}
         if isinstance(item.get("data"), dict) and "type" in item:
             return {**item["data"], "type": item["type"]}
-    return item
+    if get_list(content := get(item, "content"), "parts") and _role(item) is None:
+        fields = {
+            name: get_either(item, name) for name in ("id", "usage_metadata", "model_version")
+        }
+        return fields | {"role": get(content, "role") or "model", "parts": get(content, "parts")}
+    return pydantic_ai.plain_form(item) or item

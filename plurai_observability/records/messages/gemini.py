@@ -1,6 +1,5 @@
 """Gemini's parts, as google-genai and ADK keep them or as JSON. One field names a part's kind."""
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -49,6 +48,6 @@ def _attachment(media: object) -> dict[str, Any]:
         "type": "image" if media_type.startswith("image/") else "file",
         "filename": get_either(media, "display_name"),
         "mime_type": media_type,
-        "data": base64.b64encode(data).decode() if isinstance(data, bytes) else data,
+        "data": data,
         "url": get_either(media, "file_uri"),
     }

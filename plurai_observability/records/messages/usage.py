@@ -35,10 +35,9 @@ NO_USAGE = Usage()
 def read_usage(source: object, provider: str | None = None) -> Usage:
     """Reads a message or a whole response. `provider` is the one that its shape suggests."""
     metadata = get(source, "response_metadata") or {}
-    model = get_text(source, "model", "model_name", "model_version", "modelVersion")
+    model = get_text(source, "model", "model_version", "modelVersion")
     model = model or get_text(metadata, "model_name", "model", "model_id")
-    named = get_text(source, "provider", "provider_name") or get_text(metadata, "model_provider")
-    provider = named or provider
+    provider = get_text(source, "provider") or get_text(metadata, "model_provider") or provider
     counts = (
         get_either(source, "usage_metadata")
         or get(source, "usage")

@@ -12,7 +12,7 @@ from plurai_observability.environments.agent.views import denial
 from plurai_observability.harness.turns.reported_calls import ReportedCall
 from plurai_observability.mocks.session import UNFINISHED
 from plurai_observability.records.events import Message, ToolEvent
-from plurai_observability.records.messages import Converted, arguments_of
+from plurai_observability.records.messages import arguments_of
 
 _ACTION = re.compile(rf"mcp_+{SERVER}_+(.*)")
 
@@ -46,15 +46,15 @@ class OwnCalls:
         calls = [event for event in self._waiting.values() if _action_name(event.tool)]
         return self._waiting.pop(max(calls, key=likeness).call_id).call_id if calls else None
 
-    def answered(self, sent: Iterable[Converted], denied: Mapping[str, str]) -> Iterator[ToolEvent]:
+    def answered(self, sent: Iterable[Message], denied: Mapping[str, str]) -> Iterator[ToolEvent]:
         """Ends the calls whose results are in `sent`. Ids may repeat, so the last one counts."""
-        results = {each.message.get("tool_call_id"): each for each in sent}
+        results = {each.get("tool_call_id"): each for each in sent}
         for call_id in [call_id for call_id in self._waiting if call_id in results]:
             result = results[call_id]
-            text = result.message["content"]
+            text = result["content"]
             failed = ReportedCall(tool="", args={}, call_id=call_id, result=text).seems_failed
             refused = _action_name(self._waiting[call_id].tool) is not None
-            yield self._end(call_id, text, failed or result.failed or refused, denied)
+            yield self._end(call_id, text, failed or "is_error" in result or refused, denied)
 
     def unanswered(self, denied: Mapping[str, str]) -> list[ToolEvent]:
         """Ends the program's own calls that never got a result. A late action is left out."""

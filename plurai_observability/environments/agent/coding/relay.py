@@ -5,20 +5,19 @@ import importlib.util
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
 
-from plurai_observability.environments.agent.coding import wire
 from plurai_observability.environments.agent.coding.base import VendorHarness
 from plurai_observability.environments.agent.coding.own_calls import OwnCalls
 from plurai_observability.models import Caller, Endpoint, Model
 from plurai_observability.models.model import Completion, _Connection
 from plurai_observability.models.prices import cost_of
 from plurai_observability.records.events import Message, ModelCall, ToolEvent
-from plurai_observability.records.messages import Converted
 from plurai_observability.util.errors import UsageError, missing_extra
+from plurai_observability.wire import Answer, format_of
 
 _PROVIDERS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _FORWARDED = ("anthropic-", "openai-beta", "x-codex-", "x-openai-", "originator", "user-agent")
@@ -32,15 +31,19 @@ _HOSTED = {"web_search": "web_search", "web_fetch": "network_fetch", "mcp": "mcp
 class Request:
     body: dict[str, Any]
     headers: dict[str, str]
-    sent: list[Converted]
+    sent: list[Message]
 
 
 @dataclass(kw_only=True)
 class Reply(Completion):
     raw: dict[str, Any]
     """`status`, `content_type` and `body`, for the program."""
-    read: list[Converted] = field(default_factory=list)
-    """Empty for a refusal."""
+    answer: Answer
+    """It has an error only for a refusal, which the program handles itself."""
+
+
+class _BrokenAnswer(Exception):
+    """The provider began with status 200, and then reported an error or broke off."""
 
 
 class _BadStatus(Exception):
@@ -53,6 +56,10 @@ class RelayModel(Model):
     def __init__(self, endpoint: Endpoint, harness: VendorHarness) -> None:
         super().__init__(endpoint)
         self.harness = harness
+        self.path = f"/v1/{harness.api}"
+        wire = format_of(self.path)
+        assert wire is not None
+        self.wire = wire
 
     async def aclose(self) -> None:
         if self._connection:
@@ -99,18 +106,16 @@ class RelayModel(Model):
     def _read(self, response: httpx2.Response) -> Reply:
         status, body = response.status_code, response.text
         kind = response.headers.get("content-type", "application/json")
-        reply = Reply(message={}, raw={"status": status, "content_type": kind, "body": body})
-        if "credit balance is too low" in body and status in _REFUSALS:
-            status = 402
-        if status == 200:
-            try:
-                reply.read = wire.read_reply(self.harness.api, body, "event-stream" in kind)
-            except wire.BrokenStream as error:
-                if "context_length_exceeded" not in str(error):
-                    raise
-        elif status not in _REFUSALS:
+        answer = self.wire.read_answer(status, kind, response.content)
+        if status == 200 and (answer.providers_fault or not answer.complete):
+            raise _BrokenAnswer(answer.error or "the answer broke off")
+        if status in _REFUSALS and answer.providers_fault:
+            # Trouble with the account, which no further try would mend.
+            raise _BadStatus(402 if "credit" in body else 401, response)
+        if status not in (200, *_REFUSALS):
             raise _BadStatus(status, response)
-        return reply
+        raw = {"status": status, "content_type": kind, "body": body}
+        return Reply(message={}, raw=raw, answer=answer)
 
 
 def _failure(status: int, response: httpx2.Response) -> Exception:
@@ -137,23 +142,28 @@ class RelayCaller(Caller):
         self.raw: dict[str, Any] = {}
         """The reply to the last request."""
         self.own_calls = OwnCalls(model.harness)
-        self._hosted: list[Converted] = []
+        self._hosted: list[Message] = []
+        self._path, self._wire = model.path, model.wire
 
     def read(self, text: str, headers: Mapping[str, Any], denied: Mapping[str, str]) -> Request:
         """Raises ValueError. The program's shell could have sent this, so none of it is trusted."""
         try:
             body = json.loads(text)
             kinds = [str(tool.get("type")) for tool in body.get("tools") or ()]
-            sent = wire.read_request(body)
+            # The model that the program names does not matter, since `forward` replaces it.
+            asked = self._wire.read_request(self._path, body | {"model": ""})
         except (ValueError, TypeError, AttributeError, RecursionError):
-            raise ValueError("it is not in the provider's format.") from None
+            asked = None
+        if asked is None:
+            raise ValueError("it is not in the provider's format.")
+        sent = [message for item in asked.items for message in self._wire.read_item(item)]
         for kind, capability in _HOSTED.items():
             if capability in denied and any(each.startswith(kind) for each in kinds):
                 raise ValueError(f"it asks for the provider's {kind}, and {capability} is denied.")
         kept = {k: str(v) for k, v in headers.items() if k.lower().startswith(_FORWARDED)}
         return Request(body, kept | {"content-type": "application/json"}, sent)
 
-    def finished_calls(self, sent: list[Converted], denied: Mapping[str, str]) -> list[ToolEvent]:
+    def finished_calls(self, sent: list[Message], denied: Mapping[str, str]) -> list[ToolEvent]:
         hosted, self._hosted = self._hosted, []
         return list(self.own_calls.answered([*sent, *hosted], denied))
 
@@ -164,13 +174,15 @@ class RelayCaller(Caller):
         reply = await self._model.complete({"content": content, "headers": request.headers}, on_try)
         assert isinstance(reply, Reply)
         self.raw = reply.raw
-        if not reply.read:
+        answer = reply.answer
+        if answer.error:
             return {}
-        answer, *self._hosted = reply.read
+        self._hosted = answer.results
         call = ModelCall(
             **vars(replace(answer.usage, model=endpoint.name, provider=endpoint.provider)),
-            input=self._new_messages([each.message for each in request.sent], answer.message),
+            input=self._new_messages(request.sent, answer.message),
             output=answer.message,
+            reasoning=answer.reasoning,
             started_at=started_at,
             ended_at=time.time(),
         )

@@ -1,6 +1,5 @@
 """What holds around a vendor's program. None is started: a script stands in where one is needed."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -8,8 +7,6 @@ from pathlib import Path
 import pytest
 
 from plurai_observability.environments.agent.built_in import vendor_harness
-from plurai_observability.environments.agent.coding import wire
-from tests.environments.agent.coding import vendor_model
 from tests.support.benches import run_bench
 from tests.support.model_server import ModelServer, calls
 
@@ -120,16 +117,3 @@ def test_a_denied_search_is_not_had_from_the_provider():
     program = PROGRAM.format(tools=[*ACTIONS, {"type": "web_search"}])
     run = play(program=program, rules={"runtime": {"kind": "local", "network": "no-network"}})
     assert (run.statuses, run.requests) == ({"s1": "agent_raised"}, [])
-
-
-@pytest.mark.parametrize(
-    ("api", "speak"), [("messages", vendor_model.anthropic), ("responses", vendor_model.responses)]
-)
-def test_a_stream_that_breaks_off_or_reports_an_error_is_no_answer(api, speak):
-    whole = speak("crane", "1", "small").body
-    assert wire.read_reply(api, whole, streamed=True)[0].message["content"] == "crane"
-    start = whole[: whole.rindex("event:")]
-    error = json.dumps({"type": "error", "error": {"type": "overloaded_error"}})
-    for body, cause in ((start, "broke off"), (f"{start}data: {error}\n\n", "overloaded")):
-        with pytest.raises(wire.BrokenStream, match=cause):
-            wire.read_reply(api, body, streamed=True)
