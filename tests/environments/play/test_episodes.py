@@ -130,7 +130,6 @@ def run(tmp_path_factory):
     ("task", "status", "stop_reason"),
     [
         ("wins", "passed", "terminated"),
-        ("won_already", "not_valid", "app_error"),
         ("threads", "passed", "terminated"),
         ("awaits", "passed", "terminated"),
         ("replies", "failed", "replied"),
@@ -144,6 +143,11 @@ def run(tmp_path_factory):
 def test_each_ending_has_its_stop_reason_and_is_scored(run, task, status, stop_reason):
     assert ending(run, task) == (status, stop_reason)
     assert run.transcript(task)["faults"] == []
+
+
+def test_an_episode_that_is_over_before_the_first_move_measures_nothing(run):
+    assert ending(run, "won_already") == ("not_valid", "app_error")
+    assert "before the Agent's first move" in fault(run, "won_already")["message"]
 
 
 def test_the_steps_are_one_turns_tool_calls_each_with_its_reward(run):
