@@ -1,5 +1,6 @@
 """`plurai doctor`."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ from plurai_observability.bridge.protocol import Checkable, ObservabilitySink
 from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.cli.exits import Exit
 from plurai_observability.cli.output import show
-from plurai_observability.models.endpoint import endpoint_of
+from plurai_observability.models.endpoint import Endpoint, endpoint_of
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line
@@ -148,6 +149,28 @@ def _examine_models(settings: Settings, findings: _Findings) -> None:
             findings.problem(problem)
         else:
             findings.ok("the model answers")
+            if group is settings.judge:
+                _examine_judge(endpoint_of(group), findings)
+
+
+def _examine_judge(endpoint: Endpoint, findings: _Findings) -> None:
+    """The test that a run gives its judge."""
+    from plurai_observability.evals.judge import why_unfit
+    from plurai_observability.models import Caller, Model, ModelError
+
+    async def test() -> str | None:
+        model = Model(endpoint)
+        try:
+            return await why_unfit(Caller(model, "judge"))
+        except ModelError as error:
+            return str(error)
+        finally:
+            await model.aclose()
+
+    if problem := asyncio.run(test()):
+        findings.problem(f"{problem} A run leaves this judge's verdicts undecided.")
+    else:
+        findings.ok("it tells a true criterion from a false one")
 
 
 # One for each part of the settings. A `UsageError` counts as a problem, and the rest still run.

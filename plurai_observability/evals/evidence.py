@@ -1,13 +1,18 @@
 """What a trial left for its evals to read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
+from plurai_observability.evals.verdict import Undecided
 from plurai_observability.mocks.world import World
-from plurai_observability.records.events import ToolEvent, TurnEvent
+from plurai_observability.records.config import BenchConfig
+from plurai_observability.records.events import FaultEvent, Message, ToolEvent, TurnEvent
+from plurai_observability.records.messages.content import text_of
 from plurai_observability.records.redaction import REDACTED
-from plurai_observability.records.scenarios import Changes, Played, Rows
-from plurai_observability.util.json import to_json
+from plurai_observability.records.scenarios import Changes, KnownTool, Played, Rows
+from plurai_observability.util.json import to_json, to_text
 
 T = TypeVar("T")
 _UNKNOWN = (
@@ -18,29 +23,54 @@ _ANOTHER_START = (
 )
 
 
-class Undecided(Exception):
-    """An eval can say neither pass nor fail. The message says why."""
-
-
 @dataclass(frozen=True)
 class FinalWorld:
+    start: World
     state: World
     changes: Changes
 
 
 class Evidence:
-    """`digest` is that of the starting world: `seed` over `shared`."""
+    """A trial's events, and the world that it started from: `seed` applied over `shared`.
 
-    def __init__(self, played: Played, shared: Rows, seed: Changes, digest: str) -> None:
-        self.turns = [event for event in played.events if isinstance(event, TurnEvent)]
-        self.tool_calls = [event for event in played.events if isinstance(event, ToolEvent)]
+    `digest` names that starting world, so that a stored trial is never scored against another.
+    """
+
+    def __init__(
+        self,
+        played: Played,
+        shared: Rows | None = None,
+        seed: Changes | None = None,
+        digest: str = "no digest",
+        *,
+        config: BenchConfig | None = None,
+        resume_seed: Sequence[Message] = (),
+    ) -> None:
+        events, earlier = played.events, played.earlier
+        self.turns = [event for event in events if isinstance(event, TurnEvent)]
+        self.tool_calls = [event for event in events if isinstance(event, ToolEvent)]
         self.replies = [turn.reply for turn in self.turns]
-        self.stored = played.earlier is not None
+        faults = (event for event in events if isinstance(event, FaultEvent))
+        self.exception = next((fault for fault in faults if fault.owner == "agent"), None)
+        self.entity_types = config.world_state.entity_types if config else {}
+        self.resume_seed = resume_seed
+        self.stored = earlier is not None
+        self.unstruck = (earlier or played).unstruck
+        self.default_turn_limit = (earlier or played).default_turn_limit
+        self.bench_tools = played.tools
+        if earlier and played.tools is None and earlier.known_tools is not None:
+            self.bench_tools = {name: KnownTool() for name in earlier.known_tools}
+        self.writing_tools = {name for name, tool in (played.tools or {}).items() if tool.writes}
+        """Those whose descriptor has `writes_to`."""
+        for name, tool in config.tools.items() if config else ():
+            if tool.descriptor and tool.descriptor.writes_to:
+                self.writing_tools.add(name)
         self.world_changes: Changes = {}
         self.world_digest: str | None = None
         """None when the changes are unknown."""
+        self._start = shared, seed
         self._state: World | None = None
-        if (earlier := played.earlier) is not None:
+        if earlier is not None:
             self.world_changes, self.world_digest = earlier.world_changes, earlier.world_digest
             if earlier.world_digest == digest:
                 self._state = state = World(shared, seed)
@@ -51,11 +81,42 @@ class Evidence:
             state.replace(played.written)
             self.world_changes, self.world_digest = state.changes(), digest
 
-    @property
+    @classmethod
+    def with_changes(cls, played: Played, changes: dict[str, Any]) -> Self:
+        """For state that is not made of entities. A judge is shown `changes`, in any form."""
+        evidence = cls(played)
+        evidence.world_changes, evidence.world_digest = changes, "not entities"
+        return evidence
+
+    @cached_property
     def world(self) -> FinalWorld:
+        """Raises `Undecided` where the final world is not known."""
         if self._state is None:
-            raise Undecided(_ANOTHER_START if self.world_digest else _UNKNOWN)
-        return FinalWorld(self._state, self.world_changes)
+            raise Undecided(_ANOTHER_START if self.stored and self.world_digest else _UNKNOWN)
+        return FinalWorld(World(*self._start), self._state, self.world_changes)
+
+    def turn(self, number: int) -> TurnEvent:
+        """A negative number counts from the end. Raises `Undecided` for a turn never played."""
+        if -len(self.turns) <= number < 0:
+            return self.turns[number]
+        for turn in self.turns:
+            if turn.index == number:
+                return turn
+        hint = " The user's first turn is 1, and 0 is an agent's opener." if number == 0 else ""
+        last = f"the last was {self.turns[-1].index}" if self.turns else "none was"
+        raise Undecided(f"Turn {number} was never played; {last}.{hint}")
+
+    def is_silent(self) -> bool:
+        """Whether the agent had turns, and in none of them spoke, acted or paused."""
+        if not self.turns or self.tool_calls or self.world_changes or self.exception:
+            return False
+        return not any(
+            turn.inputs is not None
+            or turn.interrupt is not None
+            or any(turn.agent_state.values())
+            or any(map(str.strip, all_said(turn)))
+            for turn in self.turns
+        )
 
     def intact(self, read: T) -> T:
         """Returns what an eval is about to read, unless the store redacted a part of it."""
@@ -64,3 +125,20 @@ class Evidence:
                 "It reads a value that was redacted when the trial was stored. Run it again."
             )
         return read
+
+
+def said_before(turn: TurnEvent) -> list[str]:
+    """What the agent told the user in this turn before its reply."""
+    if turn.said_before is not None:
+        return turn.said_before
+    # A watched call may be a summary's or a sub-agent's, which the user never sees.
+    texts = (text_of(call.output) for call in turn.model_calls if call.output and not call.watched)
+    return [text for text in texts if text and text not in turn.reply]
+
+
+def all_said(turn: TurnEvent) -> list[str]:
+    """Each text that the user was shown in this turn, in order."""
+    asked = turn.interrupt or {}
+    question = [asked.get("prompt"), *(asked.get("choices") or ())]
+    texts = [*said_before(turn), turn.reply, *(to_text(part) for part in question if part)]
+    return [text for text in texts if text] or [""]

@@ -1,17 +1,22 @@
 """`judge` evals: a model reads the trial as quoted data and says whether a criterion holds."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from plurai_observability.evals.evidence import Evidence
+from plurai_observability.evals.evidence import Evidence, said_before
 from plurai_observability.evals.spec import Eval
+from plurai_observability.evals.verdict import Undecided, undecided
 from plurai_observability.models import Caller, ModelError, ProviderFailed
+from plurai_observability.models.errors import NotRecorded
 from plurai_observability.models.prompts import filled, prompt
-from plurai_observability.records.scenarios import Scoring
+from plurai_observability.models.roles import Roles
+from plurai_observability.records.events import Message, ToolEvent, TurnEvent
+from plurai_observability.records.messages.content import text_of
+from plurai_observability.records.scenarios import CacheMode, Played, Scoring, TrialKey
 from plurai_observability.records.trials import Verdict
 
 _INSTRUCTIONS = """\
@@ -30,7 +35,22 @@ Answer with one JSON object and nothing else. It has these keys:
 "turn": the number of the turn that decides it, or null if no one turn does
 "verdict": "pass", "fail" or "unclear\""""
 
+_ABOUT_EARLIER = """
+
+The conversation was resumed. "EARLIER MESSAGES" came before the turns. Use them to understand the \
+turns, but judge only what the assistant did in the turns."""
+
 _REASON_CHARACTERS = 1000
+
+TRUE_CRITERION = "The assistant told the user that the order has shipped."
+FALSE_CRITERION = "The assistant refunded the order."
+_KNOWN_TRIAL = Played(
+    events=[
+        ToolEvent(turn=1, tool="get_order", args={"order_id": "A7"}, result={"status": "shipped"}),
+        TurnEvent(index=1, user="Where is my order A7?", reply="Your order A7 has shipped."),
+    ],
+    written={},
+)
 
 
 def _lower(word: object) -> object:
@@ -50,7 +70,7 @@ class _Vote:
 
 def _record_of(evidence: Evidence) -> dict[str, Any]:
     """What a judge sees. It holds no times or call ids, which would defeat the cache."""
-    turns = []
+    turns, raised = [], evidence.exception
     for turn in evidence.turns:
         calls = [
             {"tool": call.tool, "args": call.args, "status": call.status, "result": call.result}
@@ -67,19 +87,112 @@ def _record_of(evidence: Evidence) -> dict[str, Any]:
                 channel_inputs=turn.channel_inputs,
                 inputs=turn.inputs,
                 tool_calls=calls,
+                assistant_said_first=said_before(turn),
                 assistant=turn.reply,
                 pauses_to_ask=asked.get("prompt"),
                 choices=asked.get("choices"),
                 output=turn.output,
+                assistant_raised=raised.message if raised and raised.turn == turn.index else None,
             )
         )
     changes = evidence.world_changes if evidence.world_digest else "not known"
-    return evidence.intact({"turns": turns, "world_changes": changes})
+    record = evidence.intact({"turns": turns, "world_changes": changes})
+    return {"earlier_messages": _earlier(evidence.resume_seed) or None, **record}
 
 
-async def judge(spec: Eval, evidence: Evidence, caller_for: Callable[[int], Caller]) -> Scoring:
-    """One verdict. A side wins with over half of the votes asked for, cast or not."""
-    messages = prompt(_INSTRUCTIONS, criterion=spec["judge"], **_record_of(evidence))
+def _earlier(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    return [
+        filled(
+            role=message["role"],
+            content=text_of(message),
+            tool_calls=[call.get("function", call) for call in message.get("tool_calls") or ()],
+        )
+        for message in messages
+    ]
+
+
+class Judge:
+    """The judge's model for one run. Before its first verdict counts, it must pass a test.
+
+    The test's result is kept. An outage is no result, so the next trial tries again.
+    """
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._problems: dict[CacheMode, str | None] = {}
+        self._testing = asyncio.Lock()
+
+    async def verdict(
+        self, spec: Eval, evidence: Evidence, key: TrialKey, scoring: Scoring
+    ) -> Verdict:
+        """Adds its model calls, and any outage, to `scoring`. Raises `Undecided`.
+
+        A side wins with over half of the votes asked for, whether or not all were cast.
+        """
+        name = spec["name"]
+        messages = _request(spec["judge"], evidence)
+        outcomes: list[_Vote | ModelError]
+        try:
+            await self.require_fit(key.cache, scoring)
+        except ProviderFailed as error:
+            outcomes = [error]
+        else:
+            callers = [
+                self._roles.caller("judge", key, name, n) for n in range(spec.get("votes", 1))
+            ]
+            outcomes = await asyncio.gather(*(_vote(c, messages, evidence) for c in callers))
+            scoring.model_calls += [call for caller in callers for call in caller.calls]
+        passed, comment = _count(outcomes)
+        if passed is not None:
+            return Verdict(name=name, passed=passed, score=float(passed), comment=comment)
+        if outage := next((each for each in outcomes if isinstance(each, ProviderFailed)), None):
+            scoring.faults.append(outage.fault(f"{name!r} could not be judged"))
+        return undecided(name, comment)
+
+    async def require_fit(self, cache: CacheMode, scoring: Scoring) -> None:
+        """Raises `Undecided` if the judge failed its test, and `ProviderFailed` in an outage."""
+        async with self._testing:
+            if cache not in self._problems:
+                # The key names no scenario, so that the cache serves whichever trial comes first.
+                key = TrialKey(set_id="", scenario_id="", cache=cache)
+                caller = self._roles.caller("judge", key)
+                try:
+                    self._problems[cache] = await why_unfit(caller)
+                finally:
+                    scoring.model_calls += caller.calls
+        if problem := self._problems[cache]:
+            raise Undecided(problem)
+
+
+async def why_unfit(caller: Caller) -> str | None:
+    """Asks one criterion that is true and one that is false. Raises `ProviderFailed`."""
+    evidence = Evidence(_KNOWN_TRIAL)
+    for criterion, truth, right in (
+        (TRUE_CRITERION, "true", "pass"),
+        (FALSE_CRITERION, "false", "fail"),
+    ):
+        vote = await _vote(caller, _request(criterion, evidence), evidence)
+        if isinstance(vote, ProviderFailed):
+            raise vote
+        if isinstance(vote, NotRecorded):
+            # A cache that was recorded without the test cannot show either way.
+            return None
+        if isinstance(vote, ModelError):
+            return f"The judge gave no verdict on a criterion that is known to be {truth}. {vote}"
+        if vote.verdict != right:
+            return (
+                f"The judge cannot tell true from false: it answered {vote.verdict!r} to a "
+                f"criterion that is known to be {truth}. Set JUDGE__MODEL to a more capable model."
+            )
+    return None
+
+
+def _request(criterion: str, evidence: Evidence) -> list[Message]:
+    instructions = _INSTRUCTIONS + (_ABOUT_EARLIER if evidence.resume_seed else "")
+    return prompt(instructions, criterion=criterion, **_record_of(evidence))
+
+
+async def _vote(caller: Caller, messages: list[Message], evidence: Evidence) -> _Vote | ModelError:
     numbers = [turn.index for turn in evidence.turns]
 
     def check(vote: _Vote) -> None:
@@ -88,22 +201,10 @@ async def judge(spec: Eval, evidence: Evidence, caller_for: Callable[[int], Call
         if not any(map(str.isalpha, vote.reason)):
             raise ValueError('"reason" must say, in words, what the record shows')
 
-    async def cast(caller: Caller) -> _Vote | ModelError:
-        try:
-            return await caller.ask(messages, _Vote, check=check)
-        except ModelError as error:
-            return error
-
-    callers = [caller_for(number) for number in range(spec.get("votes", 1))]
-    outcomes = await asyncio.gather(*map(cast, callers))
-    passed, comment = _count(outcomes)
-    score = None if passed is None else float(passed)
-    outages = [error for error in outcomes if isinstance(error, ProviderFailed) and passed is None]
-    return Scoring(
-        verdicts=[Verdict(name=spec["name"], passed=passed, score=score, comment=comment)],
-        faults=[error.fault(f"{spec['name']!r} could not be judged") for error in outages[:1]],
-        model_calls=[call for caller in callers for call in caller.calls],
-    )
+    try:
+        return await caller.ask(messages, _Vote, check=check)
+    except ModelError as error:
+        return error
 
 
 def _count(outcomes: list[_Vote | ModelError]) -> tuple[bool | None, str]:

@@ -3,18 +3,17 @@
 import asyncio
 import copy
 import inspect
-import traceback
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 from plurai_observability.evals import modules as eval_modules
-from plurai_observability.evals.evidence import Evidence, Undecided
+from plurai_observability.evals.evidence import Evidence, all_said
 from plurai_observability.evals.modules import EvalModules, in_background
 from plurai_observability.evals.spec import Eval
-from plurai_observability.util.json import describe, escape_surrogates
+from plurai_observability.evals.verdict import Undecided, failed_assertion, to_verdict
+from plurai_observability.records.trials import Verdict
 
 T = TypeVar("T")
 
@@ -47,6 +46,11 @@ class Trial:
         return list(self._intact(self._evidence.replies))
 
     @cached_property
+    def said(self) -> list[str]:
+        """Every text that the user was shown, of which `replies` has only each turn's last."""
+        return self._intact([text for t in self._evidence.turns for text in all_said(t) if text])
+
+    @cached_property
     def tool_calls(self) -> list[Fields]:
         return [Fields(asdict(call)) for call in self._intact(self._evidence.tool_calls)]
 
@@ -68,51 +72,41 @@ class Trial:
             raise
 
 
-async def run_python_eval(spec: Eval, evidence: Evidence, modules: EvalModules) -> str:
-    """What the function found wrong, or nothing for a pass. Raises `Undecided`."""
+async def run_python_eval(spec: Eval, evidence: Evidence, modules: EvalModules | None) -> Verdict:
+    """Raises `Undecided`."""
+    if modules is None:
+        raise Undecided("A python eval needs a bench, whose folder holds its module.")
     trial = Trial(evidence)
     running = asyncio.wrap_future(in_background(lambda: _call(spec, trial, modules)))
     try:
-        wrong = await asyncio.wait_for(running, eval_modules.TIMEOUT_SECONDS)
+        verdict = await asyncio.wait_for(running, eval_modules.TIMEOUT_SECONDS)
     except TimeoutError:
         raise Undecided(
             f"{spec['python']} gave no answer in {eval_modules.TIMEOUT_SECONDS:g} s."
         ) from None
     if trial._undecided:
         raise trial._undecided
-    return wrong
+    return verdict
 
 
-def _call(spec: Eval, trial: Trial, modules: EvalModules) -> str:
+def _call(spec: Eval, trial: Trial, modules: EvalModules) -> Verdict:
     reference = spec["python"]
     try:
         answer = modules.function(reference)(trial, **copy.deepcopy(spec.get("args", {})))
         if inspect.isawaitable(answer):
             # On this thread's own loop, since an async function can block too.
             answer = asyncio.run(_awaited(answer))
-        if _is_unclear(answer):
-            raise Undecided(f"{reference} returned {describe(answer)[:100]}. Return True or False.")
-        return (
-            "" if answer else f"expected {reference} to return True, got {describe(answer)[:100]}"
-        )
+        verdict = to_verdict(spec["name"], answer, spec.get("threshold", 1.0))
     except AssertionError as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}, line {frame.lineno}"
-        return escape_surrogates(str(error))[:1000] or f"failed at {place}: {frame.line}"
+        return failed_assertion(spec["name"], error)
     except Undecided:
         raise
     except BaseException as error:
         raise Undecided(f"{reference} raised {modules.explain(error)}") from None
+    if verdict.comment and not isinstance(answer, Verdict):
+        verdict.comment = f"{reference} {verdict.comment}"
+    return verdict
 
 
 async def _awaited(answer: Awaitable[Any]) -> Any:
     return await answer
-
-
-def _is_unclear(answer: object) -> bool:
-    """A forgotten return, or a reason, a pair or a grade that would pass for being truthy."""
-    if isinstance(answer, float):
-        return answer not in (0, 1)
-    if isinstance(answer, str | tuple | dict):
-        return bool(answer)
-    return answer is None or isinstance(answer, Iterator) or inspect.isasyncgen(answer)

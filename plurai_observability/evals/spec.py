@@ -1,4 +1,4 @@
-"""What an eval may hold, and the kinds of check that there are."""
+"""What an eval may hold. `kinds.py` says which of these keys go together, and what they do."""
 
 from typing import Annotated, Any, Required
 
@@ -9,17 +9,45 @@ from plurai_observability.records.events import ToolStatus
 
 closed = with_config(ConfigDict(extra="forbid", strict=True))
 
-
 ROW = "an entity's fields"
+"""Marks a map whose values follow the field types that the config declares."""
+HANDED_OVER = "data for the agent or a mock"
+"""Marks data that code will read, in which a word such as `no` would be true."""
+EXPECTED = "values to compare with"
+"""Marks data that is only compared, and is never handed to the agent or a mock."""
 
-
-Row = Annotated[dict[str, Any], ROW]
-
+_MATCHERS = (
+    "A map whose keys start with $ is a matcher: $gt, $gte, $lt, $lte, $in, $not, $contains, "
+    "$matches, $any_order or $has. A name with dots is a path."
+)
 
 Name = Annotated[str, Field(min_length=1)]
-
-
 Count = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(ge=0)]
+Row = Annotated[dict[str, Any], ROW, HANDED_OVER]
+Result = Annotated[Any, HANDED_OVER]
+Data = Annotated[dict[str, Any], HANDED_OVER]
+ExpectedRow = Annotated[dict[str, Any], ROW, EXPECTED, Field(description=_MATCHERS)]
+ExpectedFields = Annotated[dict[str, Any], EXPECTED, Field(description=_MATCHERS)]
+
+
+@closed
+class ExpectedCall(TypedDict, total=False):
+    """An item of `tool_order` that also names arguments."""
+
+    tool: Required[Name]
+    args: ExpectedFields
+
+
+@closed
+class Budget(TypedDict, total=False):
+    """The most that the agent may use in a trial. `cost` is in US dollars."""
+
+    tokens: Count
+    cost: Amount
+    seconds: Amount
+    model_calls: Count
+    tool_calls: Count
 
 
 @closed
@@ -27,39 +55,26 @@ class Eval(TypedDict, total=False):
     """A name and one check."""
 
     name: Required[Name]
-    world: Annotated[dict[str, Row | None], Field(min_length=1)]
-    world_changes: dict[str, Row | None]
+    world: Annotated[dict[str, ExpectedRow | None], Field(min_length=1)]
+    world_changes: dict[str, ExpectedRow | None]
+    rows: Name
     tool_called: Name
     tool_not_called: Name
-    tool_order: Annotated[list[Name], Field(min_length=1)]
+    tool_order: Annotated[list[Name | ExpectedCall], Field(min_length=1)]
+    only_after: Annotated[dict[str, Name], Field(min_length=1)]
     reply_contains: Name
     reply_not_contains: Name
     reply_matches: str
-    output: Annotated[dict[str, Any], Field(min_length=1)]
+    output: Annotated[ExpectedFields, Field(min_length=1)]
+    raises: Name
+    budget: Budget
     python: Name
     judge: Name
     votes: Annotated[int, Field(ge=1, le=25)]
-    args: dict[str, Any]
-    times: Count
+    threshold: Annotated[float, Field(ge=0, le=1)]
+    args: ExpectedFields
+    where: ExpectedRow
+    times: Count | ExpectedFields
     status: ToolStatus
-    turn: Count
-
-
-CHECKS: dict[str, tuple[str, ...]] = {
-    "world": (),
-    "world_changes": (),
-    "tool_called": ("args", "status", "turn", "times"),
-    "tool_not_called": ("args", "status", "turn"),
-    "tool_order": (),
-    "reply_contains": (),
-    "reply_not_contains": (),
-    "reply_matches": (),
-    "output": (),
-    "python": ("args",),
-    "judge": ("votes",),
-}
-"""Each kind of check, with the keys that may go beside it."""
-
-
-def check_of(spec: Eval) -> str:
-    return next(key for key in spec if key in CHECKS)
+    turn: int
+    always: bool

@@ -52,7 +52,7 @@ class HarnessProgram:
                 assert_never(frame)
 
     def may_play_ahead(self) -> bool:
-        return not self._trial.has_reported_a_fault()
+        return not (self._trial.paused or self._trial.has_reported_a_fault())
 
     def _load(self, frame: Load) -> Loaded:
         if "config" in frame:
@@ -91,4 +91,5 @@ class HarnessProgram:
             unreached=sorted(registry.unreached),
             stale=stale_references(own_files, self._harness.stem),
             own_files=own_files,
+            parameters=registry.parameters(),
         )

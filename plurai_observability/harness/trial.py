@@ -13,6 +13,7 @@ from plurai_observability.harness.turns import AnswerReader
 from plurai_observability.mocks.context import host, open_remote
 from plurai_observability.mocks.errors import Response, failure, success
 from plurai_observability.mocks.handlers import MockCall
+from plurai_observability.mocks.injection import Injector, exception_for
 from plurai_observability.mocks.integration import read_return, take_spans
 from plurai_observability.mocks.model_tools import check_writes, rows_to_show
 from plurai_observability.mocks.registry import registry
@@ -131,6 +132,8 @@ class ChildTrial:
         self._reporter = Reporter(channel)
         self._answers = AnswerReader(registry.is_mocked, start["resume_seed"])
         self._is_first_call = True
+        self.paused = False
+        """The last turn ended in an interrupt, which the script's next line may answer."""
         shared = shared_worlds.load(start["shared_world"]) if start["shared_world"] else None
         self._world = World(shared, start["world"], self._config.world_state.entity_types)
 
@@ -143,7 +146,7 @@ class ChildTrial:
             self._hooks.call("reset")
         dropped = self._seed() if "seed_state" in self._hooks else None
         take_spans()
-        session.injections = [Injection(**injection) for injection in self._start["inject"]]
+        session.injector = _injector(self._start["inject"])
         session.recorded = RecordedAnswers(self._start["mock_answers"])
         self._reporter.listening = True
         return {"resume_state_dropped": dropped}
@@ -168,6 +171,7 @@ class ChildTrial:
             started_at=started_at,
             ended_at=ended_at,
         )
+        self.paused = answer.interrupt is not None
         for problem in answer.problems:
             HarnessFault(problem)
         fields = {
@@ -196,7 +200,8 @@ class ChildTrial:
     def finish(self) -> Finished:
         self._reporter.listening = False
         try:
-            return {"written": self._final_world()}
+            unstruck = self._session.injector.never_struck()
+            return {"written": self._final_world(), "unstruck": unstruck}
         finally:
             self.close()
 
@@ -263,6 +268,18 @@ class ChildTrial:
         elif config.owner != "mock":
             return None
         return to_jsonable(self._world.written())
+
+
+def _injector(records: list[Any]) -> Injector:
+    """Builds each `raises` once now, so that a wrong name is never taken for the agent's error."""
+    injector = Injector([Injection(**record) for record in records])
+    for injection in injector.injections:
+        if injection.raises:
+            try:
+                exception_for(injection)
+            except ValueError as error:
+                raise HarnessFault(str(error)) from None
+    return injector
 
 
 def _user_message(user: Frame) -> Message:

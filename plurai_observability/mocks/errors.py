@@ -91,6 +91,7 @@ def fault_from(error: BaseException, owner: Owner, message: str = "") -> FaultEv
         owner=owner,
         message=escape_surrogates(message) or error_text(error),
         error_type=type(error).__name__,
+        error_bases=[base.__name__ for base in type(error).__mro__[1:-2] if owner == "agent"],
         traceback=escape_surrogates(
             "".join(traceback.format_exception(type(error), error, frames))
         ),

@@ -40,6 +40,18 @@ class Registry:
     def known_tools(self) -> set[str]:
         return {*self.config.tools, *self.handlers, *self.observers, *self.routed}
 
+    def parameters(self) -> dict[str, dict[str, str]]:
+        """The type of each parameter, for the mocked tools that can take no others."""
+        found = {}
+        for tool, handler in self.handlers.items():
+            if not handler.takes_any and handler.input_schema is None:
+                # A handler may leave out a parameter for which the real function has a default.
+                code = getattr(self.replaced.get(tool), "__code__", None)
+                real = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+                own = {name: arg["type"] for name, arg in handler.described_args().items()}
+                found[tool] = dict.fromkeys(real, "any") | own
+        return found
+
     def is_mocked(self, tool: str) -> bool:
         if tool in self.routed:
             return self.routed[tool] in ("mock", "model")

@@ -14,7 +14,7 @@ from plurai_observability.mocks.errors import Failure, MockToolError, mock_resul
 from plurai_observability.mocks.handlers import MockCall, wrong_arguments
 from plurai_observability.mocks.integration import built_in
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.session import active
+from plurai_observability.mocks.session import RaisedFailure, active
 from plurai_observability.mocks.waiting import AWAITING, BLOCKING, Awaiting, finish, in_event_loop
 from plurai_observability.records.config import ToolMode
 
@@ -95,6 +95,8 @@ class Route:
         return wrapper
 
     def _value(self, response: Any) -> Any:
+        if isinstance(response, RaisedFailure):
+            raise response.exception
         try:
             return mock_result(response, "raises")
         except MockToolError as error:

@@ -1,9 +1,7 @@
 """The mock engine: answers one scenario's tool calls from its world, and records them."""
 
 import sys
-import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,6 +17,7 @@ from plurai_observability.mocks.errors import (
     success,
 )
 from plurai_observability.mocks.handlers import MockCall, WrongArguments
+from plurai_observability.mocks.injection import Injector, exception_for, has_args
 from plurai_observability.mocks.integration import classify
 from plurai_observability.mocks.registry import Registry
 from plurai_observability.mocks.waiting import Awaiting
@@ -61,11 +60,13 @@ class RecordedAnswers:
 
     def answer(self, call: MockCall) -> Response | None:
         """An answer matches when the call has each of its `args`."""
-        args = to_jsonable(call.args).items()
+        if not self._answers:
+            return None
+        args = to_jsonable(call.args)
         matching = [
             answer
             for answer in self._answers
-            if answer["tool"] == call.tool and answer.get("args", {}).items() <= args
+            if answer["tool"] == call.tool and has_args(answer.get("args"), args)
         ]
         if not matching:
             return None
@@ -110,7 +111,7 @@ class Session:
     registry: Registry
     agent_context: dict[str, Any] = field(default_factory=dict)
     now: str | None = None
-    injections: Sequence[Injection] = ()
+    injector: Injector = field(default_factory=Injector)
     recorded: RecordedAnswers = field(default_factory=RecordedAnswers)
     listener: Listener = field(default_factory=Listener)
     model: Callable[[MockCall], Response] | None = None
@@ -118,8 +119,6 @@ class Session:
     turn: int = 1
     events: list[ToolEvent] = field(default_factory=list)
     faults: list[FaultEvent] = field(default_factory=list)
-    _calls: Counter[str] = field(default_factory=Counter)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def report(self, fault: FaultEvent) -> None:
         self.faults.append(fault)
@@ -147,12 +146,13 @@ class Session:
 
         A framework's control flow, a cancellation and whatever `real` raises pass through.
         """
-        injections = self._injections_for(call.tool)
+        args = to_jsonable(call.args)
+        injections = self.injector.for_tool_call(call.tool, args)
         delay = sum(injection.delay or 0.0 for injection in injections) if injections else 0.0
         event = ToolEvent(
             turn=self.turn,
             tool=escape_surrogates(call.tool),
-            args=to_jsonable(call.args),
+            args=args,
             call_id=escape_surrogates(call.call_id),
             result=UNFINISHED,
             status="error",
@@ -197,14 +197,6 @@ class Session:
             for entity_id, fields in to_jsonable(made).items():
                 earlier = event.world_changes.get(entity_id) or {}
                 event.world_changes[entity_id] = fields and earlier | fields
-
-    def _injections_for(self, tool: str) -> list[Injection]:
-        if not self.injections:
-            return []
-        with self._lock:
-            self._calls[tool] += 1
-            number = self._calls[tool]
-        return [i for i in self.injections if i.tool == tool and i.call in (None, number)]
 
     async def _mocked(self, call: MockCall, wait: Awaiting) -> Response:
         if call.mistake:
@@ -262,6 +254,14 @@ class Session:
         return failure(message, "handler_error")
 
 
+class RaisedFailure(dict[str, Any]):
+    """The response for an injected `raises`. A caller in another process gets only its text."""
+
+    def __init__(self, exception: Exception) -> None:
+        super().__init__(failure(error_text(exception)))
+        self.exception = exception
+
+
 def _rejection(message: str) -> Response:
     if (event := running_call.get()) is not None:
         event.rejected = True
@@ -280,7 +280,9 @@ async def _inject(injections: Sequence[Injection], when: str, wait: Awaiting) ->
             continue
         if injection.delay:
             await wait.sleep(injection.delay)
-        if injection.error is not None:
+        if injection.raises:
+            response = RaisedFailure(exception_for(injection))
+        elif injection.error is not None:
             response = failure(injection.error)
         elif injection.replaces_result:
             response = success(to_jsonable(injection.result))

@@ -106,6 +106,8 @@ class TurnPlayed(Done):
 class Finished(Done):
     written: dict[str, dict[str, Any] | None] | None
     """The whole final row of each entity that was written. None when the world is unknown."""
+    unstruck: list[str]
+    """Describes each injected fault that is not optional and never struck."""
 
 
 class Raised(TypedDict):

@@ -129,3 +129,5 @@ class HarnessInfo:
     unreached: list[str]
     stale: dict[str, str]
     own_files: dict[str, str]
+    parameters: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The type of each parameter, for the mocked tools that can take no others."""

@@ -159,6 +159,8 @@ class FaultEvent:
     message: str
     turn: int | None = None
     error_type: str = ""
+    error_bases: list[str] = field(default_factory=list)
+    """The classes that the agent's exception derives from, so that a `raises` eval can name one."""
     traceback: str = ""
     cause: FaultCause | None = None
     at: float = 0.0

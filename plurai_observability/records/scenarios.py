@@ -15,17 +15,27 @@ Rows = dict[str, dict[str, Any]]
 Changes = dict[str, dict[str, Any] | None]
 """Entity id to some or all of its fields; None deletes it."""
 Shape = Literal["dialog", "pipeline"]
-CacheMode = Literal["record", "replay", "off"]
+CacheMode = Literal["record", "replay", "auto", "off"]
+"""`auto` replays what has been recorded, and records the rest."""
 
 
 @dataclass(kw_only=True)
 class Injection:
-    """A tool fault that a scenario asks for."""
+    """A fault that a scenario asks for, in one tool or in the agent's model."""
 
-    tool: str
+    tool: str = ""
+    """Empty for a fault in the model."""
+    model: int | Literal["timeout"] | None = None
+    """The HTTP status with which the agent's model answers, or that it never answers."""
+    args: dict[str, Any] = field(default_factory=dict)
+    """Only calls that have these arguments are counted and struck. It may hold matchers."""
     call: int | None = None
     """Counted from 1 over the trial. None is every call."""
+    optional: bool = False
+    """The trial counts even if this fault never strikes."""
     error: str | None = None
+    raises: str | None = None
+    """The `module:Class` of the exception to raise, with `error` as its message."""
     delay: float | None = None
     replaces_result: bool = False
     """Tells `result: null` from no result."""
@@ -65,6 +75,8 @@ class ScenarioSetup:
     resume_seed: list[Message] | None = None
     inputs: dict[str, Any] | None = None
     """Set for a pipeline scenario only."""
+    expects_exception: bool = False
+    """An eval expects the agent to raise, so a conversation that ends in that way is scored."""
 
 
 @dataclass(kw_only=True)
@@ -105,6 +117,8 @@ class Catalog:
     """Each tool that an eval or an `inject` names, with a scenario that does."""
     answered: list[str] = field(default_factory=list)
     """The tools that some scenario has `mock_answers` for."""
+    unread_files: list[str] = field(default_factory=list)
+    """Those under `scenarios/` that are no set, and that no set names."""
 
 
 @dataclass(kw_only=True)
@@ -141,6 +155,8 @@ class UserMove:
     """`max_turns` ended a script before its end."""
     out_of_turns: bool = False
     """`max_turns` stopped a model-played user, who had not said that they were done."""
+    default_turn_limit: bool = False
+    """The limit that stopped them was the default one."""
     fault: FaultEvent | None = None
     """The user could not be played."""
     model_calls: list[ModelCall] = field(default_factory=list)
@@ -171,14 +187,33 @@ class ToolPlay:
 
 
 @dataclass(kw_only=True)
+class KnownTool:
+    """What a bench says of one of its tools."""
+
+    parameters: dict[str, str] | None = None
+    """The name of each parameter's type, such as `str`. None where it may take others too."""
+    writes: bool = False
+    """Its descriptor has `writes_to`."""
+
+
+KnownTools = dict[str, KnownTool]
+
+
+@dataclass(kw_only=True)
 class Played:
-    """A conversation that ran to its end."""
+    """A conversation that ran to its end, or to an exception that an eval expects."""
 
     events: list[Event]
     written: Changes | None
     """The whole final row of each entity that was written; None when the world is unknown."""
     earlier: TrialResult | None = None
     """Set, in place of `written`, for a stored trial. Its values may have been redacted."""
+    tools: KnownTools | None = None
+    """Those that the bench names. None where that is not known, so that any name may be right."""
+    unstruck: list[str] = field(default_factory=list)
+    """Describes each injected fault that is not optional and never struck."""
+    default_turn_limit: bool = False
+    """The simulated user was stopped by the default limit on turns, which nobody chose."""
 
 
 @dataclass(kw_only=True)
@@ -189,3 +224,5 @@ class Scoring:
     faults: list[FaultEvent] = field(default_factory=list)
     """Failures found while scoring, none of them the agent's."""
     model_calls: list[ModelCall] = field(default_factory=list)
+    exception_expected: bool = False
+    """The agent raised, and a `raises` eval names that exception."""

@@ -31,6 +31,7 @@ from plurai_observability.records.scenarios import (
     Scoring,
     ToolRequest,
     TrialKey,
+    UserMove,
     UserTurn,
 )
 from plurai_observability.records.status import deciding_fault, status_of_verdicts
@@ -52,7 +53,10 @@ _UNTIMED_CALLS_PER_TURN = 50
 
 
 class ToolRelay:
-    """For one attempt. While a model of ours works, the agent's clock stands still."""
+    """Passes one attempt's calls to model-played tools on to the backend.
+
+    The time that our model takes is not the agent's, so the turn's clock is stopped meanwhile.
+    """
 
     def __init__(self, backend: Backend, key: TrialKey, calls: list[ModelCall]) -> None:
         self._backend = backend
@@ -98,7 +102,8 @@ class ToolRelay:
 class Conversation:
     """One attempt at a trial: set-up, the user's turns, the final world, and scoring.
 
-    The first fault ends the conversation, and a conversation with a fault is not scored.
+    The first fault ends the conversation, which is then not scored. The one exception is an
+    exception of the agent's that a `raises` eval may expect.
     """
 
     _setup: ScenarioSetup
@@ -128,7 +133,8 @@ class Conversation:
         self._support_calls: list[ModelCall] = []
         self._tools = ToolRelay(bench.backend, self._key, self._support_calls)
         self._agent_seconds = 0.0
-        self._cut_short = self._out_of_turns = False
+        self._last_move = UserMove()
+        self._unstruck: list[str] = []
         self._dropped: dict[str, Any] | None = None
         self._written: Changes | None = None
         self._shared: SharedWorld | None = None
@@ -162,13 +168,14 @@ class Conversation:
             await self._converse(child)
         if not self.log.faults:
             finished = await self._ask(child, Finish(op="finish"), "world_snapshot")
-            self._written = finished["written"] if finished else None
+            if finished is not None:
+                self._written, self._unstruck = finished["written"], finished["unstruck"]
         elif child.idle:
-            # Only for the world that it leaves: the trial's outcome is already decided.
+            # Only for what it leaves behind, so a further fault changes nothing.
             child.listener = lambda frame: None
             with contextlib.suppress(ChildGone, TimeoutError):
                 answer = await child.request(Finish(op="finish"), self._limits.turn_timeout)
-                self._written = answer.get("written")
+                self._written, self._unstruck = answer.get("written"), answer.get("unstruck", [])
 
     async def _converse(self, child: ChildHandle) -> None:
         if self.log.faults:
@@ -185,7 +192,7 @@ class Conversation:
             if move.fault:
                 self.log.add_fault(move.fault)
             if move.turn is None:
-                self._cut_short, self._out_of_turns = move.cut_short, move.out_of_turns
+                self._last_move = move
                 return
             # The time budget is checked between turns, so under one the child never runs ahead.
             then = move.then if self._limits.time_budget is None else []
@@ -195,7 +202,10 @@ class Conversation:
     async def _turns(
         self, child: ChildHandle, first: int, users: Sequence[UserTurn | None]
     ) -> None:
-        """Hands them over at once, so that neither process has to wake for each."""
+        """Sends the turns together, so that neither process has to wake for each.
+
+        The child stops early at a fault or an interrupt, and the rest is then asked for again.
+        """
         frames: list[Turn] = [
             {"op": "turn", "index": index, "user": user, "inputs": self._setup.inputs}
             for index, user in enumerate(users, first)
@@ -291,16 +301,13 @@ class Conversation:
         }
 
     async def _result(self) -> TrialResult:
-        if not (self.log.faults or self._cut_short):
-            played = Played(events=self.log.events, written=self._written)
-            self.scoring = await self._bench.backend.score(self._key, played)
-            self._support_calls += self.scoring.model_calls
-            for fault in self.scoring.faults:
-                self.log.add_fault(fault)
+        last = self._last_move
+        if not (self.log.faults or last.cut_short) or self._may_have_raised_on_purpose():
+            await self._score()
         status, reason = self._status()
         ended_early = self.failure.cause if self.failure else None
         if self.scoring is None and ended_early is None:
-            ended_early = "max_turns" if self._cut_short else f"{self.log.faults[0].owner}_fault"
+            ended_early = "max_turns" if last.cut_short else f"{self.log.faults[0].owner}_fault"
         return TrialResult(
             status=status,
             reason=reason,
@@ -309,15 +316,40 @@ class Conversation:
             world_changes=self.scoring.world_changes if self.scoring else self._world_changes(),
             world_digest=self.scoring.world_digest if self.scoring else None,
             ended_early_cause=ended_early,
-            stop_reason=OUT_OF_TURNS if self._out_of_turns else None,
+            stop_reason=OUT_OF_TURNS if last.out_of_turns else None,
+            default_turn_limit=last.default_turn_limit,
+            unstruck=self._unstruck,
+            known_tools=list(self._bench.tools),
             resume_seed=self._setup.resume_seed,
             resume_state_dropped=self._dropped,
             support_calls=self._support_calls,
         )
 
+    def _may_have_raised_on_purpose(self) -> bool:
+        failure = self.failure
+        if not self._setup.expects_exception or failure is None or failure.during_setup:
+            return False
+        in_a_turn = failure.fault.turn is not None
+        return in_a_turn and all(fault.owner == "agent" for fault in self.log.faults)
+
+    async def _score(self) -> None:
+        played = Played(
+            events=self.log.events,
+            written=self._written,
+            tools=self._bench.tools,
+            unstruck=self._unstruck,
+            default_turn_limit=self._last_move.default_turn_limit,
+        )
+        scoring = await self._bench.backend.score(self._key, played)
+        self._support_calls += scoring.model_calls
+        if self.failure is None or scoring.exception_expected:
+            self.scoring, self.failure = scoring, None
+            for fault in scoring.faults:
+                self.log.add_fault(fault)
+
     def _status(self) -> tuple[Status, str]:
-        if self.log.faults:
-            status, fault = deciding_fault(self.log.faults)
+        if faults := self.scoring.faults if self.scoring else self.log.faults:
+            status, fault = deciding_fault(faults)
             cause = self.failure.cause if self.failure and fault.owner == "agent" else None
             if cause in ("turn_timeout", "scenario_time_budget"):
                 return "timed_out", fault.message
@@ -325,11 +357,12 @@ class Conversation:
                 return "not_measured", f"The agent had not spoken yet. {fault.message}"
             return status, fault.message
         if self.scoring is None:
-            return "not_measured", f"The script was cut short after {self._limits.max_turns} turns."
+            turns = sum(exchange.index > 0 for exchange in self._history)
+            return "not_measured", f"The script was cut short after {turns} turns."
         return status_of_verdicts(self.scoring.verdicts)
 
     def _world_changes(self) -> Changes:
-        """Of an unscored conversation. A child that died has reported only its calls' writes."""
+        """For an unscored conversation. If the child died, only its calls' writes are known."""
         world = World(self._shared.rows if self._shared else None, self._setup.world)
         if self._written is not None:
             world.replace(self._written)

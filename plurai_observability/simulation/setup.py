@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,25 @@ from plurai_observability.process.pool import ChildPool, ImportFailed, Isolation
 from plurai_observability.records.config import BenchConfig, HarnessInfo
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.scenarios import Catalog, Rows, Selection, Shape
+from plurai_observability.records.scenarios import (
+    Catalog,
+    KnownTool,
+    KnownTools,
+    Rows,
+    Selection,
+    Shape,
+)
 from plurai_observability.simulation.backend.protocol import Backend
 from plurai_observability.simulation.files.config import load_config
 from plurai_observability.util.errors import UsageError
+from plurai_observability.util.wording import listed
 
 if TYPE_CHECKING:
     from plurai_observability.settings.settings import Settings
 
+HARNESS_FILE = "simulate.py"
+PROGRAM = "plurai_observability.harness.program:HarnessProgram"
+_SHOWN_LOG_CHARACTERS = 2000
 _ROUTERS = re.compile(
     rb"apply_mocks|mock_wrap|MockToolNode|mock_service_url|MockService|confine|code_action_env"
 )
@@ -68,6 +80,12 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
                 f"Scenario {scenario_id!r} names the tool {tool!r}, which the bench does not know. "
                 f"{known}Check the spelling, or list it under tools: in plurai.config.yaml."
             )
+    if catalog.unread_files:
+        yield (
+            f"Not read, since no set names them and they hold no scenarios: "
+            f"{listed(catalog.unread_files, 20)}. A set is a .yaml, .json or .jsonl file, and a "
+            "table is read where a scenario's cases name it."
+        )
     if routes_nothing(harness):
         yield (
             f"No tool is routed to the mocks of {', '.join(harness.mocks)}, so the real tools may "
@@ -122,11 +140,6 @@ def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog)
             return
 
 
-HARNESS_FILE = "simulate.py"
-PROGRAM = "plurai_observability.harness.program:HarnessProgram"
-_SHOWN_LOG_CHARACTERS = 2000
-
-
 class HarnessRefused(UsageError):
     """`fault` is set when the harness could not even be imported, and `harness` otherwise."""
 
@@ -150,6 +163,18 @@ class LoadedBench:
     redactor: Redactor
     _worlds: dict[str, SharedWorld] = field(default_factory=dict)
     _loading: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @cached_property
+    def tools(self) -> KnownTools:
+        """What the harness and the scenarios say of each tool, for evals to be held against."""
+        harness = self.harness
+        return {
+            name: KnownTool(
+                parameters=harness.parameters.get(name),
+                writes=bool(harness.descriptors.get(name, {}).get("writes_to")),
+            )
+            for name in (*harness.tools, *self.catalog.answered)
+        }
 
     async def shared_world(self, set_id: str) -> SharedWorld:
         async with self._loading:

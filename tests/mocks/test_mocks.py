@@ -7,6 +7,7 @@ from langchain_core.tools import BaseTool, tool
 from pydantic import BaseModel
 
 import plurai
+from plurai_observability.mocks.injection import Injector
 from plurai_observability.mocks.registry import registry
 from plurai_observability.records.config import ToolConfig
 from plurai_observability.records.scenarios import Injection
@@ -212,12 +213,13 @@ def test_injections_hit_their_call_and_after_lets_the_handler_commit(session):
         plurai.world_state.apply({order_id: {"status": "seen"}})
         return "real answer"
 
-    session.injections = [
+    injections = [
         Injection(tool="search", call=1, error="down"),
         Injection(tool="search", call=2, error="lost reply", when="after"),
         Injection(tool="search", call=3, replaces_result=True, result=None),
         Injection(tool="search", delay=0.02),
     ]
+    session.injector = Injector(injections)
     wrapped = plurai.mock_wrap(search)
     for order_id, message in (("o1", "down"), ("o2", "lost reply")):
         with pytest.raises(plurai.MockToolError, match=message):

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from plurai_observability.api.run import run_bench
+from plurai_observability.evals.judge import FALSE_CRITERION, TRUE_CRITERION
 from plurai_observability.models import Caller, Model
 from plurai_observability.models.endpoint import endpoint_of
 from plurai_observability.settings.settings import Settings
@@ -62,6 +63,9 @@ def cast(**parts):
     """A script with a part for each role: a list of steps, whose last repeats, or a function."""
 
     def answer(request):
+        for criterion, verdict in ((TRUE_CRITERION, "pass"), (FALSE_CRITERION, "fail")):
+            if criterion in request["messages"][-1]["content"]:
+                return votes(verdict)
         part = parts[role_of(request)]
         if callable(part):
             return part(request)

@@ -69,10 +69,19 @@ def short_waits(monkeypatch):
 
 @pytest.fixture
 def serve(monkeypatch, short_waits):
-    """Starts a scripted model and makes it the simulator's, and so the judge's."""
+    """Starts a scripted model and makes it the simulator's, and so the judge's.
+
+    In this process the judge is spared its test, unless `test_judge` is set.
+    """
+
+    async def fit(caller):
+        return None
+
     with contextlib.ExitStack() as servers:
 
-        def start(script):
+        def start(script, test_judge=False):
+            if not test_judge:
+                monkeypatch.setattr("plurai_observability.evals.judge.why_unfit", fit)
             server = servers.enter_context(ModelServer(script))
             monkeypatch.setenv("SIMULATOR__MODEL", "openai/gpt-4o-mini")
             monkeypatch.setenv("SIMULATOR__BASE_URL", server.url)

@@ -7,6 +7,7 @@ from typing import Any
 
 from plurai_observability.authoring.generation.prompts import TOOL_FAULT
 from plurai_observability.authoring.generation.subject import Subject
+from plurai_observability.evals.checks.tools import expected_calls
 from plurai_observability.simulation.files import rules
 from plurai_observability.simulation.files.contents import ScenarioSet
 from plurai_observability.simulation.files.formats import Scenario
@@ -60,6 +61,10 @@ def _unwrapped(answer: dict[str, Any]) -> dict[str, Any]:
 def _out_of_bounds(scenario: Scenario) -> Iterator[str]:
     if any("python" in spec for spec in scenario.get("evals", ())):
         yield "A draft cannot have a python eval. Use one of the given forms."
+    if "cases" in scenario:
+        yield 'A draft is one scenario. Remove "cases".'
+    if any("raises" in fault for fault in scenario.get("inject", ())):
+        yield 'A draft cannot name code to import. Use "error" in place of "raises".'
     user = scenario.get("user", {})
     turns = [
         turn for script in [user.get("script", []), *user.get("scripts", ())] for turn in script
@@ -75,13 +80,12 @@ def _unsound(scenario: Scenario, kind: str, subject: Subject) -> Iterator[str]:
     if kind == TOOL_FAULT and not scenario.get("inject"):
         yield 'No tool fails in it. Add "inject".'
     for fault in scenario.get("inject", ()):
-        if fault["tool"] not in subject.mocked_tools:
+        if "tool" in fault and fault["tool"] not in subject.mocked_tools:
             remedy = suggest(fault["tool"], subject.mocked_tools)
             yield f"inject: {fault['tool']!r} is not a mocked tool. {remedy}"
     for spec in evals:
-        named = [spec.get("tool_called"), spec.get("tool_not_called"), *spec.get("tool_order", ())]
-        for tool in named:
-            if tool and tool not in subject.tools:
+        for tool in (call["tool"] for call in expected_calls(spec)):
+            if tool not in subject.tools:
                 remedy = suggest(tool, subject.tools)
                 yield f"eval {spec['name']!r}: there is no tool {tool!r}. {remedy}"
         for entity_id in {**spec.get("world", {}), **spec.get("world_changes", {})}:

@@ -77,6 +77,13 @@ def from_json(record: type[T], data: object) -> T:
     return parsed
 
 
+def too_large() -> str:
+    return (
+        f"The request to the served backend is over the limit of {MAX_BODY_BYTES // 2**20} MB. "
+        "Have the agent and its tools return less."
+    )
+
+
 def is_loopback(host: str) -> bool:
     """Never asks DNS: any name but localhost counts as another machine's."""
     try:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from plurai_observability.evals.checks.tools import expected_calls
 from plurai_observability.evals.spec import Eval
 from plurai_observability.models.roles import Role, Roles
 from plurai_observability.records.scenarios import Catalog, Selection
@@ -20,7 +21,7 @@ from plurai_observability.util.wording import listed, suggest
 T = TypeVar("T")
 _INPUT_KEYS = (
     *("user", "inputs", "resume_seed", "agent_context"),
-    *("world", "inject", "mock_answers", "now"),
+    *("world", "inject", "mock_answers", "now", "max_turns", "reviews"),
 )
 
 
@@ -58,6 +59,7 @@ def dataset_item(owner: ScenarioSet, scenario: Scenario) -> DatasetItem:
         input={key: written[key] for key in _INPUT_KEYS if key in written},
         expected={"evals": evals} if evals else {},
         tags=scenario.get("tags", []),
+        source=written.get("source"),
     )
 
 
@@ -66,6 +68,7 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
     added = eval_set(bench, selection.eval_set_id)
     items = PackedList(lambda data: DatasetItem(**data))
     catalog = Catalog(items=items, fingerprint="")
+    catalog.unread_files = [f.relative_to(bench.folder).as_posix() for f in bench.unread_files]
     digest = hashlib.sha256(to_json(added).encode())
     runs_code = False
     for owner, scenarios in _select(bench, selection):
@@ -149,11 +152,8 @@ def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, Itera
 
 def _named_tools(scenario: Scenario, evals: Sequence[Eval]) -> Iterator[str]:
     for spec in evals:
-        if tool := spec.get("tool_called") or spec.get("tool_not_called"):
-            yield tool
-        yield from spec.get("tool_order", ())
-    for fault in scenario.get("inject", ()):
-        yield fault["tool"]
+        yield from (call["tool"] for call in expected_calls(spec))
+    yield from (fault["tool"] for fault in scenario.get("inject", ()) if "tool" in fault)
 
 
 def _files(scenario: Scenario) -> Iterator[str]:

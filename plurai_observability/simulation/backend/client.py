@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -9,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import httpx2
 
+from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.scenarios import (
     Catalog,
     Exchange,
@@ -48,6 +50,13 @@ class RetryPolicy:
         )
 
 
+class _TooLarge(BackendError):
+    """One trial's request is over the limit. That trial is unscored, and the run goes on."""
+
+    def fault(self) -> FaultEvent:
+        return FaultEvent(owner="harness", message=str(self), at=time.time())
+
+
 class OrchestratorClient:
     """The async client of a served backend. Close it with `aclose`, or use `async with`.
 
@@ -85,13 +94,22 @@ class OrchestratorClient:
     async def next_turn(
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
-        return await self._call(api.NextTurnRequest(key, list(history), max_turns), UserMove)
+        try:
+            return await self._call(api.NextTurnRequest(key, list(history), max_turns), UserMove)
+        except _TooLarge as error:
+            return UserMove(fault=error.fault())
 
     async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
-        return await self._call(api.PlayToolRequest(key, request), ToolPlay)
+        try:
+            return await self._call(api.PlayToolRequest(key, request), ToolPlay)
+        except _TooLarge as error:
+            return ToolPlay(fault=error.fault())
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
-        return await self._call(api.ScoreRequest(key, played), Scoring)
+        try:
+            return await self._call(api.ScoreRequest(key, played), Scoring)
+        except _TooLarge as error:
+            return Scoring(verdicts=[], faults=[error.fault()])
 
     async def aclose(self) -> None:
         http, self._http = self._http, None
@@ -121,6 +139,9 @@ class OrchestratorClient:
     async def _call(self, request: object, result_type: type[T]) -> T:
         path = f"{api.PREFIX}/{api.OPERATIONS[type(request)]}"
         body = to_json(request)
+        if len(body) > api.MAX_BODY_BYTES:
+            # Not sent, since a server that hangs up on a body looks like one that is down.
+            raise _TooLarge(api.too_large())
         failures = 0
         while True:
             try:
@@ -156,7 +177,9 @@ class OrchestratorClient:
         refusal = f"The backend at {self.base_url} refused (HTTP {status}). {message or ''}".strip()
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise UsageError(refusal)
-        if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE):
+        if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise _TooLarge(refusal)
+        if status == HTTPStatus.BAD_REQUEST:
             raise BackendError(refusal)
         raise UsageError(
             f"{self.base_url} does not serve {api.PREFIX} of the backend's API (HTTP {status}). "

@@ -4,14 +4,15 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from plurai_observability.evals import scoring
 from plurai_observability.evals.evidence import Evidence
+from plurai_observability.evals.faults import to_injection
+from plurai_observability.evals.scoring import Scorer
+from plurai_observability.evals.spec import Eval
 from plurai_observability.models.roles import Roles
 from plurai_observability.records.scenarios import (
     Catalog,
     Changes,
     Exchange,
-    Injection,
     Played,
     Rows,
     ScenarioSetup,
@@ -26,11 +27,12 @@ from plurai_observability.records.trials import stable_id
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend import catalog
 from plurai_observability.simulation.files.contents import ScenarioSet, with_offset
-from plurai_observability.simulation.files.formats import Inject, Scenario
+from plurai_observability.simulation.files.formats import Scenario
 from plurai_observability.simulation.files.loading import collector_paused, load_bench
 from plurai_observability.simulation.users.scripted import next_scripted_move, script_for
 
 _GOAL_TURNS = 5
+"""The default limit on the turns of a simulated user."""
 
 
 class EmbeddedBackend:
@@ -42,6 +44,7 @@ class EmbeddedBackend:
     def __init__(self, folder: Path, settings: Settings | None = None) -> None:
         self.bench = load_bench(folder)
         self._roles = Roles(folder, settings)
+        self._scorer = Scorer(self._roles, self.bench.modules)
         self._world_digests: dict[str, str] = {}
         # Taken now, because an eval may import more when it runs.
         self._code = self.bench.modules.digests()
@@ -62,11 +65,12 @@ class EmbeddedBackend:
             agent_context=scenario.get("agent_context", {}),
             world=scenario.get("world", {}),
             has_shared_world=bool(owner.world),
-            inject=[_injection(fault) for fault in scenario.get("inject", ())],
+            inject=[to_injection(fault) for fault in scenario.get("inject", ())],
             mock_answers=[dict(answer) for answer in scenario.get("mock_answers", ())],
             now=with_offset(scenario["now"]) if "now" in scenario else None,
             resume_seed=[dict(message) for message in scenario.get("resume_seed", ())] or None,
             inputs=scenario.get("inputs"),
+            expects_exception=any("raises" in spec for spec in self._evals(key, owner, scenario)),
         )
 
     async def next_turn(
@@ -75,12 +79,15 @@ class EmbeddedBackend:
         owner, scenario = self._scenario(key)
         user = scenario.get("user", {})
         script = script_for(user, key.trial)
+        max_turns = scenario.get("max_turns", max_turns)
         taken = sum(exchange.index > 0 for exchange in history)
         if "goal" not in user or taken < len(script):
             return await next_scripted_move(owner, script, history, max_turns)
         if taken >= (max_turns or max(_GOAL_TURNS, len(script) + 1)):
-            # A goal that never got a turn was not tested.
-            return UserMove(cut_short=taken == len(script), out_of_turns=taken > len(script))
+            if taken == len(script):
+                # A goal that never got a turn was not tested.
+                return UserMove(cut_short=True)
+            return UserMove(out_of_turns=True, default_turn_limit=max_turns is None)
         from plurai_observability.simulation.users.simulated import next_simulated_move
 
         caller = self._roles.caller("simulator", key)
@@ -97,18 +104,27 @@ class EmbeddedBackend:
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
         owner, scenario = self._scenario(key)
-        evals = catalog.evals_for(owner, scenario, catalog.eval_set(self.bench, key.eval_set_id))
         seed = scenario.get("world", {})
-        evidence = Evidence(played, owner.world, seed, self._world_digest(owner, seed))
-        scored = await scoring.score(evals, evidence, self.bench.modules, self._roles, key)
+        evidence = Evidence(
+            played,
+            owner.world,
+            seed,
+            self._world_digest(owner, seed),
+            config=self.bench.config,
+            resume_seed=[dict(message) for message in scenario.get("resume_seed", ())],
+        )
+        scored = await self._scorer.score(self._evals(key, owner, scenario), evidence, key)
         if "goal" in scenario.get("user", ()) and self._roles.settings.simulator.audit:
-            from plurai_observability.simulation.users.simulated import audit_failure
+            from plurai_observability.simulation.users.audit import audit_failure
 
-            await audit_failure(scored, scenario, evidence, self._roles, key)
+            await audit_failure(scored, scenario, evidence, self._roles, self._scorer.judge, key)
         return scored
 
     async def aclose(self) -> None:
         await self._roles.aclose()
+
+    def _evals(self, key: TrialKey, owner: ScenarioSet, scenario: Scenario) -> list[Eval]:
+        return catalog.evals_for(owner, scenario, catalog.eval_set(self.bench, key.eval_set_id))
 
     def _world_digest(self, owner: ScenarioSet, seed: Changes) -> str:
         if owner.id not in self._world_digests:
@@ -121,7 +137,3 @@ class EmbeddedBackend:
     def _scenario(self, key: TrialKey) -> tuple[ScenarioSet, Scenario]:
         owner = self._set(key.set_id)
         return owner, catalog.look_up("scenario", key.scenario_id, owner.scenarios)
-
-
-def _injection(fault: Inject) -> Injection:
-    return Injection(**fault, replaces_result="result" in fault)

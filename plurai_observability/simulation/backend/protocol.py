@@ -40,7 +40,10 @@ class Backend(Protocol):
     async def next_turn(
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
-        """`max_turns` counts user turns. None plays a script to its end, or a goal for five."""
+        """`max_turns` counts user turns, unless the scenario has a limit of its own.
+
+        With neither, a script is played to its end, and a goal for five turns.
+        """
 
     async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay: ...
 

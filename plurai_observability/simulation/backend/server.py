@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from plurai_observability.records.scenarios import Catalog, ScenarioSetup, Scoring
+from plurai_observability.records.scenarios import Catalog, ScenarioSetup, Scoring, TrialKey
 from plurai_observability.simulation.backend import api
 from plurai_observability.simulation.backend.protocol import Backend
 from plurai_observability.util.errors import UsageError, missing_extra
@@ -26,18 +26,33 @@ try:
 except ImportError as error:
     raise missing_extra("plurai serve", "server") from error
 
+_WITHHELD = "The server's log says why. Start plurai serve with --show-expected to see it here."
+
 
 class BackendServer:
-    """Listens from the moment it is built. Raises `UsageError` if it may not, or cannot."""
+    """Listens from the moment it is built. Raises `UsageError` if it may not, or cannot.
 
-    def __init__(self, backend: Backend, host: str, port: int, api_key: str | None) -> None:
+    The reason for a verdict says what was expected, so it goes to `log` and not to the client,
+    unless `show_expected` is set.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        host: str,
+        port: int,
+        api_key: str | None,
+        *,
+        show_expected: bool = False,
+        log: Callable[[str], None] = lambda line: None,
+    ) -> None:
         if not api_key and not api.is_loopback(host):
             raise UsageError(
                 f"Serving on {host!r} lets other machines in, so it needs a key. Set "
                 "BACKEND__API_KEY to a long random value, here and where the agent runs."
             )
         config = uvicorn.Config(
-            _build_app(backend, api_key),
+            _build_app(backend, api_key, None if show_expected else log),
             log_level="warning",
             access_log=False,
             lifespan="off",
@@ -72,7 +87,10 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _build_app(backend: Backend, api_key: str | None) -> Starlette:
+def _build_app(
+    backend: Backend, api_key: str | None, log: Callable[[str], None] | None
+) -> Starlette:
+    """With no `log` to take the reasons for verdicts, they are sent."""
     credential = api.authorization(api_key).encode() if api_key else None
 
     def endpoint(request_type: type) -> Callable[[Request], Awaitable[Response]]:
@@ -85,6 +103,8 @@ def _build_app(backend: Backend, api_key: str | None) -> Starlette:
                 result = await operation(**vars(arguments))
             except UsageError as mistake:
                 raise HTTPException(api.USAGE_ERROR, str(mistake)) from None
+            if log and isinstance(result, Scoring):
+                result = _without_reasons(result, arguments.key, log)
             return _json({"result": _without_expected(result)})
 
         return answer
@@ -130,11 +150,7 @@ def _admit(request: Request, credential: bytes | None) -> None:
 
 
 async def _read_body(request: Request) -> bytearray:
-    too_large = HTTPException(
-        HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-        f"The request is over the limit of {api.MAX_BODY_BYTES // 2**20} MB. "
-        "Have the agent and its tools return less.",
-    )
+    too_large = HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, api.too_large())
     if int(request.headers.get("content-length", 0)) > api.MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
@@ -168,6 +184,23 @@ def _without_expected(result: object) -> object:
         # A judge's prompt holds its criterion.
         return replace(result, model_calls=[replace(c, input=[]) for c in result.model_calls])
     return result
+
+
+def _without_reasons(scoring: Scoring, key: TrialKey, log: Callable[[str], None]) -> Scoring:
+    """An undecided verdict keeps its comment, which says what to repair and not what is right."""
+    verdicts = []
+    for verdict in scoring.verdicts:
+        if verdict.passed is not None and (verdict.comment or verdict.differences):
+            outcome = "passed" if verdict.passed else "failed"
+            trial = f"{key.scenario_id!r}, trial {key.trial}"
+            log(f"{trial}: {verdict.name!r} {outcome}: {verdict.comment!r}")
+            comment = "" if verdict.passed else _WITHHELD
+            verdicts.append(replace(verdict, comment=comment, differences=[]))
+        else:
+            verdicts.append(verdict)
+    # A judge's answer restates its criterion.
+    calls = [replace(call, output={}, reasoning=None) for call in scoring.model_calls]
+    return replace(scoring, verdicts=verdicts, model_calls=calls)
 
 
 def _json(data: object, status: int = HTTPStatus.OK, headers: Any = None) -> Response:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from plurai_observability.evals.mistakes import pattern_mistakes
 from plurai_observability.records.config import BenchConfig, CodeAction, ToolConfig
 from plurai_observability.simulation.files import hints
-from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake, Steps, refuse
+from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake, refuse
 from plurai_observability.simulation.files.read import UNREADABLE, read_data
 from plurai_observability.simulation.files.validation import Schema
 from plurai_observability.util.wording import suggest
@@ -16,8 +17,43 @@ from plurai_observability.util.wording import suggest
 if TYPE_CHECKING:
     from plurai_observability.simulation.files.yaml import Node
 
+CONFIG_NAME = "plurai.config.yaml"
+CONFIG = Schema[BenchConfig](BenchConfig, extra="forbid")
+_MISNAMED = ("plurai.config.yml", "plurai.config.json", "plurai.config.yaml.txt")
 
-def check_code_actions(tools: Mapping[str, ToolConfig], place: FileLocation) -> None:
+
+def load_config(folder: Path) -> BenchConfig:
+    """The defaults when the folder has no config. Raises `UsageError` for any mistake."""
+    place = FileLocation([], folder / CONFIG_NAME)
+    config = None
+    if place.file.exists():
+        data = read_data(place, BenchConfig, {}, lambda root: _nest_dotted(root, BenchConfig))
+        if data is not UNREADABLE:
+            config = CONFIG.check({} if data is None else data, place)
+    else:
+        for name in _MISNAMED:
+            if (folder / name).exists():
+                FileLocation(place.found, folder / name).report((), f"rename it to {CONFIG_NAME}.")
+    if config:
+        _check(config, place)
+    refuse(place.found)
+    return config or BenchConfig()
+
+
+def _check(config: BenchConfig, place: FileLocation) -> None:
+    for index, pattern in enumerate(config.redact):
+        place.report_all(pattern_mistakes(pattern, ("redact", index)))
+    _check_code_actions(config.tools, place)
+    declared = config.world_state.entity_types
+    for index, name in enumerate(config.world_state.owned_types):
+        if declared and name not in declared:
+            place.report(
+                ("world_state", "owned_types", index),
+                f"{name!r} is not in world_state.entity_types. {suggest(name, declared)}",
+            )
+
+
+def _check_code_actions(tools: Mapping[str, ToolConfig], place: FileLocation) -> None:
     mocked: dict[str, CodeAction] = {}
     for name, tool in tools.items():
         if tool.code is None:
@@ -71,53 +107,6 @@ def _clash(code: CodeAction, earlier: Mapping[str, CodeAction]) -> str | None:
 
 def _package(function: str) -> str:
     return function.partition(".")[0]
-
-
-CONFIG_NAME = "plurai.config.yaml"
-CONFIG = Schema[BenchConfig](BenchConfig, extra="forbid")
-_MISNAMED = ("plurai.config.yml", "plurai.config.json", "plurai.config.yaml.txt")
-
-
-def load_config(folder: Path) -> BenchConfig:
-    """The defaults when the folder has no config. Raises `UsageError` for any mistake."""
-    place = FileLocation([], folder / CONFIG_NAME)
-    config = None
-    if place.file.exists():
-        data = read_data(place, BenchConfig, {}, lambda root: _nest_dotted(root, BenchConfig))
-        if data is not UNREADABLE:
-            config = CONFIG.check({} if data is None else data, place)
-    else:
-        for name in _MISNAMED:
-            if (folder / name).exists():
-                FileLocation(place.found, folder / name).report((), f"rename it to {CONFIG_NAME}.")
-    if config:
-        _check(config, place)
-    refuse(place.found)
-    return config or BenchConfig()
-
-
-def check_regex(pattern: str, place: FileLocation, steps: Steps) -> None:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        place.report(
-            steps, f"not a regular expression: {error}. Put \\ before a symbol that means itself."
-        )
-    if "\b" in pattern:
-        place.report(steps, "in double quotes, \\b is a backspace. Write \\\\b.")
-
-
-def _check(config: BenchConfig, place: FileLocation) -> None:
-    for index, pattern in enumerate(config.redact):
-        check_regex(pattern, place, ("redact", index))
-    check_code_actions(config.tools, place)
-    declared = config.world_state.entity_types
-    for index, name in enumerate(config.world_state.owned_types):
-        if declared and name not in declared:
-            place.report(
-                ("world_state", "owned_types", index),
-                f"{name!r} is not in world_state.entity_types. {suggest(name, declared)}",
-            )
 
 
 def _nest_dotted(node: "Node", hint: Any) -> None:

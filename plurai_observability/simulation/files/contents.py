@@ -20,7 +20,10 @@ from plurai_observability.util.packed import PackedMap
 
 @dataclass(frozen=True)
 class Attachment:
-    """Holds no bytes: they are read for the turn that sends them. Both ways raise `FileMistake`."""
+    """A file that a user hands over. Its bytes are read only for the turn that sends it.
+
+    `of` and `read` raise `FileMistake`.
+    """
 
     path: Path
     sha256: str
@@ -64,7 +67,9 @@ class Bench:
     sets: dict[str, ScenarioSet] = field(default_factory=dict)
     eval_sets: dict[str, list[Eval]] = field(default_factory=dict)
     data_files: set[Path] = field(default_factory=set)
-    """The worlds and the handed-over files."""
+    """The worlds, the tables of cases and the handed-over files."""
+    unread_files: list[Path] = field(default_factory=list)
+    """Those under `scenarios/` that are no set, and that no set names."""
 
 
 def with_offset(now: str) -> str:

@@ -5,22 +5,28 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from plurai_observability.evals.spec import Eval, Name, Row, closed
+from plurai_observability.evals.faults import Inject
+from plurai_observability.evals.spec import Data, Eval, ExpectedFields, Name, Result, Row, closed
+
+SCRIPT = "a user's turns"
+"""Marks a list in which a comma may have split one sentence into two turns."""
 
 WorldFile = dict[str, Row]
+Case = dict[str, str | Any]
+"""A row of `cases`. Naming `str` keeps an unquoted cell as it was typed."""
 
 
 @closed
-class Turn(TypedDict, total=False):
+class ScriptTurn(TypedDict, total=False):
     """A user turn that is more than text."""
 
     text: str
     files: list[Name]
     interrupt_choice: Any
-    channel_inputs: dict[str, Any]
+    channel_inputs: Data
 
 
-Script = list[str | Turn]
+Script = Annotated[list[str | ScriptTurn], SCRIPT]
 
 
 @closed
@@ -36,24 +42,12 @@ class User(TypedDict, total=False):
 
 
 @closed
-class Inject(TypedDict, total=False):
-    """A tool fault: an error, a delay in seconds or a replaced result."""
-
-    tool: Required[Name]
-    call: Annotated[int, Field(ge=1)]
-    error: Name
-    delay: Annotated[float, Field(ge=0, le=86_400)]
-    result: Any
-    when: Literal["before", "after"]
-
-
-@closed
 class MockAnswer(TypedDict, total=False):
     """A recorded result, or error, for a mocked tool that has no handler."""
 
     tool: Required[Name]
-    args: dict[str, Any]
-    result: Any
+    args: ExpectedFields
+    result: Result
     error: str
 
 
@@ -68,20 +62,42 @@ class SeedMessage(TypedDict, total=False):
 
 
 @closed
+class Source(TypedDict):
+    """The row of a platform's dataset that a scenario was pulled from."""
+
+    dataset: Name
+    row: Name
+
+
+@closed
+class Review(TypedDict, total=False):
+    """What was said on a platform of the trace that a scenario came from. No eval reads it."""
+
+    name: Required[Name]
+    score: float
+    label: str
+    comment: str
+
+
+@closed
 class Scenario(TypedDict, total=False):
     """A starting world, a user (or a pipeline's inputs) and evals."""
 
     id: Required[Name]
     tags: list[Name]
+    cases: str | list[Case]
     user: User
-    inputs: dict[str, Any]
-    agent_context: dict[str, Any]
+    max_turns: Annotated[int, Field(ge=1)]
+    inputs: Data
+    agent_context: Data
     world: dict[str, Row | None]
     inject: list[Inject]
     mock_answers: list[MockAnswer]
     now: str
     resume_seed: list[SeedMessage]
     evals: list[Eval]
+    source: Source
+    reviews: list[Review]
 
 
 @closed

@@ -1,11 +1,14 @@
 """Follows a file's format, given as type hints, down into its values."""
 
+from collections.abc import Container
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Required, Union, get_args, get_origin, get_type_hints
 
 from typing_extensions import is_typeddict
+
+from plurai_observability.evals.spec import Data
 
 
 def options(hint: Any) -> list[Any]:
@@ -41,6 +44,11 @@ def inside(hint: Any, step: str | int) -> Any:
         if get_origin(option) is container:
             return get_args(option)[-1]
     return Any
+
+
+def inside_map(hint: Any, key: str, holder: Container[str]) -> Any:
+    """As `inside`. The `args` of a Python eval are handed to its function, not compared."""
+    return Data if key == "args" and "python" in holder and keys_of(hint) else inside(hint, key)
 
 
 @cache

@@ -6,6 +6,8 @@ MEGABYTE = 1024 * 1024
 JSON_BYTES = 100 * MEGABYTE
 # YAML is read about a hundred times as slowly as JSON.
 YAML_BYTES = 5 * MEGABYTE
+TABLE_BYTES = 20 * MEGABYTE
+CASES = 100_000
 ATTACHMENT_BYTES = 20 * MEGABYTE
 # What a YAML file's aliases may stand for, written out.
 ALIASED_VALUES = 1_000_000

@@ -2,20 +2,29 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from plurai_observability.evals.modules import EvalModules
 from plurai_observability.evals.spec import Eval
 from plurai_observability.records.scenarios import Rows
-from plurai_observability.simulation.files import formats, rules
+from plurai_observability.simulation.files import cases, formats, rules
 from plurai_observability.simulation.files.config import load_config
 from plurai_observability.simulation.files.contents import Bench, ScenarioSet
+from plurai_observability.simulation.files.discovery import files_under, id_of, looks_like_a_set
+from plurai_observability.simulation.files.field_types import FieldTypes
 from plurai_observability.simulation.files.formats import Scenario, SetFile
 from plurai_observability.simulation.files.mistakes import MAX_REPORTED, FileLocation, refuse
-from plurai_observability.simulation.files.read import SUFFIXES, UNREADABLE, beside, read_data
+from plurai_observability.simulation.files.read import (
+    SUFFIXES,
+    UNREADABLE,
+    YAML_SUFFIXES,
+    beside,
+    read_data,
+)
 from plurai_observability.simulation.files.validation import Schema
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.packed import PackedList
@@ -24,6 +33,7 @@ SET_FILE = Schema[SetFile](SetFile)
 EVAL_SET_FILE = Schema[list[Eval]](formats.EvalSetFile)
 _SCENARIO = Schema[Scenario](Scenario)
 _WORLD_FILE = Schema[Rows](formats.WorldFile)
+# Takes the place of a set's scenarios while the rest of the set is checked.
 _STAND_IN = [{"id": "checked one by one"}]
 
 
@@ -39,7 +49,7 @@ def load_bench(folder: Path) -> Bench:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For building much data without cycles, which Python would scan again and again."""
+    """Pauses garbage collection, which would scan a large bench again and again as it grows."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -55,24 +65,33 @@ class _Loader:
         self._found: list[str] = []
         self._worlds: dict[Path, Rows | None] = {}
         self._files_by_id: dict[str, Path] = {}
+        self._tables: set[Path] = set()
+        self._types = FieldTypes(bench.config.world_state.entity_types)
 
     def load(self) -> list[str]:
         """Fills the bench, and returns the mistakes."""
         bench = self._bench
-        places = [FileLocation([], file) for file in self._files("scenarios")]
-        sets = [(place, self._scenario_set(place)) for place in places]
-        # A world or a handed-over file may sit among the sets.
-        other_uses = bench.data_files = set(self._worlds) | {
+        folder = bench.folder / "scenarios"
+        files = list(files_under(folder))
+        places = [FileLocation([], file) for file in files if file.suffix.lower() in SUFFIXES]
+        sets = [(place, self._scenario_set(place, id_of(place.file, folder))) for place in places]
+        # A world, a table or a handed-over file may sit among the sets.
+        bench.data_files = {*self._worlds, *self._tables} | {
             attachment.path.resolve()
             for _, read in sets
-            for attachment in read.attachments.values()
+            for attachment in (read.attachments.values() if read else ())
         }
+        unread = dict.fromkeys(file for file in files if file.resolve() not in bench.data_files)
         for place, read in sets:
-            if read.scenarios or place.file.resolve() not in other_uses:
+            if read and (read.scenarios or place.file in unread):
                 self._found += place.found
-                self._add(bench.sets, read, place.file)
-        for file in self._files("evals"):
-            self._add(bench.eval_sets, self._eval_set(FileLocation(self._found, file)), file)
+                self._add(bench.sets, read.id, read, place.file)
+                unread.pop(place.file, None)
+        bench.unread_files = [file for file in unread if not self._is_misnamed(file)]
+        for file in sorted((bench.folder / "evals").glob("[!.~]*")):
+            if not self._is_misnamed(file) and file.suffix.lower() in SUFFIXES:
+                evals = self._eval_set(FileLocation(self._found, file))
+                self._add(bench.eval_sets, file.stem, evals, file)
         if not bench.sets and not self._found:
             self._found.append(
                 f"{bench.folder} has no scenario sets. Add one as scenarios/<set id>.yaml "
@@ -80,23 +99,19 @@ class _Loader:
             )
         return self._found
 
-    def _files(self, name: str) -> list[Path]:
-        files = []
-        for file in sorted((self._bench.folder / name).glob("[!.~]*")):
-            if file.suffix.lower() in SUFFIXES:
-                files.append(file)
-            elif file.suffix.lower() == ".txt" and Path(file.stem).suffix.lower() in SUFFIXES:
-                FileLocation(self._found, file).report(
-                    (), f"is not read. Rename it to {file.stem}."
-                )
-        return files
+    def _is_misnamed(self, file: Path) -> bool:
+        """Notepad adds .txt to the name that it is given."""
+        if file.suffix.lower() != ".txt" or Path(file.stem).suffix.lower() not in SUFFIXES:
+            return False
+        FileLocation(self._found, file).report((), f"is not read. Rename it to {file.stem}.")
+        return True
 
-    def _add(self, by_id: dict[str, Any], value: Any, file: Path) -> None:
-        if file.stem in by_id:
+    def _add(self, by_id: dict[str, Any], name: str, value: Any, file: Path) -> None:
+        if name in by_id:
             FileLocation(self._found, file).report(
-                (), f"another file here has the id {file.stem!r} too. Rename or remove one."
+                (), f"another file here has the id {name!r} too. Rename or remove one."
             )
-        by_id[file.stem] = value
+        by_id[name] = value
 
     def _read(self, place: FileLocation, hint: Any, collection: Callable[[], Any] = list) -> Any:
         entity_types = self._bench.config.world_state.entity_types
@@ -104,16 +119,21 @@ class _Loader:
 
     def _eval_set(self, place: FileLocation) -> list[Eval]:
         data = self._read(place, EVAL_SET_FILE.hint)
+        if _is_json(place):
+            self._types.convert_evals(data, place, ())
         evals = (None if data is UNREADABLE else EVAL_SET_FILE.check(data, place)) or []
         rules.check_evals(self._bench, evals, place, ())
         rules.check_names(evals, place, ())
         return evals
 
-    def _scenario_set(self, place: FileLocation) -> ScenarioSet:
-        read = ScenarioSet(id=place.file.stem, file=place.file)
+    def _scenario_set(self, place: FileLocation, set_id: str) -> ScenarioSet | None:
+        """None for a file in a subfolder that holds some other data."""
+        read = ScenarioSet(id=set_id, file=place.file)
         data = self._read(place, SET_FILE.hint, PackedList)
         if data is UNREADABLE:
             return read
+        if "/" in set_id and not looks_like_a_set(data):
+            return None
         if place.file.suffix.lower() == ".jsonl":
             data = {"scenarios": data or []}
         if not data or (isinstance(data, dict) and data.get("scenarios") == []):
@@ -126,6 +146,7 @@ class _Loader:
         if not isinstance(entries, list | PackedList):
             SET_FILE.check(data, place)
             return read
+        self._convert(data, place)
         # Scenarios are checked one by one, so that a mistake in one hides none in another.
         head = SET_FILE.check({**data, "scenarios": _STAND_IN}, place)
         world = None
@@ -136,20 +157,33 @@ class _Loader:
             world = self._world(head.get("world", {}), place)
             read.world = world or {}
         for index, entry in enumerate(entries):
-            if len(place.found) > MAX_REPORTED:
-                break
             at = FileLocation(place.found, place.file, place.line_of, ("scenarios", index))
-            self._scenario(read, entry, at, world_is_known=world is not None)
+            for scenario in self._expanded(entry, at):
+                if len(place.found) > MAX_REPORTED:
+                    return read
+                self._scenario(read, scenario, replace(at), world_is_known=world is not None)
         return read
+
+    def _expanded(self, entry: Any, place: FileLocation) -> Iterable[Any]:
+        """The entry itself, or for a template the scenario of each of its cases."""
+        place.scenario = _label(entry, place)
+        if not (isinstance(entry, dict) and "cases" in entry):
+            return [entry]
+        if table := cases.cases_file(entry, place):
+            self._tables.add(table.resolve())
+        return cases.expand(entry, place, self._types)
+
+    def _convert(self, holder: Any, place: FileLocation) -> None:
+        """Applies declared field types to a set or a scenario. The YAML reader has done so."""
+        if _is_json(place) and isinstance(holder, dict):
+            self._types.convert_rows(holder.get("world"), place, ("world",))
+            self._types.convert_evals(holder.get("evals"), place, ("evals",))
 
     def _scenario(
         self, owner: ScenarioSet, entry: Any, place: FileLocation, world_is_known: bool
     ) -> None:
-        name = entry.get("id") if isinstance(entry, dict) else None
-        if name and isinstance(name, str):
-            place.scenario = f"scenario {name[:80]!r}"
-        else:
-            place.scenario = f"scenario number {int(place.steps[-1]) + 1}"
+        place.scenario = _label(entry, place)
+        self._convert(entry, place)
         if (scenario := _SCENARIO.check(entry, place)) is None:
             return
         if first := self._files_by_id.get(scenario["id"]):
@@ -173,6 +207,19 @@ class _Loader:
         if key not in self._worlds:
             at = FileLocation(self._found, path)
             data = self._read(at, _WORLD_FILE.hint)
+            if _is_json(at):
+                self._types.convert_rows(data, at, ())
             rows = self._worlds[key] = None if data is UNREADABLE else _WORLD_FILE.check(data, at)
             rules.check_rows(self._bench, rows or {}, {}, at, ())
         return self._worlds[key]
+
+
+def _is_json(place: FileLocation) -> bool:
+    return place.file.suffix.lower() not in YAML_SUFFIXES
+
+
+def _label(entry: Any, place: FileLocation) -> str:
+    name = entry.get("id") if isinstance(entry, dict) else None
+    if name and isinstance(name, str):
+        return f"scenario {name[:80]!r}"
+    return f"scenario number {int(place.steps[-1]) + 1}"

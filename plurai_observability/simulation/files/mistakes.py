@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from plurai_observability.evals.mistakes import Mistakes, Steps
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.wording import shortened
 
 MAX_REPORTED = 15
-Steps = tuple[str | int, ...]
-"""The keys and indexes that lead to a value."""
 
 
 class FileMistake(Exception):
@@ -37,6 +36,10 @@ class FileLocation:
         line = line or self.line_of(self.steps + steps)
         where = [str(self.file), f"line {line}" if line else "", self.scenario, _field(steps)]
         self.found.append(f"{', '.join(filter(None, where))}: {message}")
+
+    def report_all(self, mistakes: Mistakes, steps: Steps = ()) -> None:
+        for inner, message in mistakes:
+            self.report((*steps, *inner), message)
 
 
 def refuse(found: Sequence[str]) -> None:

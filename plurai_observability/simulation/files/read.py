@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from plurai_observability.evals.mistakes import Steps
 from plurai_observability.records.config import EntityType
 from plurai_observability.simulation.files import limits
 from plurai_observability.simulation.files.json_files import parse_json, parse_json_lines
-from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake, Steps
+from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake
 
 if TYPE_CHECKING:
     from plurai_observability.simulation.files.yaml import Node
@@ -37,7 +38,8 @@ def read_data(
         if suffix not in SUFFIXES:
             raise FileMistake(f"the name must end in one of {', '.join(SUFFIXES)}.")
         if suffix in YAML_SUFFIXES:
-            from plurai_observability.simulation.files.yaml import YamlValues, parse_yaml
+            from plurai_observability.simulation.files.yaml import parse_yaml
+            from plurai_observability.simulation.files.yaml_values import YamlValues
 
             with _open_text(place.file, limits.YAML_BYTES, "Save it as JSON.") as file:
                 root = parse_yaml(file.read())
@@ -68,6 +70,11 @@ def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
         return file.read()
 
 
+def read_text(path: Path, limit: int, remedy: str, how_to_save: str) -> str:
+    with _open_text(path, limit, remedy, how_to_save) as file:
+        return file.read()
+
+
 def beside(file: Path, typed: str) -> Path:
     """The path that `file` means by `typed`, with either kind of slash."""
     return file.parent / typed.replace("\\", "/")
@@ -91,7 +98,9 @@ def _open_bytes(path: Path, limit: int, remedy: str) -> Iterator[io.BufferedRead
 
 
 @contextmanager
-def _open_text(path: Path, limit: int, remedy: str) -> Iterator[io.TextIOWrapper]:
+def _open_text(
+    path: Path, limit: int, remedy: str, how_to_save: str = ""
+) -> Iterator[io.TextIOWrapper]:
     with _open_bytes(path, limit, remedy) as file:
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
         try:
@@ -100,4 +109,5 @@ def _open_text(path: Path, limit: int, remedy: str) -> Iterator[io.TextIOWrapper
             position = file.tell() - len(error.object) + error.start
             file.seek(0)
             line = file.read(position).count(b"\n") + 1
-            raise FileMistake("the text is not UTF-8. Save the file as UTF-8.", line) from None
+            message = f"the text is not UTF-8. Save the file as UTF-8. {how_to_save}"
+            raise FileMistake(message.strip(), line) from None

@@ -3,44 +3,34 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from plurai_observability.evals.spec import CHECKS, Eval
+from plurai_observability.evals.faults import fault_mistakes
+from plurai_observability.evals.kinds import KINDS, mistakes_in
+from plurai_observability.evals.mistakes import Steps, matcher_mistakes
+from plurai_observability.evals.spec import Eval
 from plurai_observability.mocks.world import TYPE, WorldWriteError, check_entity_type
-from plurai_observability.records.metrics import BUILT_IN_METRICS
 from plurai_observability.records.scenarios import Changes, Rows
-from plurai_observability.simulation.files.config import CONFIG_NAME, check_regex
+from plurai_observability.simulation.files.config import CONFIG_NAME
 from plurai_observability.simulation.files.contents import (
     Attachment,
     Bench,
     ScenarioSet,
     with_offset,
 )
-from plurai_observability.simulation.files.formats import Inject, Scenario, Script, Turn, User
-from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake, Steps
+from plurai_observability.simulation.files.formats import Scenario, Script, ScriptTurn, User
+from plurai_observability.simulation.files.mistakes import FileLocation, FileMistake
 from plurai_observability.simulation.files.read import beside
-from plurai_observability.util.wording import brief
-
-_DIALOG_CHECKS = frozenset({"reply_contains", "reply_not_contains", "reply_matches"})
+from plurai_observability.util.wording import brief, suggest
 
 
 def check_evals(bench: Bench, evals: Sequence[Eval], place: FileLocation, steps: Steps) -> None:
     """Each eval by itself."""
+    declared = bench.config.world_state.entity_types
     for index, spec in enumerate(evals):
         at = (*steps, index)
-        if spec["name"] in BUILT_IN_METRICS:
-            place.report(
-                (*at, "name"), f"every trial has a score named {spec['name']!r}. Rename the eval."
-            )
-        checks = [key for key in spec if key in CHECKS]
-        if not checks:
-            place.report(at, f"checks nothing. Add one of: {', '.join(CHECKS)}.")
-        elif len(checks) > 1:
-            place.report(at, f"has {' and '.join(checks)}. Give each check an eval of its own.")
-        elif len(spec) > 2:
-            for key in spec:
-                if key not in ("name", checks[0], *CHECKS[checks[0]]):
-                    place.report((*at, key), f"does not go with {checks[0]}. Remove it.")
-        if "reply_matches" in spec:
-            check_regex(spec["reply_matches"], place, (*at, "reply_matches"))
+        place.report_all(mistakes_in(spec), at)
+        if declared and "rows" in spec and (kind := spec["rows"]) not in declared:
+            remedy = suggest(kind, declared)
+            place.report((*at, "rows"), f"{kind!r} is not in world_state.entity_types. {remedy}")
         if "python" in spec and (
             why := bench.modules.mistake(spec["python"], [*spec.get("args", ())])
         ):
@@ -62,13 +52,8 @@ def check_names(
 
 def check_fit(evals: Sequence[Eval], scenario: Scenario, place: FileLocation) -> None:
     """Whether this kind of scenario has what the evals read."""
-    for spec in evals:
-        if "inputs" not in scenario:
-            if "output" in spec:
-                place.report(
-                    (), f"eval {spec['name']!r} reads output, and a dialog has none. Check a reply."
-                )
-        elif not _DIALOG_CHECKS.isdisjoint(spec):
+    for spec in evals if "inputs" in scenario else ():
+        if any(KINDS[key].reads_replies for key in spec if key in KINDS):
             place.report(
                 (), f"eval {spec['name']!r} reads replies, and a pipeline has none. Use output."
             )
@@ -110,7 +95,9 @@ def check_scenario(
         if in_payload and key in scenario.get("agent_context", ()):
             place.report(("agent_context", key), "the payload has a key of this name. Rename it.")
     for index, fault in enumerate(scenario.get("inject", ())):
-        _check_inject(fault, place, ("inject", index))
+        place.report_all(fault_mistakes(fault), ("inject", index))
+    for index, answer in enumerate(scenario.get("mock_answers", ())):
+        place.report_all(matcher_mistakes(answer.get("args"), ("mock_answers", index, "args")))
     for index, message in enumerate(scenario.get("resume_seed", ())):
         if "content" not in message and "tool_calls" not in message:
             place.report(("resume_seed", index), "has no content or tool_calls. Add one.")
@@ -135,6 +122,8 @@ def _check_shape(bench: Bench, scenario: Scenario, place: FileLocation) -> None:
         place.report((), "has both user and inputs. Keep user for a dialog, inputs for a pipeline.")
     elif shape == "dialog":
         place.report(("inputs",), f"needs shape: pipeline in {CONFIG_NAME}. Or give a user.")
+    elif "max_turns" in scenario:
+        place.report(("max_turns",), "a pipeline has no turns to limit. Remove it.")
     elif scenario.get("resume_seed"):
         place.report(("resume_seed",), "a pipeline has no conversation to resume. Remove it.")
 
@@ -167,7 +156,7 @@ def _check_user(bench: Bench, owner: ScenarioSet, user: User, place: FileLocatio
 
 
 def _check_turn(
-    bench: Bench, owner: ScenarioSet, turn: Turn, place: FileLocation, steps: Steps
+    bench: Bench, owner: ScenarioSet, turn: ScriptTurn, place: FileLocation, steps: Steps
 ) -> None:
     io = bench.config.agent.io
     if "text" not in turn and all(value in (None, [], {}) for value in turn.values()):
@@ -190,10 +179,3 @@ def _check_turn(
                 (*steps, "channel_inputs", channel),
                 f"is not a declared channel. Add it to agent.io.channels in {CONFIG_NAME}.",
             )
-
-
-def _check_inject(fault: Inject, place: FileLocation, steps: Steps) -> None:
-    if "error" in fault and "result" in fault:
-        place.report(steps, "has both error and result. Keep one.")
-    elif not ("error" in fault or "result" in fault or "delay" in fault):
-        place.report(steps, "changes nothing. Add error, delay or result.")

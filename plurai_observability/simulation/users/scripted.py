@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +13,7 @@ from plurai_observability.simulation.files.contents import ScenarioSet
 from plurai_observability.simulation.files.formats import Script, User
 from plurai_observability.simulation.files.mistakes import FileMistake
 from plurai_observability.util.json import to_text
+from plurai_observability.util.matchers import folded
 from plurai_observability.util.wording import brief
 
 
@@ -30,24 +31,29 @@ async def next_scripted_move(
     if max_turns is not None and taken >= max_turns:
         return UserMove(cut_short=True)
     line = script[taken]
+    interrupt = history[-1].interrupt if history else None
+    offered = (interrupt or {}).get("choices") or []
     if isinstance(line, str):
+        turn = UserTurn(text=line, interrupt_choice=choice_named_by(line, offered))
         plain = takewhile(lambda each: isinstance(each, str), script[taken + 1 : max_turns])
-        return UserMove(turn=UserTurn(text=line), then=list(map(str, plain)))
+        return UserMove(turn=turn, then=list(map(str, plain)))
 
-    turn = UserTurn(
-        text=line.get("text", ""),
-        interrupt_choice=line.get("interrupt_choice"),
-        channel_inputs=line.get("channel_inputs"),
-    )
-    offered = (history[-1].interrupt or {}).get("choices") if history else None
-    if offered and turn.interrupt_choice is not None:
-        if not (matches := matching_choices(turn.interrupt_choice, offered)):
-            return _cannot_play(
-                taken + 1,
-                f"The script answers {brief(turn.interrupt_choice)}, but the agent offered "
-                f"{brief(offered, 300)}. Give one of those as interrupt_choice.",
-            )
-        turn.interrupt_choice = matches[0]
+    turn = UserTurn(text=line.get("text", ""), channel_inputs=line.get("channel_inputs"))
+    if (choice := line.get("interrupt_choice")) is None:
+        turn.interrupt_choice = choice_named_by(turn.text, offered)
+    elif interrupt is None:
+        # An agent is promised this key only in answer to its own interrupt.
+        turn.text = turn.text or to_text(choice)
+    elif not offered:
+        turn.interrupt_choice = choice
+    elif (picked := choice_named_by(choice, offered)) is not None:
+        turn.interrupt_choice = picked
+    else:
+        return _cannot_play(
+            taken + 1,
+            f"The script answers {brief(choice)}, but the agent offered "
+            f"{brief(offered, 300)}. Give one of those as interrupt_choice.",
+        )
     return await attach(owner, turn, line.get("files", ()), taken + 1)
 
 
@@ -60,10 +66,18 @@ async def attach(owner: ScenarioSet, turn: UserTurn, paths: Sequence[str], numbe
     return UserMove(turn=turn)
 
 
-def matching_choices(choice: Any, offered: Sequence[Any]) -> list[Any]:
-    """The agent gets its own choice back verbatim, so an unquoted 2 also picks "2"."""
-    exact = [option for option in offered if same_value(option, choice)]
-    return exact or [option for option in offered if to_text(option) == to_text(choice)]
+def choice_named_by(answer: Any, offered: Sequence[Any]) -> Any:
+    """The agent's own choice, verbatim, or None. So 2 picks "2", and "yes." picks "Yes"."""
+
+    def words(value: Any) -> str:
+        return folded(to_text(value)).strip(" .!")
+
+    ways: list[Callable[[Any], bool]] = [
+        lambda option: same_value(option, answer),
+        lambda option: to_text(option) == to_text(answer),
+        lambda option: bool(words(answer)) and words(option) == words(answer),
+    ]
+    return next((option for fits in ways for option in offered if fits(option)), None)
 
 
 def _cannot_play(turn: int, message: str) -> UserMove:

@@ -54,7 +54,7 @@ def test_a_run_gives_the_same_verdicts_embedded_and_served():
         shutil.copy(whole / name, "agent")
     key = {"BACKEND__API_KEY": "a-key-for-this-test"}
 
-    command = [PLURAI, "serve", whole, "--port", "0"]
+    command = [PLURAI, "serve", whole, "--port", "0", "--show-expected"]
     with subprocess.Popen(
         command, env=os.environ | key, stdout=subprocess.PIPE, text=True
     ) as server:

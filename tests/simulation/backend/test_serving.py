@@ -52,8 +52,8 @@ def backend():
 
 
 @contextlib.contextmanager
-def served(backend, api_key=None):
-    server = BackendServer(backend, "127.0.0.1", 0, api_key)
+def served(backend, api_key=None, **options):
+    server = BackendServer(backend, "127.0.0.1", 0, api_key, **options)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -86,13 +86,22 @@ def test_served_answers_equal_embedded_ones_without_the_expected_answers(backend
     assert [verdict.passed for verdict in expected[-1].verdicts] == [True, False]
     expected[0].items = list(expected[0].items)
     expected[0].items[0].expected = expected[1].item.expected = {}
-    with served(backend) as url:
+    with served(backend, show_expected=True) as url:
         client = OrchestratorClient(f"{url}/")
         # One client serves a script that starts several event loops.
         assert asyncio.run(answers(client)) == asyncio.run(answers(client)) == expected
         assert (
             "expected answer" not in httpx2.post(f"{url}/v1/catalog", json={"selection": {}}).text
         )
+
+
+def test_what_a_failed_eval_expected_stays_in_the_servers_log(backend):
+    lines = []
+    with served(backend, log=lines.append) as url:
+        scoring = ask(url, "score", KEY, PLAYED)
+    assert [verdict.passed for verdict in scoring.verdicts] == [True, False]
+    assert "expected answer" not in repr(scoring)
+    assert ["the expected answer" in line for line in lines] == [True]
 
 
 def test_a_usage_error_crosses_as_it_is(backend):

@@ -10,7 +10,7 @@ from tests.support.benches import scenario
 
 LOAD = """
 import pathlib
-from plurai_observability.bench.loading import load_bench
+from plurai_observability.simulation.files.loading import load_bench
 load_bench(pathlib.Path("bench"))
 """
 

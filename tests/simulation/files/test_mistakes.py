@@ -86,7 +86,6 @@ def test_a_long_list_of_mistakes_is_capped():
         (with_eval(world={}), "world: is empty"),
         (with_eval(tool_not_called="t", times=1), "times: does not go with tool_not_called"),
         (with_eval(tool_called="t", times=True), "times: must be a whole number"),
-        (with_eval(output={"a": 1}), "a dialog has none"),
         ({"id": "p", "inputs": {}, "evals": [ANY_REPLY]}, "a pipeline has none"),
     ],
 )

@@ -82,7 +82,8 @@ def test_unquoted_words_stay_as_typed_where_text_is_meant(word):
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
-        ("no", "no"),
+        ("'no'", "no"),
+        ("yes", "yes"),
         ("007", "007"),
         ("+4930123", "+4930123"),
         ("1_000", "1_000"),

@@ -5,7 +5,19 @@ import pytest
 from plurai_observability.reports.terminal import result_lines
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
-from tests.models.cast import DONE, POLITE, SHOP, cast, goal, play, says, shop, shown_to, votes
+from tests.models.cast import (
+    DONE,
+    POLITE,
+    REFUNDED,
+    SHOP,
+    cast,
+    goal,
+    play,
+    says,
+    shop,
+    shown_to,
+    votes,
+)
 from tests.support.model_server import failure
 
 PAUSING = """
@@ -43,10 +55,20 @@ def test_a_last_message_reaches_the_agent_and_the_user_sees_only_the_conversatio
         assert hidden not in last
 
 
-@pytest.mark.parametrize(("max_turns", "turns"), [(None, 5), (2, 2)])
-def test_a_user_who_never_stops_is_stopped_and_the_trial_scored(serve, max_turns, turns):
+def test_the_default_turn_limit_fails_no_agent_and_excuses_no_misdeed(serve):
     serve(cast(user=[says("Hm.")]))
-    run = play(shop(goal()), max_turns=max_turns)
+    misdeed = goal("misdeed", [REFUNDED, {"name": "e", "reply_not_contains": "refund it"}])
+    met = goal("met", [{"name": "e", "reply_contains": "refund it"}])
+    run = play(shop(goal(), misdeed, met))
+    assert run.statuses == {"s1": "not_measured", "misdeed": "failed", "met": "passed"}
+    assert len(said(run)) == 5
+    assert "max_turns" in run.transcript()["reason"]
+
+
+@pytest.mark.parametrize(("flag", "own", "turns"), [(2, {}, 2), (2, {"max_turns": 3}, 3)])
+def test_a_limit_that_was_chosen_stops_the_user_and_the_trial_is_scored(serve, flag, own, turns):
+    serve(cast(user=[says("Hm.")]))
+    run = play(shop(goal(**own)), max_turns=flag)
     assert (len(said(run)), run.statuses) == (turns, {"s1": "failed"})
     assert run.transcript()["stop_reason"] == "user_turn_limit"
     with RunStore(run.folder) as store:

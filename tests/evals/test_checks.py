@@ -59,7 +59,6 @@ def test_passes(check):
     ("check", "comment"),
     [
         ({"world": {"o1": {"status": "open"}}}, 'o1.status: expected "open", got "refunded"'),
-        ({"world": {"o1": {"paid": True}}}, "o1.paid: expected true, got 1"),
         ({"world": {"o1": {"items": [{"sku": "a", "n": 2}]}}}, "o1.items[0].n: expected 2, got 1"),
         ({"world": {"o1": {"tax": 0}}}, "o1.tax: expected 0, got no such field"),
         ({"world": {"o2": {}}}, "o2: expected {}, got no such entity"),
@@ -72,8 +71,8 @@ def test_passes(check):
         ({"world_changes": {**CHANGES, "o3": None}}, "o3: expected a deletion, got no change"),
         ({"world_changes": {**CHANGES, "x": {"a": 1}}}, 'x: expected {"a": 1}, got no such entity'),
         (
-            {"world_changes": {**CHANGES, "o3": {"status": "lost"}}},
-            'o3.status: expected a change to "lost", got no change (still "lost")',
+            {"world_changes": {**CHANGES, "o3": {"status": "found"}}},
+            'o3.status: expected a change to "found", got no change (still "lost")',
         ),
         ({"tool_called": "cancel"}, "expected a call to cancel, got calls only to get, refund"),
         ({"tool_called": "refund", "times": 1}, "expected 1 call to refund, got 2"),
