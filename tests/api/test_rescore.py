@@ -50,7 +50,7 @@ def decided(run):
 
 
 def test_present_evals_are_applied_without_the_agent():
-    crash = scenario("crash", [{"text": "", "interrupt_choice": 1}])
+    crash = scenario("crash", [{"text": ""}])
     harness = "def invoke_agent(p, c): print('hi'); return p['messages'][0]['content'][0]"
     old = play(shop(scenario(), crash, scenario("gone"), harness=harness))
     stricter = scenario(evals=[{"name": "greets", "reply_contains": "hello"}])

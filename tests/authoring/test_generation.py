@@ -46,7 +46,7 @@ def invoke_agent(payload, config):
 '''
 CONFIG = {"world_state": {"entity_types": {"order": {"fields": {"status": "str"}}}}}
 FAULT = {"inject": [{"tool": "refund", "call": 1, "error": "gateway timeout"}]}
-SECRET = "a-long-secret-of-the-shop"
+SECRET = "k8Zq2VnT4xLw9RbH7cYd"
 
 
 def draft(says="Refund o1.", **changes):
@@ -107,7 +107,9 @@ def test_bad_drafts_are_asked_for_again_and_the_written_set_runs():
     )
     with ModelServer(script) as server:
         args = ["b", "--policy", "policy.md", "--count", 4, "--out", "b/scenarios/new.yaml"]
-        done = plurai("scenarios", "generate", *args, env=settings_for(server) | {"X_KEY": SECRET})
+        done = plurai(
+            "scenarios", "generate", *args, env=settings_for(server) | {"SHOP_API_KEY": SECRET}
+        )
     assert (done.returncode, done.stderr) == (0, "")
     assert "Drafted 4 of 4 in 7 model calls (126 tokens, $0.000013)" in done.stdout
 

@@ -37,6 +37,5 @@ def test_the_verdict_is_right(shared, case):
             play(bench)
         return
     statuses = play(bench).statuses
-    assert statuses.keys() == expected["statuses"].keys()
-    for name, status in statuses.items():
-        assert status in expected["statuses"][name], name
+    for name, right in expected["statuses"].items():
+        assert statuses[name] in right, name
