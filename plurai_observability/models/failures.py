@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from plurai_observability.models.clients.base import AnswerTooLarge
+from plurai_observability.models.clients.base import AnswerTooLarge, BadStatus
 from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import (
     BadAnswer,
@@ -58,9 +58,8 @@ def read_failure(error: Exception, endpoint: Endpoint) -> FailedTry:
         return FailedTry("outage", what, f"If it is only slow, raise {setting('timeout')}.")
     if isinstance(error, AnswerTooLarge):
         return FailedTry("answer", str(error), "Limit the length of answers on the server.")
-    if status := getattr(error, "status_code", None):
-        wait = seconds_to_wait(getattr(error, "retry_after", None) or "")
-        return _read_status(status, str(error), wait, endpoint)
+    if isinstance(error, BadStatus):
+        return _read_status(error.status, str(error), seconds_to_wait(error.retry_after), endpoint)
     return FailedTry("outage", str(error) or type(error).__name__, _outage_remedy(endpoint))
 
 
@@ -77,7 +76,7 @@ def _read_status(status: int, body: str, wait: float, endpoint: Endpoint) -> Fai
     if status in (404, 405) or status < 400 or _NO_MODEL.search(body):
         base = f" and {setting('base_url')}, which often ends in /v1" if endpoint.base_url else ""
         return FailedTry("settings", what, f"Check {setting('model')}{base}.")
-    if status in (401, 403) or (status == 400 and failure.providers_fault):
+    if status in (401, 403) or (status in (400, 413, 422) and failure.providers_fault):
         return FailedTry("settings", what, f"Check {setting('api_key')}.")
     if failure.providers_fault or status == 409:
         return FailedTry("outage", what, _outage_remedy(endpoint), wait)

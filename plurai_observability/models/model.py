@@ -12,8 +12,6 @@ from plurai_observability.models.endpoint import Endpoint
 from plurai_observability.models.errors import RequestRefused
 from plurai_observability.models.failures import read_failure
 
-Completion = ModelReply
-
 
 @dataclass
 class _Connection:
@@ -61,6 +59,7 @@ class Model:
             await connection.client.aclose()
 
     def _create_client(self) -> Client:
+        """A subclass may speak to the endpoint in another way, with the same retries."""
         return create_client(self.endpoint)
 
     def _connect(self) -> _Connection:
@@ -86,7 +85,7 @@ class Model:
                 on_try(True)
                 try:
                     async with asyncio.timeout(self.endpoint.timeout):
-                        return await self._send(connection.client, request)
+                        return await connection.client.send(request)
                 except Exception as error:
                     on_try(False)
                     failure = read_failure(error, self.endpoint)
@@ -97,7 +96,3 @@ class Model:
                     self._paused_until = max(self._paused_until, time.monotonic() + wait)
                 else:
                     await asyncio.sleep(wait)
-
-    async def _send(self, client: Any, request: dict[str, Any]) -> ModelReply:
-        reply: ModelReply = await client.send(request)
-        return reply

@@ -16,7 +16,7 @@ from plurai_observability.records.messages import (
 )
 from plurai_observability.records.messages.usage import NO_USAGE
 from plurai_observability.util.json import loads, to_jsonable, to_text
-from plurai_observability.wire.errors import Failure, failure_in, failure_of_status
+from plurai_observability.wire.errors import ProviderError, failure_in, failure_of_status
 from plurai_observability.wire.framing import events_in, is_stream
 
 Json = dict[str, Any]
@@ -100,7 +100,7 @@ class WireFormat(ABC):
                 usage=replace(first.usage, provider=self.provider),
                 complete=complete,
             )
-        except Failure as failure:
+        except ProviderError as failure:
             return Answer(error=failure.text, providers_fault=failure.providers_fault)
         except Exception:
             start = body[:200].decode(errors="replace")
@@ -138,7 +138,7 @@ class WireFormat(ABC):
                 if failure := failure_in(event):
                     raise failure
                 yield event
-        except (Failure, ValueError):
+        except (ProviderError, ValueError):
             if not lenient:
                 raise
 

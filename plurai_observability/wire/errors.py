@@ -34,7 +34,7 @@ _AWS_ERRORS = {
 }
 
 
-class Failure(Exception):
+class ProviderError(Exception):
     """The provider reported an error in place of an answer."""
 
     def __init__(self, text: str, providers_fault: bool) -> None:
@@ -43,7 +43,7 @@ class Failure(Exception):
         self.providers_fault = providers_fault
 
 
-def failure_of_status(status: int, body: bytes) -> Failure:
+def failure_of_status(status: int, body: bytes) -> ProviderError:
     text = body.decode(errors="replace").strip()
     try:
         data = loads(body)
@@ -52,10 +52,10 @@ def failure_of_status(status: int, body: bytes) -> Failure:
         said = _describe(data.get("error") or data)
     except (AttributeError, LookupError, RecursionError, ValueError):
         said = text
-    return Failure(f"HTTP {status}: {said}".removesuffix(": "), _is_providers(status, text))
+    return ProviderError(f"HTTP {status}: {said}".removesuffix(": "), _is_providers(status, text))
 
 
-def failure_in(event: dict[str, Any]) -> Failure | None:
+def failure_in(event: dict[str, Any]) -> ProviderError | None:
     """The error in a response that came with status 200, or in one event of its stream."""
     error = event.get("error")
     if not error:
@@ -70,7 +70,7 @@ def failure_in(event: dict[str, Any]) -> Failure | None:
             return None
     code = str(error.get("code")) if type(error) is dict else ""
     status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else None
-    return Failure(_describe(error), _is_providers(status, to_text(error)))
+    return ProviderError(_describe(error), _is_providers(status, to_text(error)))
 
 
 def _is_providers(status: int | None, text: str) -> bool:

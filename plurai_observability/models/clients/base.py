@@ -36,9 +36,9 @@ class Client(Protocol):
 class BadStatus(Exception):
     """The provider answered with an error. `retry_after` is the header of that name."""
 
-    def __init__(self, status_code: int, body: str, retry_after: str = "") -> None:
+    def __init__(self, status: int, body: str, retry_after: str = "") -> None:
         super().__init__(body)
-        self.status_code = status_code
+        self.status = status
         self.retry_after = retry_after
 
 

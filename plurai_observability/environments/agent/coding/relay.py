@@ -1,25 +1,23 @@
 """In the runner: forwards a vendor program's model requests in the provider's own format."""
 
-import asyncio
-import importlib.util
 import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import httpx2
-
 from plurai_observability.environments.agent.coding.base import VendorHarness
 from plurai_observability.environments.agent.coding.own_calls import OwnCalls
 from plurai_observability.models import Caller, Endpoint, Model
-from plurai_observability.models.model import Completion, _Connection
+from plurai_observability.models.clients.base import ModelReply
+from plurai_observability.models.clients.http import HttpApi
 from plurai_observability.models.prices import cost_of
 from plurai_observability.records.events import Message, ModelCall, ToolEvent
-from plurai_observability.util.errors import UsageError, missing_extra
-from plurai_observability.wire import Answer, format_of
+from plurai_observability.util.errors import UsageError
+from plurai_observability.wire import Answer, WireFormat, format_of
 
-_PROVIDERS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+# A streamed answer spends about 200 bytes on each token.
+_MAX_STREAM_BYTES = 64_000_000
 _FORWARDED = ("anthropic-", "openai-beta", "x-codex-", "x-openai-", "originator", "user-agent")
 # The program has its own answer to these, such as compacting a conversation that is too long.
 _REFUSALS = (400, 413, 422)
@@ -35,7 +33,7 @@ class Request:
 
 
 @dataclass(kw_only=True)
-class Reply(Completion):
+class Reply(ModelReply):
     raw: dict[str, Any]
     """`status`, `content_type` and `body`, for the program."""
     answer: Answer
@@ -44,10 +42,6 @@ class Reply(Completion):
 
 class _BrokenAnswer(Exception):
     """The provider began with status 200, and then reported an error or broke off."""
-
-
-class _BadStatus(Exception):
-    """Holds the arguments of `_failure`."""
 
 
 class RelayModel(Model):
@@ -61,21 +55,8 @@ class RelayModel(Model):
         assert wire is not None
         self.wire = wire
 
-    async def aclose(self) -> None:
-        if self._connection:
-            await self._connection.client.aclose()
-        self._connection = None
-
-    def _connect(self) -> _Connection:
-        if self._connection is None:
-            slots = asyncio.Semaphore(self.endpoint.concurrency)
-            self._connection = _Connection(self._client(), slots)
-        return self._connection
-
-    def _client(self) -> httpx2.AsyncClient:
+    def _create_client(self) -> "_RelayClient":
         endpoint, name, provider = self.endpoint, self.harness.name, self.harness.provider
-        if importlib.util.find_spec("any_llm") is None:
-            raise missing_extra(f"The Harness {name!r}", "models")
         if endpoint.provider != provider:
             raise UsageError(
                 f"The Harness {name!r} speaks only the API of {provider}, and the model is "
@@ -87,51 +68,30 @@ class RelayModel(Model):
                 f"{endpoint.model} needs a key. Set api_key= or {provider.upper()}_API_KEY. "
                 f"The Harness {name!r} does not use the program's own login."
             )
-        url, key = (endpoint.base_url or _PROVIDERS[provider]).rstrip("/"), endpoint.api_key
-        headers = {"authorization": f"Bearer {key or 'no-key'}"}
-        if provider == "anthropic":
-            url, headers = f"{url.removesuffix('/v1')}/v1", {"x-api-key": key or "no-key"}
-        return httpx2.AsyncClient(base_url=url, headers=headers, timeout=None)
+        return _RelayClient(HttpApi(endpoint), self.harness.api, self.wire)
 
-    async def _send(self, client: Any, request: dict[str, Any]) -> Reply:
-        try:
-            return self._read(await client.post(self.harness.api, **request))
-        except Exception as error:
-            # Only a failure needs this library, and other trials must not wait while it loads.
-            await asyncio.to_thread(importlib.import_module, "any_llm")
-            if isinstance(error, _BadStatus):
-                raise _failure(*error.args) from None
-            raise
 
-    def _read(self, response: httpx2.Response) -> Reply:
-        status, body = response.status_code, response.text
-        kind = response.headers.get("content-type", "application/json")
-        answer = self.wire.read_answer(status, kind, response.content)
+class _RelayClient:
+    def __init__(self, api: HttpApi, path: str, wire: WireFormat) -> None:
+        self._api = api
+        self._path = path
+        self._wire = wire
+
+    async def send(self, request: dict[str, Any]) -> Reply:
+        response = await self._api.post(self._path, **request, limit=_MAX_STREAM_BYTES)
+        status, kind = response.status, response.headers.get("content-type", "application/json")
+        answer = self._wire.read_answer(status, kind, response.body)
         if status == 200 and (answer.providers_fault or not answer.complete):
             raise _BrokenAnswer(answer.error or "the answer broke off")
-        if status in _REFUSALS and answer.providers_fault:
-            # Trouble with the account, which no further try would mend.
-            raise _BadStatus(402 if "credit" in body else 401, response)
-        if status not in (200, *_REFUSALS):
-            raise _BadStatus(status, response)
+        # A refusal that is the provider's fault is trouble with the account.
+        if status != 200 and (answer.providers_fault or status not in _REFUSALS):
+            raise response.error()
+        body = response.body.decode(errors="replace")
         raw = {"status": status, "content_type": kind, "body": body}
         return Reply(message={}, raw=raw, answer=answer)
 
-
-def _failure(status: int, response: httpx2.Response) -> Exception:
-    """As the model layer's own client would raise it."""
-    from any_llm import exceptions as known
-
-    if status == 429:
-        code = "insufficient_quota" if "insufficient_quota" in response.text else None
-        wait = response.headers.get("retry-after")
-        return known.RateLimitError(response.text, retry_after=wait, status_code=status, code=code)
-    kinds = {
-        401: known.AuthenticationError,
-        403: known.AuthenticationError,
-        404: known.ModelNotFoundError,
-    }
-    return kinds.get(status, known.ProviderError)(response.text, status_code=status)
+    async def aclose(self) -> None:
+        await self._api.aclose()
 
 
 class RelayCaller(Caller):
