@@ -1,6 +1,6 @@
 """Checks that the last commit installs and works, each time in a new environment.
 
-Needs git, uv, a package index, and ../shared for the sinks' fakes.
+Needs git, a package index, and ../shared for the sinks' fakes.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from environments import ROOT, uv
+
 MAX_BASE_MEGABYTES = 40
 TEST_TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "jsonschema"]
 # These need no extra and no agent framework.
@@ -25,6 +26,7 @@ CORE_TESTS = [
     "tests/simulation/files",
     "tests/properties",
     "tests/evals/test_builtin.py",
+    "tests/evals/test_judge.py",
     "tests/evals/test_python.py",
     "tests/bridge/test_delivery.py",
     "tests/bridge/test_span_tree.py",
@@ -40,9 +42,10 @@ TESTS_BY_EXTRA = {
     "arize": ["tests/sinks/arize/test_ax.py", "tests/sinks/arize/test_phoenix.py", *_SINK_TESTS],
     "braintrust": ["tests/sinks/braintrust_platform", *_SINK_TESTS],
     "otlp": ["tests/sinks/test_otlp.py", *_SINK_TESTS],
-    "models": ["tests/evals/test_judge.py", "tests/simulation/users/test_simulated.py"],
+    "models": ["tests/models/test_prices.py", "tests/models/test_cache.py"],
     "server": ["tests/simulation/backend/test_serving.py"],
-    "apps": ["tests/environments/test_mcp_apps.py", "tests/environments/test_openapi_apps.py"],
+    "any-llm": ["tests/models/test_clients.py", "-k", "past_the_limit"],
+    "apps": ["tests/environments/apps"],
     "files": ["tests/harness/turns/test_file_row.py"],
     "dask": ["tests/api/test_dask.py", "-k", "verdicts_equal"],
 }
@@ -81,7 +84,7 @@ class Release:
     def __init__(self, folder: Path, python: str) -> None:
         self.folder, self.clone = folder, folder / "clone"
         run("git", "clone", "--quiet", ROOT, self.clone, cwd=folder)
-        run("uv", "build", "--python", python, "--out-dir", "dist", self.clone, cwd=folder)
+        run(uv(), "build", "--python", python, "--out-dir", "dist", self.clone, cwd=folder)
         (self.wheel,) = folder.glob("dist/*.whl")
         (self.sdist,) = folder.glob("dist/*.tar.gz")
         self.settings = tomllib.loads((self.clone / "pyproject.toml").read_text("utf-8"))
@@ -89,11 +92,10 @@ class Release:
         self.suite = folder / "suite"
         source = shutil.ignore_patterns(".git", "plurai_observability", "facades")
         shutil.copytree(self.clone, self.suite, ignore=source)
-        (self.suite / ".venv-phoenix").symlink_to(ROOT / ".venv-phoenix")
         (folder / "shared").symlink_to(ROOT.parent / "shared")
 
     def lower_bounds(self, *extras: str) -> list[str]:
-        """Of the base install, or else of these extras, as exact versions."""
+        """The lower bounds of these extras, or with none of the base install, as exact versions."""
         project = self.settings["project"]
         groups = [project["optional-dependencies"][extra] for extra in extras]
         wanted = [line for group in groups or [project["dependencies"]] for line in group]
@@ -101,7 +103,7 @@ class Release:
 
 
 class Environment:
-    """Replaces the one before it. Its path has a space, as many users' paths do."""
+    """A new environment, in place of the last check's. Its path has a space, as many do."""
 
     def __init__(self, release: Release, python: str, *, with_pip: bool = False) -> None:
         self._release, self._with_pip = release, with_pip
@@ -114,8 +116,8 @@ class Environment:
 
     def install(self, *requirements: object) -> None:
         pip = [self.python, "-m", "pip", "install", "--no-compile"]
-        uv = ["uv", "pip", "install", "--python", self.home / "env"]
-        run(*(pip if self._with_pip else uv), *requirements, cwd=self.home)
+        by_uv = [uv(), "pip", "install", "--python", self.home / "env"]
+        run(*(pip if self._with_pip else by_uv), *requirements, cwd=self.home)
 
     def plurai(self, *arguments: str, expect: int = 0, **variables: str) -> str:
         return run(self._scripts / "plurai", *arguments, cwd=self.home, expect=expect, **variables)
@@ -219,13 +221,15 @@ def main() -> int:
     parser.add_argument("--only", default=".*", help="a regular expression for the checks' names")
     arguments = parser.parse_args()
     pythons = [shutil.which(python) for python in arguments.pythons or [sys.executable]]
-    if None in pythons or not shutil.which("uv"):
-        parser.error("uv or one of the interpreters was not found")
+    if None in pythons:
+        parser.error("one of the interpreters was not found")
     pythons = [os.path.abspath(python) for python in pythons]
     if not (checks := [each for each in plan(pythons) if re.fullmatch(arguments.only, each[0])]):
         parser.error("--only matches no check")
     for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV"):
         os.environ.pop(name, None)
+    # The install command that we advise is run as it is printed, and may begin with `uv`.
+    os.environ["PATH"] += os.pathsep + str(uv().parent)
     failures = 0
     with tempfile.TemporaryDirectory(prefix="plurai-installs-") as folder:
         release = Release(Path(folder), pythons[0])
