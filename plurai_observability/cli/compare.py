@@ -29,10 +29,14 @@ def compare(
     strict: Annotated[
         bool, Option("--strict", help="Fail on any drop, even one that luck could explain.")
     ] = False,
+    fail_on_added: Annotated[
+        bool, Option("--fail-on-added", help="Fail if a scenario that only NEW has fails a trial.")
+    ] = False,
 ) -> None:
-    """Show what changed between two runs. Exits with 1 if the agent regressed."""
+    """Show what changed between two runs. Exits with 1 for a regression, or 3 if in doubt."""
     with RunStore(old) as old_store, RunStore(new) as new_store:
-        comparison = Comparison(RunFigures(old_store), RunFigures(new_store), strict=strict)
+        runs = RunFigures(old_store), RunFigures(new_store)
+        comparison = Comparison(*runs, strict=strict, fail_on_added=fail_on_added)
         show(comparison_lines(comparison))
         if markdown:
             write_report(markdown, [comparison_markdown(comparison)], "--markdown")
@@ -41,6 +45,6 @@ def compare(
 
             write_report(html, comparison_page(comparison, old_store, new_store), "--html")
     show(Line(f"Wrote {argument(file)}") for file in (markdown, html) if file)
-    if comparison.gate.regressed:
+    if comparison.gate.failure():
         raise typer.Exit(Exit.AGENT_FAILED)
-    raise typer.Exit(Exit.UNSCORED if comparison.gate.lost_scores else Exit.OK)
+    raise typer.Exit(Exit.UNSCORED if comparison.gate.doubts() else Exit.OK)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from plurai_observability.cli.output import show
-from plurai_observability.reports.files import write_report
+from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
 from plurai_observability.store.database import FILE_NAME, RUNS_FOLDER
@@ -28,16 +28,25 @@ def report(
     from plurai_observability.reports.page.rendering import report_page
 
     run = run or _newest_run()
-    path = out or run / "report.html"
     with RunStore(run) as store:
+        path = out or _default_path(run)
         write_report(path, report_page(store), "--out")
     show([Line(f"Report: {argument(path)}")])
+
+
+def _default_path(run: Path) -> Path:
+    """In the run folder, or in the working folder if the run's is read-only."""
+    try:
+        check_writable(run / "report.html", "--out")
+    except UsageError:
+        return Path(f"{run.resolve().name}-report.html")
+    return run / "report.html"
 
 
 def _newest_run() -> Path:
     started = {}
     for database in RUNS_FOLDER.glob(f"*/{FILE_NAME}"):
-        # A file's own time would not do: a later sync writes to it.
+        # The file's own time would mislead, because a later sync writes to it.
         with suppress(UsageError), RunStore(database.parent) as store:
             started[database.parent] = store.info.started_at
     if not started:

@@ -1,27 +1,28 @@
 """Two runs side by side, in the words that every format of the comparison uses."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import fmean
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
-from plurai_observability.records.trials import AGENT_FAILURES, SCORED
+from plurai_observability.records.trials import AGENT_FAILURES, SCORED, DatasetItem
 from plurai_observability.reports.figures import RunFigures, TrialFigures
-from plurai_observability.reports.gate import ENOUGH_TRIALS, Change, judge
-from plurai_observability.reports.statistics import Tally
+from plurai_observability.reports.gate import Change, Doubt, Gate
+from plurai_observability.reports.statistics import Tally, paired_difference
 from plurai_observability.reports.text import (
     argument,
     counted,
     dollars,
     duration,
+    integer,
     percent,
     points,
-    whole,
 )
 from plurai_observability.util.errors import UsageError
 
 _MEASURES: dict[str, tuple[Callable[[TrialFigures], float | None], Callable[[float], str]]] = {
     "Latency per trial": (lambda trial: trial.seconds, duration),
-    "Tokens per trial": (lambda trial: trial.tokens, whole),
+    "Tokens per trial": (lambda trial: trial.tokens, integer),
     "Cost per trial": (lambda trial: trial.cost, dollars),
 }
 
@@ -30,6 +31,7 @@ class ScenarioChange(NamedTuple):
     scenario_id: str
     old: Tally | None
     new: Tally | None
+    confirming: Tally | None
     edited: bool
     """The scenario itself differs, so the agent may not be the cause."""
     reason: str
@@ -44,44 +46,87 @@ class Measure(NamedTuple):
 
 
 class Comparison:
-    def __init__(self, old: RunFigures, new: RunFigures, *, strict: bool = False) -> None:
+    """Its words follow the gate, so they change when the gate is given confirming trials."""
+
+    def __init__(
+        self, old: RunFigures, new: RunFigures, *, strict: bool = False, fail_on_added: bool = False
+    ) -> None:
         if old.scenarios.keys().isdisjoint(new.scenarios):
             raise UsageError(
                 f"{argument(old.folder)} and {argument(new.folder)} have no scenario in common. "
                 "Name two runs of the same bench."
             )
         self.old, self.new = old, new
-        self._trials = min(old.info.trials, new.info.trials)
-        self.gate = judge(old.tallies, new.tallies, self._trials, strict=strict)
+        self._left_out = _left_out(old, new)
+        self.gate = Gate(
+            old.tallies,
+            new.tallies | dict.fromkeys(self._left_out, Tally()),
+            planned=(old.info.trials, new.info.trials),
+            strict=strict,
+            fail_on_added=fail_on_added,
+        )
+        self.difference = paired_difference(self.gate.pairs.values())
+        self.confirming_notes: list[str] = []
+        """What a reader should know of the confirming trials. Whoever plays them adds it."""
+
+    def groups(self) -> dict[Change, list[ScenarioChange]]:
         groups: dict[Change, list[ScenarioChange]] = {change: [] for change in get_args(Change)}
         for name, change in self.gate.changes.items():
             groups[change].append(self._scenario(name))
-        self.groups = {change: members for change, members in groups.items() if members}
+        return {change: members for change, members in groups.items() if members}
 
     def tone(self) -> Literal["bad", "warn", "good"]:
-        if self.gate.regressed:
-            return "bad"
-        return "warn" if self.gate.lost_scores or not self.gate.difference else "good"
+        return "bad" if self.gate.failure() else "warn" if self.gate.doubts() else "good"
 
     def verdict(self) -> str:
-        found = {change: counted(len(each), "scenario") for change, each in self.groups.items()}
-        if "regressed" in found:
-            return f"{found['regressed']} regressed"
-        if self.gate.fell_overall:
-            return "The pass rate fell across the bench"
-        if self.gate.regressed:
-            return f"{found['suspect']} dropped, and --strict allows no drop"
-        if self.gate.lost_scores:
-            return f"{found['no longer scored']} no longer scored"
-        if "suspect" in found:
-            return f"No regression; {found['suspect']} dropped by no more than luck could explain"
-        return "No regression" if self.gate.difference else "No scenario was scored in both runs"
+        gate = self.gate
+        dropped = _scenarios(gate.named("doubtful") + gate.named("suspect"))
+        match gate.failure():
+            case "scenarios regressed":
+                return f"{_scenarios(gate.named('regressed'))} regressed"
+            case "bench fell":
+                return "The pass rate fell across the bench"
+            case "strict":
+                return f"{dropped} dropped, and --strict allows no drop"
+            case "added failed":
+                return f"{counted(len(gate.failing('added')), 'added scenario')} failed"
+        if doubts := gate.doubts():
+            return f"Cannot tell: {'; '.join(self._doubt(doubt)[0] for doubt in doubts)}"
+        if gate.named("suspect"):
+            return f"No regression; {dropped} dropped by no more than luck could explain"
+        return "No regression"
+
+    def remedies(self) -> list[str]:
+        """What would settle a comparison that cannot tell."""
+        doubts = [] if self.gate.failure() else self.gate.doubts()
+        return list(dict.fromkeys(f"To settle it, {self._doubt(doubt)[1]}." for doubt in doubts))
+
+    def cautions(self) -> Iterator[str]:
+        for name, run in (("old", self.old), ("new", self.new)):
+            if run.unplayed:
+                yield f"The {name} run is incomplete: {counted(run.unplayed, 'trial')} to go."
+        if (failing := self.gate.failing("added")) and not self.gate.failure():
+            added = counted(len(failing), "added scenario")
+            yield f"{added} failed, which counts only with --fail-on-added."
+        yield from self.confirming_notes
 
     def counts(self) -> str:
-        return ", ".join(f"{len(members):,} {change}" for change, members in self.groups.items())
+        return _by_change(Counter(self.gate.changes.values()))
 
-    def difference(self) -> str:
-        if (change := self.gate.difference) is None:
+    def coverage(self) -> str:
+        """Which scenarios the figures are about."""
+        pairs, changes = self.gate.pairs, self.gate.changes
+        covered = f"the {counted(len(pairs), 'scenario')} that both runs scored"
+        others = Counter(change for name, change in changes.items() if name not in pairs)
+        if not others:
+            return f"Every figure covers {covered}."
+        return (
+            f"Each pass rate covers its whole run. The other figures cover {covered}, "
+            f"and leave out {_by_change(others)}."
+        )
+
+    def difference_text(self) -> str:
+        if (change := self.difference) is None:
             return "not measured"
         interval = f"95% interval {points(change.low)} to {points(change.high)}"
         return f"{points(change.value)} points ({interval})"
@@ -93,17 +138,39 @@ class Comparison:
             if shared := old.keys() & new.keys():
                 before, after = (fmean(means[each] for each in shared) for means in (old, new))
                 change = f"{after / before - 1:+z.0%}" if before else ""
-                yield Measure(name, spell(before), spell(after), change)
+                fewer = f" (known for {_scenarios(shared)})" * (len(shared) < len(self.gate.pairs))
+                yield Measure(name + fewer, spell(before), spell(after), change)
 
-    def cautions(self) -> Iterator[str]:
-        for name, run in (("old", self.old), ("new", self.new)):
-            if run.unplayed:
-                yield f"The {name} run is incomplete: {counted(run.unplayed, 'trial')} to go."
-        if self._trials < ENOUGH_TRIALS and self.groups.keys() & {"regressed", "fixed"}:
-            yield (
-                f"With {counted(self._trials, 'trial')} of each scenario, luck looks like a "
-                f"change. Unless the agent is deterministic, run with --trials {ENOUGH_TRIALS}."
-            )
+    def _doubt(self, doubt: Doubt) -> tuple[str, str]:
+        """What is in the way, and what would remove it."""
+        gate = self.gate
+        old_share, new_share = (percent(float(share)) for share in gate.unscored_shares())
+        finish = "finish the new run with --resume"
+        mend = "mend what left the new run's trials unscored, and play it again"
+        match doubt:
+            case "not played":
+                remedy = "play the new run with the old run's selection of scenarios"
+                lost = _scenarios(gate.named("not played"))
+                return f"the new run did not play {lost}", remedy if self._left_out else finish
+            case "no longer scored":
+                return f"{_scenarios(gate.named('no longer scored'))} no longer scored", mend
+            case "new run unscored":
+                remedy = mend if self.new.total.unscored else finish
+                return f"{new_share} of the new run's trials have no score", remedy
+            case "baseline unscored":
+                remedy = "play the old agent again, or compare with a run of it that was scored"
+                if failing := gate.failing("newly scored"):
+                    return f"the baseline is unscored for {_scenarios(failing)} that failed", remedy
+                return f"the baseline is unscored in {old_share} of its trials", remedy
+            case "added unscored":
+                return "an added scenario was not scored", mend
+            case "doubtful":
+                doubtful = gate.named("doubtful")
+                remedy = "add --confirm, which plays only the doubtful scenarios again"
+                if any(gate.confirming[name].played for name in doubtful):
+                    remedy = "remove what stopped the confirming trials, and use --confirm again"
+                what = "went from always passing to never, on too few trials"
+                return f"{_scenarios(doubtful)} {what}", remedy
 
     def _scenario(self, name: str) -> ScenarioChange:
         old, new = self.old.scenarios.get(name), self.new.scenarios.get(name)
@@ -113,13 +180,55 @@ class Comparison:
         if new:
             trials = sorted(new.trials, key=lambda trial: trial.row.status not in AGENT_FAILURES)
             reason = next((trial.reason for trial in trials if trial.reason), "")
-            reason = reason if trials else "It was not played."
-        tallies = self.old.tallies.get(name), self.new.tallies.get(name)
-        return ScenarioChange(name, *tallies, edited, reason)
+            reason = reason if trials else "The new run stopped before it."
+        elif name in self._left_out:
+            reason = "The new run's selection left it out."
+        confirming = self.gate.confirming.get(name)
+        return ScenarioChange(
+            name,
+            self.old.tallies.get(name),
+            self.new.tallies.get(name),
+            confirming if confirming and confirming.played else None,
+            edited,
+            reason,
+        )
 
 
-def rate_of(run: RunFigures) -> str:
-    return percent(run.total.rate) if run.total.scored else "none scored"
+def _left_out(old: RunFigures, new: RunFigures) -> set[str]:
+    """The old run's scenarios that the new run lacks because of its selection.
+
+    Any other that it lacks would have been played if the bench still had it, so it was deleted.
+    """
+    selection = _selection(new)
+    if selection == _selection(old):
+        return set()
+    return {
+        name
+        for name, scenario in old.scenarios.items()
+        if name not in new.scenarios and not _is_selected(scenario.item, *selection)
+    }
+
+
+def _selection(run: RunFigures) -> tuple[Any, set[str], set[str]]:
+    given = run.info.options
+    ids = run.scenarios if given.get("failed") else given.get("scenario_id", ())
+    return given.get("scenario_set_id"), set(ids), set(given.get("tag", ()))
+
+
+def _is_selected(item: DatasetItem, set_id: str | None, ids: set[str], tags: set[str]) -> bool:
+    return (
+        set_id in (None, item.set_id)
+        and (not ids or item.scenario_id in ids)
+        and (not tags or not tags.isdisjoint(item.tags))
+    )
+
+
+def _scenarios(names: list[str] | set[str]) -> str:
+    return counted(len(names), "scenario")
+
+
+def _by_change(counts: Counter[Change]) -> str:
+    return ", ".join(f"{counts[each]:,} {each}" for each in get_args(Change) if counts[each])
 
 
 def _means(run: RunFigures, amount: Callable[[TrialFigures], float | None]) -> dict[str, float]:

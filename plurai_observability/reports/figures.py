@@ -1,4 +1,4 @@
-"""A run boiled down to what reports count: a few numbers for each trial."""
+"""The figures that reports need from a run: a few numbers for each trial, and their totals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from plurai_observability.records.events import ModelCall, TurnEvent
 from plurai_observability.records.metrics import agent_seconds, agent_tokens
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, Status
 from plurai_observability.reports.statistics import Tally
-from plurai_observability.reports.text import one_line
+from plurai_observability.reports.text import one_line, percent
 from plurai_observability.store.reader import RunStore, TrialRow
 
 
@@ -21,8 +21,9 @@ class TrialFigures:
     seconds: float
     tokens: int | None
     cost: float | None
-    """The agent's, as are `seconds` and `tokens`."""
+    """Like `seconds` and `tokens`, this counts the agent alone."""
     support_cost: float | None
+    """The cost of the simulated user, the judge and the tools that a model plays."""
 
 
 @dataclass
@@ -41,7 +42,7 @@ class RunFigures:
         store: RunStore,
         on_trial: Callable[[TrialFigures, FinishedTrial, DatasetItem], None] | None = None,
     ) -> None:
-        """`on_trial` spares a caller that needs each whole trial from reading it again."""
+        """`on_trial` is given each whole trial as it is read, so that none is read twice."""
         self.folder = store.folder
         self.info = store.info
         self.scenarios = {item.scenario_id: ScenarioFigures(item) for item in store.items()}
@@ -65,9 +66,9 @@ class RunFigures:
 
     @property
     def label(self) -> str:
-        """What tells this run from another of the same bench."""
+        """A short name that tells this run from another of the same bench."""
         version, agent = self.info.agent_version, self.info.options.get("agent")
-        return one_line(version or agent or self.folder.resolve().name, 60)
+        return one_line(version or agent or self.folder.resolve().name, 200)
 
     def by_eval(self) -> dict[str, Tally]:
         answers: dict[str, Counter[bool | None]] = defaultdict(Counter)
@@ -87,6 +88,16 @@ class RunFigures:
 
     def flaky(self) -> dict[str, Tally]:
         return _worst_first({name: tally for name, tally in self.tallies.items() if tally.flaky})
+
+
+def rate_of(total: Tally) -> str:
+    return percent(total.rate) if total.scored else "none scored"
+
+
+def rate_over_all(total: Tally) -> str:
+    """Shown beside unscored trials, since an agent may be why its hardest trials have no score."""
+    share = percent(total.passed / total.played)
+    return f"{total.passed:,} of {total.played:,} over all trials ({share})"
 
 
 def known_sum(amounts: Iterable[float | None]) -> float | None:

@@ -10,7 +10,7 @@ from plurai_observability.util.errors import UsageError
 
 
 def check_writable(path: Path, flag: str) -> None:
-    """For a file that is written after long work. It leaves any earlier file as it was."""
+    """Refuses a bad path before long work begins. Any file that is there stays as it was."""
     existed = os.path.lexists(path)
     with _explained(path, flag):
         path.open("a").close()

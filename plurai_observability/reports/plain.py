@@ -5,24 +5,36 @@ from collections.abc import Iterator
 from plurai_observability.records.trials import AGENT_FAILURES, FinishedTrial, TrialResult
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import one_line
-from plurai_observability.reports.timeline import Entry, Section, labelled, shown, timeline
+from plurai_observability.reports.timeline import (
+    Entry,
+    Section,
+    labelled,
+    shown,
+    timeline,
+    total_reward,
+)
 
 _MARGIN = " " * 9
 _LONGEST_MESSAGE = 2000
 _SPEAKERS = {"user": "cyan", "agent": ""}
+_TONES = {"": "dim", "bad": "red", "warn": "yellow", "injected": "magenta"}
 _VERDICTS = {True: ("pass", "green"), False: ("FAIL", "red"), None: ("?", "yellow")}
 
 
 def trial_text(trial: FinishedTrial) -> str:
     """The outcome first, since that is what a reader of a failed test came for."""
     sections = (line for section in timeline(trial) for line in section_lines(section))
-    return "\n".join(line.text for line in (*outcome_lines(trial.result), Line(""), *sections))
+    outcome = list(outcome_lines(trial.result))
+    if reward := total_reward(trial.events):
+        outcome.append(Line(f"  total reward: {reward}"))
+    return "\n".join(line.text for line in (*outcome, Line(""), *sections))
 
 
 def section_lines(section: Section) -> Iterator[Line]:
     yield Line(section.title, "dim")
     for entry in section.entries:
-        if entry.kind != "note":
+        # A model call matters here only if it failed, or the scenario interfered with it.
+        if entry.kind != "note" and (entry.kind != "model" or entry.tone):
             yield from _entry_lines(entry)
 
 
@@ -36,7 +48,7 @@ def outcome_lines(result: TrialResult) -> Iterator[Line]:
     for verdict in result.verdicts:
         mark, style = _VERDICTS[verdict.passed]
         comment = f": {verdict.comment}" * bool(verdict.comment)
-        yield from _hanging(mark, shown(verdict.name + comment), style)
+        yield from _indented(mark, shown(verdict.name + comment), style)
     for label, text in episode_facts(result):
         yield Line(f"  {label.lower()}: {one_line(text)}", "dim")
 
@@ -47,17 +59,17 @@ def episode_facts(result: TrialResult) -> list[tuple[str, str]]:
 
 def _entry_lines(entry: Entry) -> Iterator[Line]:
     badges = "".join(f" [{badge}]" for badge in entry.badges)
+    badges += f" [by {one_line(entry.actor, 80)}]" * bool(entry.actor)
+    style = _TONES[entry.tone]
     if entry.kind == "tool":
-        style = "red" if entry.failed else "dim"
-        yield from _hanging("tool", f"{one_line(f'{entry.title} {entry.text}')}{badges}", style)
+        yield from _indented("tool", f"{one_line(f'{entry.title} {entry.text}')}{badges}", style)
         if entry.result is not None:
             yield Line(f"{_MARGIN}-> {one_line(entry.result)}", style)
-    elif entry.kind == "fault":
-        style = "red" if entry.failed else "yellow"
-        yield from _hanging("fault", f"{entry.title}{badges}: {entry.text}", style)
+    elif entry.kind in ("fault", "model"):
+        yield from _indented(entry.kind, f"{entry.title}{badges}: {entry.text}", style)
     else:
         text = entry.text or "(no text)"
-        yield from _hanging(entry.title.lower(), text + badges, _SPEAKERS[entry.kind])
+        yield from _indented(entry.title.lower(), text + badges, _SPEAKERS[entry.kind])
     for label, text in entry.facts:
         yield Line(f"{_MARGIN}{label.lower()}: {one_line(text)}", "dim")
     for path, before, after in entry.changes:
@@ -65,8 +77,8 @@ def _entry_lines(entry: Entry) -> Iterator[Line]:
         yield Line(f"{_MARGIN}world: {one_line(path)} = {one_line(after)}{was}", "magenta")
 
 
-def _hanging(label: str, text: str, style: str) -> Iterator[Line]:
-    """Every line is indented, so that none can pass for one of ours."""
+def _indented(label: str, text: str, style: str) -> Iterator[Line]:
+    """Indents every line, so that a message cannot imitate a heading or a verdict."""
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[:_LONGEST_MESSAGE]}…"
     first, *rest = text.split("\n")

@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plurai_observability.records.events import FaultEvent
 from plurai_observability.records.trials import AGENT_FAILURES, OUT_OF_TURNS, SCORED, FinishedTrial
+from plurai_observability.reports.figures import rate_over_all
+from plurai_observability.reports.statistics import Tally
 from plurai_observability.reports.text import (
     argument,
     counted,
     dollars,
     one_line,
     own_place,
+    percent,
     report_command,
     rerun_command,
     resume_command,
     sync_command,
-    unrounded,
 )
 from plurai_observability.store.reader import RunStore, TrialRow
 from plurai_observability.store.summary import SUMMARY, RunSummary
@@ -94,7 +96,7 @@ def _failures(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     ordered = sorted(groups.values(), key=lambda rows: rows[0].status not in AGENT_FAILURES)
     shown = ordered[:_SHOWN_SCENARIOS]
     if len(ordered) > len(shown) and ordered[-1][0].status not in AGENT_FAILURES:
-        # However many the agent fails, a broken bench must not go unseen.
+        # An unscored scenario is always shown, however many the agent has failed.
         shown[-1] = ordered[-1]
     for rows in shown:
         yield from _failure(store, summary, rows)
@@ -127,7 +129,7 @@ def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iter
 
 
 def _reasons(trial: FinishedTrial) -> list[str]:
-    """The first begins with whose failure it is."""
+    """Why the trial did not pass. The first reason begins with whose failure it is."""
     result = trial.result
     if result.status == "failed":
         return [f"agent: {v.name}: {v.comment}" for v in result.verdicts if v.passed is False]
@@ -143,12 +145,15 @@ def _totals(summary: RunSummary) -> Iterator[Line]:
     counts = summary.counts
     scored = sum(counts[status] for status in SCORED)
     unscored = len(summary.trials) - scored
-    rate = f" ({unrounded(counts['passed'] / scored):.1%})" if scored else ""
+    rate = f" ({percent(counts['passed'] / scored, always_decimal=True)})" if scored else ""
     text = f"{counts['passed']:,} of {counted(scored, 'scored trial')} passed{rate}"
     others = [f"{n:,} {status}" for status, n in counts.items() if n and status != "passed"]
     text += f", {unscored:,} unscored" + f": {', '.join(others)}" * bool(others)
     good = not others and summary.complete
     yield Line(text, "bold green" if good else "bold")
+    if scored and unscored:
+        total = Tally(counts["passed"], scored, unscored)
+        yield Line(f"Counting the unscored too, passed {rate_over_all(total)}", "yellow")
     if len(summary.pass_hat_k) > 1:
         chances = list(summary.pass_hat_k.items())[:_SHOWN_PASS_HAT_K]
         yield Line("  ".join(f"pass^{k} {chance:.3f}" for k, chance in chances))

@@ -3,8 +3,10 @@
 Every value is already text here: JavaScript would round large integers and reorder keys.
 """
 
+import heapq
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,23 +19,29 @@ from plurai_observability.records.events import (
     TurnEvent,
 )
 from plurai_observability.records.metrics import agent_seconds
-from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.records.trials import SCORED, FinishedTrial
 from plurai_observability.reports.text import counted, dollars, duration, printable
-from plurai_observability.util.json import dumps, to_text
+from plurai_observability.util.json import to_text
 
-_LONGEST_VALUE = 50_000
+LONGEST_VALUE = 50_000
 _EMPTY: tuple[object, ...] = (None, "", [], {})
+_NOT_COUNTED = "not counted against the agent"
+
+Tone = Literal["", "bad", "warn", "injected"]
+"""`bad` went wrong, `warn` went wrong outside the agent, and the scenario asked for `injected`."""
 
 
 @dataclass(kw_only=True)
 class Entry:
-    kind: Literal["user", "agent", "tool", "fault", "note"]
+    kind: Literal["user", "agent", "model", "tool", "fault", "note"]
     """A note is background, which the page folds and plain text leaves out."""
     title: str
     text: str = ""
-    """What was said, or a tool's arguments."""
+    """What was said, a tool's arguments, or why a model gave no answer."""
     result: str | None = None
-    failed: bool = False
+    tone: Tone = ""
+    actor: str = ""
+    """Which agent did it, where there are several."""
     badges: list[str] = field(default_factory=list)
     changes: list[tuple[str, str | None, str]] = field(default_factory=list)
     """Each field that a call wrote: its path, its value before if that is known, and after."""
@@ -42,6 +50,8 @@ class Entry:
     """Like `facts`, but shown only on request."""
     measures: str = ""
     """Time, tokens and cost, which differ between runs that did the same."""
+    call: int | None = None
+    """For a model call: its place among the trial's, where the page finds its prompt."""
 
 
 @dataclass
@@ -51,10 +61,10 @@ class Section:
 
 
 def shown(value: object) -> str:
-    """Clean data as text that cannot act on its surroundings."""
+    """JSON data as text of a bounded length, with its control characters written as escapes."""
     text = to_text(value)
-    if len(text) > _LONGEST_VALUE:
-        text = f"{text[:_LONGEST_VALUE]}… [cut: {len(text):,} characters in the run folder]"
+    if len(text) > LONGEST_VALUE:
+        text = f"{text[:LONGEST_VALUE]}… [cut: {len(text):,} characters in the run folder]"
     return printable(text.replace("\r\n", "\n"))
 
 
@@ -68,7 +78,10 @@ def labelled(values: Mapping[str, object]) -> list[tuple[str, str]]:
 
 
 class WorldLog:
-    """Remembers the values seen so far. The store keeps no shared world, so others are unknown."""
+    """Remembers the world's values seen so far, to show what each write replaced.
+
+    The store does not keep a set's shared world, so a value that only it holds is unknown.
+    """
 
     def __init__(self, start: Mapping[str, Any] | None = None) -> None:
         self._rows = {name: dict(row or {}) for name, row in (start or {}).items()}
@@ -89,30 +102,58 @@ class WorldLog:
         return found
 
 
-class Narrator:
-    """Takes a trial's events as they come. A turn's calls arrive before the turn does."""
+class TimelineBuilder:
+    """Takes a trial's events as they come. A turn's tool calls arrive before the turn does."""
 
-    def __init__(self, world: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, world: Mapping[str, Any] | None = None, excuses: Iterable[FaultEvent] = ()
+    ) -> None:
+        """`excuses` are the trial's faults that are not the agent's, if they are known already."""
         self._world = WorldLog(world)
-        self._calls: list[ToolEvent] = []
+        self._excuses = list(excuses)
+        self._tool_calls: list[ToolEvent] = []
+        self._model_calls = 0
 
     def take(self, event: Event) -> Section | None:
         if isinstance(event, ToolEvent):
-            self._calls.append(event)
+            self._tool_calls.append(event)
             return None
         if isinstance(event, FaultEvent):
             title = "Outside the conversation" if event.turn is None else f"Turn {event.turn}"
-            return Section(title, [_fault(event)])
-        calls, self._calls = self._calls, []
-        answer = _answer(event, agent_seconds([*calls, event]))
-        entries = [*_asked(event), *map(self._tool, calls), answer, *_workings(event)]
+            return Section(title, [self._fault(event)])
+        calls, self._tool_calls = self._tool_calls, []
+        reply = _reply(event, agent_seconds([*calls, event]))
+        entries = [*_asked(event), *self._steps(event, calls), reply, *_background(event)]
         return Section(f"Turn {event.index}", entries)
 
-    def _tool(self, call: ToolEvent) -> Entry:
-        badges = [call.status.replace("_", " ")] * (call.status != "ok")
-        badges += ["injected"] * call.injected + [call.mode] * (
-            call.mode != "mock" and not call.app
+    def _steps(self, turn: TurnEvent, tool_calls: Sequence[ToolEvent]) -> Iterator[Entry]:
+        """The calls in order of time. What was said follows the model call that wrote it."""
+        unsaid = list(turn.said_before or ())
+        steps: Iterable[ModelCall | ToolEvent] = heapq.merge(
+            turn.model_calls, tool_calls, key=lambda call: call.started_at
         )
+        for call in steps:
+            if isinstance(call, ToolEvent):
+                yield self._tool(call)
+                continue
+            yield model_entry(call, self._model_calls)
+            self._model_calls += 1
+            if unsaid and _wrote(call, unsaid[0]):
+                text = shown(unsaid.pop(0))
+                yield Entry(kind="agent", title="Agent", text=text, actor=_actor(call))
+        yield from (Entry(kind="agent", title="Agent", text=shown(text)) for text in unsaid)
+
+    def _tool(self, call: ToolEvent) -> Entry:
+        # A broken mock answers the call with the message of its fault.
+        is_broken = call.failed and any(call.result == fault.message for fault in self._excuses)
+        tone: Tone = "bad" if call.failed else ""
+        badges = [call.status.replace("_", " ")] * (call.status != "ok")
+        if is_broken:
+            tone, badges = "warn", [*badges, _NOT_COUNTED]
+        elif call.injected:
+            tone, badges = "injected", ["injected", *badges]
+        badges += ["arguments rejected"] * call.rejected
+        badges += [call.mode] * (call.mode != "mock" and not call.app)
         if call.reward is not None:
             badges.append(f"reward {call.reward:g}")
         is_summed = list(call.rewards.values()) != [call.reward] or call.reward is None
@@ -121,12 +162,32 @@ class Narrator:
             title=shown(call.tool),
             text=shown(call.args),
             result=shown(call.result),
-            failed=call.failed,
+            tone=tone,
+            actor=_actor(call),
             badges=badges,
             changes=self._world.changes(call.world_changes),
             facts=labelled({"Refusal": call.refusal, "Rewards": call.rewards if is_summed else {}}),
             measures=duration(call.ended_at - call.started_at),
         )
+
+    def _fault(self, fault: FaultEvent) -> Entry:
+        if fault.owner != "agent":
+            self._excuses.append(fault)
+        title = f"{fault.owner.capitalize()} fault"
+        if fault.owner == "agent" and self._excuses:
+            # An agent usually raises when its mock or provider breaks, and is not to blame.
+            title = f"Raised with the {self._excuses[0].owner} fault"
+        return Entry(
+            kind="fault",
+            title=title,
+            text=shown(fault.message),
+            tone="warn" if self._excuses else "bad",
+            badges=[_NOT_COUNTED] * bool(self._excuses),
+            details=labelled({"Traceback": fault.traceback}),
+        )
+
+
+Narrator = TimelineBuilder
 
 
 def timeline(trial: FinishedTrial, world: Mapping[str, Any] | None = None) -> list[Section]:
@@ -134,26 +195,51 @@ def timeline(trial: FinishedTrial, world: Mapping[str, Any] | None = None) -> li
     sections = []
     if seed := trial.result.resume_seed:
         sections.append(Section("Resumed history", [e for m in seed for e in _history(m)]))
-    for section in filter(None, map(Narrator(world).take, trial.events)):
+    faults = (event for event in trial.events if isinstance(event, FaultEvent))
+    builder = TimelineBuilder(world, (fault for fault in faults if fault.owner != "agent"))
+    for section in filter(None, map(builder.take, trial.events)):
         if sections and sections[-1].title == section.title:
             sections[-1].entries += section.entries
         else:
             sections.append(section)
+    if trial.result.status not in SCORED:
+        # The trial can be unscored with no other fault, as when the agent met a step limit.
+        for entry in (entry for section in sections for entry in section.entries):
+            if (entry.kind, entry.tone) == ("fault", "bad"):
+                entry.tone, entry.badges = "warn", [_NOT_COUNTED]
     return sections
 
 
-def model_calls(title: str, calls: Sequence[ModelCall]) -> Entry:
-    details = []
-    for number, call in enumerate(calls, 1):
-        name = shown(f"{number}. {call.role}" + f", {call.model}" * bool(call.model))
-        usage = _usage([call])
-        sides = {"input": call.input, "output" + f" ({usage})" * bool(usage): call.output}
-        # Half of a report is these. The page indents them, so the fastest JSON will do.
-        details += [(f"{name}: {k}", shown(dumps(v).decode())) for k, v in sides.items() if v]
-    return Entry(kind="note", title=title, details=details, measures=_usage(calls))
+def total_reward(events: Sequence[Event]) -> str | None:
+    """The sum over an episode's steps. None if nothing rewards them."""
+    steps = [e for e in events if isinstance(e, ToolEvent) and (e.rewards or e.reward)]
+    if not steps:
+        return None
+    known = [step.reward for step in steps if step.reward is not None]
+    failed = len(steps) - len(known)
+    without = f", without {counted(failed, 'step')} whose reward failed" * bool(failed)
+    return f"{math.fsum(known):.10g}{without}"
 
 
-def _usage(calls: Sequence[ModelCall]) -> str:
+def model_entry(call: ModelCall, place: int) -> Entry:
+    seconds = call.ended_at - call.started_at
+    # We time our own calls. An agent's are timed only if they were seen as HTTP requests.
+    is_measured = call.watched or call.role != "agent"
+    time = duration(seconds) if is_measured else f"about {duration(seconds)}" * (seconds > 0)
+    badges = ["injected"] * call.injected + ["error"] * bool(call.error)
+    return Entry(
+        kind="model",
+        title=shown(f"{call.role.capitalize()}: " * (call.role != "agent") + (call.model or "")),
+        text=shown(call.error or ""),
+        tone="injected" if call.injected else "warn" if call.error else "",
+        actor=_actor(call),
+        badges=badges + ["replayed"] * call.replayed,
+        measures=" · ".join(filter(None, (time, usage_text([call])))),
+        call=place,
+    )
+
+
+def usage_text(calls: Sequence[ModelCall]) -> str:
     parts = []
     if any(call.input_tokens is not None or call.output_tokens is not None for call in calls):
         taken = sum(call.input_tokens or 0 for call in calls)
@@ -162,6 +248,15 @@ def _usage(calls: Sequence[ModelCall]) -> str:
     if costs := [call.cost for call in calls if call.cost is not None]:
         parts.append(dollars(sum(costs)))
     return ", ".join(parts)
+
+
+def _actor(call: ModelCall | ToolEvent | None) -> str:
+    return shown(call.agent) if call and call.agent else ""
+
+
+def _wrote(call: ModelCall, text: str) -> bool:
+    content = call.output.get("content")
+    return isinstance(content, str) and content.strip() == text.strip()
 
 
 def _asked(turn: TurnEvent) -> Iterator[Entry]:
@@ -180,20 +275,22 @@ def _file(file: Mapping[str, Any]) -> str:
     return f"{file.get('name')} ({file.get('content_type')}, {file.get('size_bytes')} bytes)"
 
 
-def _answer(turn: TurnEvent, seconds: float) -> Entry:
+def _reply(turn: TurnEvent, seconds: float) -> Entry:
+    writer = next((call for call in reversed(turn.model_calls) if _wrote(call, turn.reply)), None)
     pause = turn.interrupt or {}
     asked = {"Asks": pause.get("prompt") or pause.get("value"), "Choices": pause.get("choices")}
     return Entry(
         kind="agent",
         title="Agent" if turn.inputs is None else "Output",
         text=shown(turn.reply if turn.output is None else turn.output),
+        actor=_actor(writer),
         badges=["paused to ask"] * (turn.interrupt is not None),
         facts=labelled(asked | {"Also gave": turn.appended_output}),
         measures=duration(seconds),
     )
 
 
-def _workings(turn: TurnEvent) -> Iterator[Entry]:
+def _background(turn: TurnEvent) -> Iterator[Entry]:
     spans = {
         shown(f"Span {number}. {span.name} ({duration(span.ended_at - span.started_at)})"): (
             span.attributes | ({"error": span.error} if span.error else {}) or "no attributes"
@@ -201,24 +298,10 @@ def _workings(turn: TurnEvent) -> Iterator[Entry]:
         for number, span in enumerate(turn.spans, 1)
     }
     kept = {"Agent state": turn.agent_state, "Input context": turn.input_context}
-    parts = [counted(len(turn.model_calls), "model call")] * bool(turn.model_calls)
-    parts += [counted(len(spans), "span")] * bool(spans)
+    parts = [counted(len(spans), "span")] * bool(spans)
     parts += [label.lower() for label, value in kept.items() if value]
     if parts:
-        note = model_calls(", ".join(parts), turn.model_calls)
-        note.details += labelled(kept | spans)
-        yield note
-
-
-def _fault(fault: FaultEvent) -> Entry:
-    return Entry(
-        kind="fault",
-        title=f"{fault.owner.capitalize()} fault",
-        text=shown(fault.message),
-        failed=fault.owner == "agent",
-        badges=["not counted against the agent"] * (fault.owner != "agent"),
-        details=labelled({"Traceback": fault.traceback}),
-    )
+        yield Entry(kind="note", title=", ".join(parts), details=labelled(kept | spans))
 
 
 def _history(message: Message) -> Iterator[Entry]:

@@ -1,7 +1,11 @@
 """Writes runs straight to the store, with outcomes that a test dictates."""
 
+import io
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from subprocess import CompletedProcess
 
+from plurai_observability.cli import application
 from plurai_observability.records.events import FaultEvent, ModelCall, TurnEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import DatasetItem, TrialResult, TrialStart, Verdict
@@ -37,7 +41,15 @@ def lettered(letter, seconds=2.0, cost=0.01):
 
 
 def write_run(
-    folder, scenarios, *, trials=None, items=None, version=None, log="", started_at=1_772_355_600.0
+    folder,
+    scenarios,
+    *,
+    trials=None,
+    items=None,
+    version=None,
+    log="",
+    started_at=1_772_355_600.0,
+    options=None,
 ):
     """`scenarios` maps each id to letters such as "PPF", or to a list of attempts."""
     folder = Path(folder).absolute()
@@ -51,6 +63,7 @@ def write_run(
         started_at=started_at,
         trials=trials or max(counted),
         agent_version=version,
+        options=options or {},
         harness=str(Path("bench/simulate.py").absolute()),
     )
     rows = [
@@ -73,3 +86,11 @@ def write_run(
                 trial, number = (trial, number + 1) if result.superseded else (trial + 1, 1)
         writer.commit()
     return folder
+
+
+def in_process(*arguments):
+    """The command, without the cost of a process. It is for commands that play nothing."""
+    out, errors = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(errors):
+        code = application(arguments[:1])([*map(str, arguments)], standalone_mode=False) or 0
+    return CompletedProcess(arguments, code, out.getvalue(), errors.getvalue())

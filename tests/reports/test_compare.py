@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.reports.runs import HOSTILE, HOSTILE_SHOWN, attempt, lettered, write_run
+from tests.reports.runs import HOSTILE, HOSTILE_SHOWN, attempt, in_process, lettered, write_run
 from tests.support.benches import plurai
 
 
 def compare(old, new, *options):
-    return plurai("compare", write_run("old", old), write_run("new", new), *options)
+    return in_process("compare", write_run("old", old), write_run("new", new), *options)
 
 
 def test_every_kind_of_change_is_listed_worst_first():
@@ -31,6 +31,10 @@ def test_every_kind_of_change_is_listed_worst_first():
         "REMOVED gone: 3 of 3",
     ]
     assert "Paired difference: -10.0 points (95% interval -" in done.stdout
+    assert (
+        "New (new): 70.6%, 12 of 17 (1 unscored); 12 of 18 over all trials (66.7%)" in done.stdout
+    )
+    assert "the 5 scenarios that both runs scored, and leave out 1 added, 1 removed." in done.stdout
     assert done.stdout.endswith("1 scenario regressed.\n")
 
 
@@ -43,7 +47,13 @@ def test_every_kind_of_change_is_listed_worst_first():
         ({"a": "UUU", "b": "PPP"}, ["--strict"], 3, "1 scenario no longer scored"),
         ({"a": "", "b": "PPP"}, [], 3, "The new run is incomplete: 3 trials to go"),
         ({"a": "UUU", "b": "FFF"}, [], 1, "1 scenario regressed"),
-        ({"a": "F", "b": "P"}, [], 1, "luck looks like a change"),
+        ({"a": "F", "b": "P"}, [], 3, "To settle it, add --confirm"),
+        ({"a": "F", "b": "P"}, ["--strict"], 1, "--strict allows no drop"),
+        ({"a": "PUU", "b": "PUU"}, [], 3, "66.7% of the new run's trials have no score"),
+        ({"a": "PPP"}, [], 0, "REMOVED b"),
+        ({"a": "PPP", "c": "FFF"}, [], 0, "1 added scenario failed, which counts only with"),
+        ({"a": "PPP", "c": "FFF"}, ["--fail-on-added"], 1, "1 added scenario failed."),
+        ({"a": "PPP", "c": "UUU"}, ["--fail-on-added"], 3, "an added scenario was not scored"),
     ],
 )
 def test_the_exit_code_follows_the_gate(new, options, code, verdict):
@@ -52,13 +62,47 @@ def test_the_exit_code_follows_the_gate(new, options, code, verdict):
     assert verdict in done.stdout
 
 
+def test_an_unscored_baseline_cannot_tell_in_any_format():
+    done = compare({"a": "UUU"}, {"a": "FFF"}, "--markdown", "c.md", "--html", "c.html")
+    assert done.returncode == 3
+    for text in (done.stdout, *(Path(f).read_text(encoding="utf-8") for f in ("c.md", "c.html"))):
+        assert "Cannot tell: the baseline is unscored" in text
+        assert "To settle it, play the old agent again" in text
+        assert "0 of 3 over all trials (0%)" in text
+
+
+@pytest.mark.parametrize(
+    ("old_options", "new_options", "code"),
+    [
+        ({}, {"scenario_id": ["a"]}, 3),
+        ({}, {"tag": ["quick"]}, 3),
+        ({}, {"scenario_set_id": "other"}, 3),
+        ({"tag": ["smoke", "quick"]}, {"tag": ["quick"]}, 3),
+        ({}, {}, 0),
+        ({}, {"tag": ["smoke"]}, 0),
+        ({}, {"scenario_set_id": "main"}, 0),
+        ({"tag": ["smoke"]}, {"tag": ["smoke"]}, 0),
+    ],
+)
+def test_a_scenario_left_out_is_lost_and_a_deleted_one_is_not(old_options, new_options, code):
+    items = {"a": {"tags": ["smoke", "quick"]}, "b": {"tags": ["smoke"]}}
+    write_run("old", {"a": "P", "b": "P"}, items=items, options=old_options)
+    write_run("new", {"a": "P"}, items=items, options=new_options)
+    done = in_process("compare", "old", "new")
+    assert done.returncode == code
+    assert ("NOT PLAYED b: 1 of 1" if code else "REMOVED b") in done.stdout
+    assert ("the old run's selection" in done.stdout) == bool(code)
+
+
 def test_many_small_drops_fail_together_and_fit_a_pull_request_comment():
     names = [f"{number} {'long ' * 100}" for number in range(300)]
     done = compare(dict.fromkeys(names, "PPP"), dict.fromkeys(names, "PPF"), "--markdown", "c.md")
     assert done.returncode == 1
     assert "The pass rate fell across the bench" in done.stdout
     markdown = Path("c.md").read_text(encoding="utf-8")
-    assert "And 285 more." in markdown
+    assert names[0] in done.stdout
+    assert names[0] in markdown
+    assert f"And {300 - markdown.count('2 of 3')} more." in markdown
     assert len(markdown) < 65_536
 
 
@@ -73,15 +117,15 @@ def test_cost_and_latency_cover_only_what_both_runs_scored():
 def test_an_edited_scenario_is_pointed_out():
     write_run("old", {"a": "PPP"})
     write_run("new", {"a": "FFF"}, items={"a": {"input": {"user": {"script": ["Other"]}}}})
-    assert "0 of 3, scenario edited" in plurai("compare", "old", "new").stdout
+    assert "0 of 3, scenario edited" in in_process("compare", "old", "new").stdout
 
 
 def test_text_stays_text_in_the_terminal_and_in_markdown():
     reason = "``` [link](http://localhost) \\| **bold**\n# heading"
     write_run("old", {HOSTILE: "PPP"}, version="<b>|")
     write_run("new", {HOSTILE: [attempt("agent_raised", reason=reason)] * 3})
-    done = plurai("compare", "old", "new", "--markdown", "deep/c.md")
-    assert HOSTILE_SHOWN[:70] in done.stdout
+    done = in_process("compare", "old", "new", "--markdown", "deep/c.md")
+    assert HOSTILE_SHOWN in done.stdout
     assert "\x1b" not in done.stdout
     html = MarkdownIt().enable("table").render(Path("deep/c.md").read_text(encoding="utf-8"))
     page = ElementTree.fromstring(f"<div>{html}</div>")
@@ -90,7 +134,7 @@ def test_text_stays_text_in_the_terminal_and_in_markdown():
         *("table", "thead", "tbody", "tr", "th", "td"),
     }
     name, _, _, why = ("".join(cell.itertext()) for cell in page.findall(".//tr")[-1])
-    assert name.startswith(HOSTILE_SHOWN[:79])
+    assert name == HOSTILE_SHOWN
     assert why.replace("\u200b", "") == reason.replace("\n", " ")
     assert "<code><b>|</code>" in unescape(html)
 

@@ -1,17 +1,33 @@
 """The report and the comparison in a real browser."""
 
+import base64
+import gzip
+import json
+import os
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from plurai_observability.cli.report import report
 from plurai_observability.records.events import AgentSpan, FaultEvent, ModelCall, ToolEvent
+from plurai_observability.records.prompts import PromptPacker
 from plurai_observability.records.trials import Verdict
-from plurai_observability.reports.page.trials import findings
+from plurai_observability.reports.page.verdicts import read_comment
 from plurai_observability.store.ledger import Entry, Ledger
 from plurai_observability.store.reader import RunStore
-from tests.reports.runs import HOSTILE, HOSTILE_SHOWN, attempt, lettered, turn, write_run
+from plurai_observability.util.json import dumps
+from tests.reports.runs import (
+    HOSTILE,
+    HOSTILE_SHOWN,
+    attempt,
+    in_process,
+    lettered,
+    turn,
+    write_run,
+)
 from tests.support import EXAMPLES
-from tests.support.benches import plurai, run_bench
+from tests.support.benches import run_bench
 
 PHONE = 390
 
@@ -57,6 +73,9 @@ def test_the_overview_has_the_figures_and_the_first_failure_is_open(visit, mixed
     page = visit(mixed)
     for selector, text in {
         "#rate": "60.0% 6 of 10 95% interval",
+        "#rate .warn": "6 of 12 over all trials (50.0%)",
+        "#legend": "✓ passed ✕ the agent failed ? unscored",
+        ".standing": "failed The agent's failure",
         "#unscored": "2 2 provider failed",
         "#latency": "2.0 s",
         "#tokens": "1,320",
@@ -134,7 +153,7 @@ def test_hostile_text_is_shown_as_text_everywhere(visit):
     played = attempt("failed", call, turn(text, user=text), fault, verdicts=[verdict], reason=text)
     items = {text: {"tags": [text]}}
     folder = write_run("run", {text: [played, "P"]}, items=items, version=text, log=text)
-    plurai("compare", folder, folder, "--html", "compared.html")
+    in_process("compare", folder, folder, "--html", "compared.html")
     for path in (reported(folder), "compared.html"):
         page = visit(path, width=PHONE)
         assert not overflows(page)
@@ -216,10 +235,12 @@ def test_a_large_run_is_drawn_a_page_at_a_time_from_many_chunks(visit):
 
 def test_a_real_bug_leads_from_the_wrong_value_to_the_call_that_differs(visit):
     desk = EXAMPLES / "support_desk"
-    old = run_bench(desk, "--tag", "faults", out="old")
-    new = run_bench(desk, "--tag", "faults", out="new", env={"SUPPORT_DESK_BUG": "1"})
-    assert plurai("compare", old.folder, new.folder, "--html", "c.html").returncode == 1
-    assert plurai("report", "new").stdout == "Report: new/report.html\n"
+    old = run_bench(desk, "--tag", "faults", "--trials", 3, out="old")
+    new = run_bench(
+        desk, "--tag", "faults", "--trials", 3, out="new", env={"SUPPORT_DESK_BUG": "1"}
+    )
+    assert in_process("compare", old.folder, new.folder, "--html", "c.html").returncode == 1
+    assert in_process("report", "new").stdout == "Report: new/report.html\n"
     page = visit("c.html")
     expect(page.locator("#verdict")).to_contain_text("1 scenario regressed")
     expect(page.locator("details.same > summary")).to_contain_text("Turn 1")
@@ -234,7 +255,7 @@ def test_a_real_bug_leads_from_the_wrong_value_to_the_call_that_differs(visit):
 def test_a_comparison_shows_scenarios_that_only_one_run_has(visit):
     old = write_run("old", {"both": "PFP", "gone": "PPP"})
     new = write_run("new", {"both": "PPP", "added": [lettered("F")] * 3})
-    plurai("compare", old, new, "--html", "c.html")
+    in_process("compare", old, new, "--html", "c.html")
     page = visit("c.html")
     expect(page.locator(".standing .badge")).to_have_text(["failed", "passed"])
     page.keyboard.press("Shift+ArrowRight")
@@ -245,15 +266,266 @@ def test_a_comparison_shows_scenarios_that_only_one_run_has(visit):
         expect(page.locator(".entry.agent")).to_contain_text(reply)
 
 
+def words(locator):
+    return " ".join(locator.inner_text().split())
+
+
+def failed_with(*differences, comment="short"):
+    verdict = Verdict(
+        name="db", passed=False, score=0.0, comment=comment, differences=list(differences)
+    )
+    return attempt("failed", turn(), verdicts=[verdict], reason=f"db: {comment}")
+
+
+def test_a_difference_is_marked_within_long_values_and_the_rest_opens(visit):
+    long = "lorem ipsum " * 40 + "{}" + " dolor sit" * 40 + " {} amet"
+    huge = "z" * 70_000
+    differences = [
+        {"path": "o1.note", "expected": long.format("refund", 1), "actual": long.format("fee", 2)},
+        {"path": "o1.blob", "expected": huge + "A", "actual": huge + "B"},
+        {"path": "o1.paid", "expected": 40, "actual": "40"},
+        {"path": "o1.gone", "expected": None},
+        {"path": "o1.legs", "expected": [{"to": "SEA"}], "actual": [{"to": "SEA"}, {"to": "😀"}]},
+    ]
+    page = visit(reported(write_run("run", {"s": [failed_with(*differences)]})))
+    findings = page.locator(".finding")
+    expect(findings).to_have_count(3)
+    expect(findings.nth(0).locator("mark")).to_have_text(["refund", "1", "fee", "2"])
+    expect(findings.nth(1).locator("mark")).to_have_text(["A", "B"])
+    assert words(findings.nth(2)) == 'o1.paid expected 40 actual "40"'
+    expected = findings.nth(0).locator(".good")
+    assert len(words(expected)) < 400
+    for _ in range(2):
+        expected.get_by_role("button", name="equal characters").first.click()
+    assert words(expected) == f'"{long.format("refund", 1)}"'
+    page.get_by_text("and 2 more").click()
+    expect(findings).to_have_count(5)
+    assert words(findings.nth(3)) == "o1.gone expected null actual no value"
+    expect(findings.nth(4).locator("mark")).to_have_text([', {"to": "😀"}'])
+
+
+def test_an_injected_fault_and_a_broken_mock_do_not_look_like_the_agents(visit):
+    broken = FaultEvent(owner="harness", message="The mock of pay is broken: KeyError", turn=1)
+    call = {"turn": 1, "mode": "mock", "status": "error"}
+    played = attempt(
+        "not_valid",
+        ToolEvent(**call, tool="look", result="timeout", injected=True),
+        ToolEvent(**call, tool="find", result="no such id", rejected=True),
+        ToolEvent(**call, tool="pay", result=broken.message),
+        turn(""),
+        broken,
+        FaultEvent(owner="agent", message="RuntimeError: pay failed", turn=1),
+        reason=broken.message,
+    )
+    crash = FaultEvent(owner="agent", message="ValueError", turn=1)
+    crashed = attempt("agent_raised", turn(""), crash, reason=crash.message)
+    page = visit(reported(write_run("run", {"s": [played, crashed]})))
+    expect(page.locator(".entry.fault.is-bad")).to_contain_text("Agent fault")
+    page.keyboard.press("ArrowLeft")
+    injected = page.locator(".entry.is-injected")
+    expect(injected).to_contain_text("look")
+    expect(injected).to_have_css("border-style", "dashed")
+    assert words(page.locator(".entry.is-bad .who")).startswith("find error arguments rejected")
+    expect(page.locator(".entry.is-warn .who b")).to_have_text(
+        ["pay", "Harness fault", "Raised with the harness fault"]
+    )
+    assert not re.search("agent fault|agent's failure", words(page.locator("#pane")), re.I)
+    expect(page.locator("#pane .legend li")).to_have_count(3)
+    expect(page.locator("#pane .legend")).to_contain_text("injected by the scenario")
+
+
+def test_search_goes_to_the_trial_and_the_place_and_marks_it(visit):
+    filler = [turn("filler\n" * 30, index=n) for n in range(1, 5)]
+    result = {"pad": "x" * 300, "note": 'she said "ship it"', "file": "C:\\temp\\new", "n": [7, 8]}
+    nested = json.dumps({"pad": "y" * 300, "inner": json.dumps({"city": 'Zürich "HB"'})})
+    calls = [ToolEvent(turn=5, tool="read", result=each) for each in (result, nested)]
+    thought = ModelCall(reasoning="a private thought", output={"content": "Done."})
+    found = attempt("passed", *filler, *calls, turn(index=5, model_calls=[thought]))
+    outage = FaultEvent(owner="provider", message="503", traceback="in retry_forever()")
+    replaced = attempt("provider_failed", outage, reason="503", superseded=True)
+    late = [{"path": f"p{n}", "expected": "a b", "actual": f"a late{n} b"} for n in range(5)]
+    scenarios = {"first": "FFF", "second": ["P", found, "F"], "third": [replaced, *"PPU"]}
+    page = visit(reported(write_run("run", scenarios | {"fourth": [*"FF", failed_with(*late)]})))
+    page.check("#deep")
+    for phrase, name, trial, marked in (
+        ('said "ship it"', "second", 2, r"said \"ship it\""),
+        ("retry_forever()", "third", 1, "retry_forever()"),
+        ("c:\\temp\\new", "second", 2, r"C:\\temp\\new"),
+        ("a late4 b", "fourth", 3, "a late4 b"),
+        ('zürich "hb"', "second", 2, r"Z\\u00fcrich \\\"HB\\\""),
+        ("rate limited", "third", 3, "rate limited"),
+        ('"n": [7, 8]', "second", 2, '"n": [ 7, 8 ]'),
+        ("private thought", "second", 2, "private thought"),
+    ):
+        page.fill("#search", phrase)
+        hits = page.locator("mark.hit")
+        expect(hits.first).to_have_text(marked[:2] if name == "fourth" else marked)
+        expect(hits.first).to_be_in_viewport()
+        expect(page.locator("#rows .name")).to_have_text([name])
+        expect(page.locator(".standing")).to_contain_text(f"trial {trial}")
+        expect(page.locator("#search")).to_be_focused()
+    page.fill("#search", "(*\\")
+    expect(page.locator("#nothing")).to_have_text("No scenario matches.")
+
+
+def test_clicking_an_eval_opens_a_trial_that_failed_it(visit):
+    def judged(status, **answers):
+        verdicts = [Verdict(name=n, passed=passed, score=None) for n, passed in answers.items()]
+        return attempt(status, turn(), verdicts=verdicts)
+
+    scenarios = {
+        "undecided": [judged("failed", a=False, b=None)] * 2,
+        "both": [judged("failed", a=False, b=True), judged("failed", a=True, b=False)],
+    }
+    path = reported(write_run("run", scenarios))
+    for width in (1440, PHONE):
+        page = visit(path, width=width)
+        page.click("[data-name=b]")
+        expect(page.locator("#pane h2")).to_have_text("both")
+        expect(page.locator(".standing")).to_contain_text("trial 2")
+        expect(page.locator(".verdict.is-bad b")).to_be_in_viewport()
+        expect(page.locator(".verdict.is-bad b")).to_have_text("b")
+
+
+def test_back_undoes_each_step_and_the_address_holds_the_filter_and_the_search(visit, mixed):
+    page = visit(mixed)
+    names, title = page.locator("#rows .name"), page.locator("#pane h2")
+    page.get_by_role("button", name="lost", exact=True).click()
+    page.click("[data-name=refund]")
+    expect(title).to_have_text("coin")
+    page.check("#deep")
+    page.locator("#search").press_sequentially("needle")
+    expect(page.locator("mark.hit")).to_have_text("needle")
+    sent = visit(mixed, "#" + page.url.partition("#")[2])
+    expect(sent.locator("#search")).to_have_value("needle")
+    expect(sent.locator("#rows .name")).to_have_text(["good"])
+    expect(sent.locator("mark.hit")).to_have_text("needle")
+    expect(sent.get_by_role("button", name="tag: refund")).to_be_visible()
+    expect(sent.locator("#stale")).to_be_hidden()
+    for rows, opened in ((2, "coin"), (4, "lost"), (4, "bad")):
+        page.go_back()
+        expect(names).to_have_count(rows)
+        expect(title).to_have_text(opened)
+    expect(page.locator("#search")).to_have_value("")
+    page.go_forward()
+    expect(title).to_have_text("lost")
+
+
+def test_a_link_brings_its_row_into_view_and_a_stale_one_says_so(visit):
+    path = reported(write_run("run", {f"s{n}": "P" for n in range(150)}))
+    page = visit(path, "#scenario=s140&trial=1")
+    expect(page.locator("#rows .open")).to_have_text(re.compile("^s140"))
+    expect(page.locator("#rows .open")).to_be_in_viewport(ratio=0.9)
+    for address, missing in (
+        ("#scenario=gone&trial=1", "no scenario “gone”"),
+        ("#scenario=s7&trial=9", "no trial 9 of “s7”"),
+        ("#tag=old&show=failing", "no scenario that is “failing”, and no tag “old”"),
+    ):
+        page.evaluate("(address) => (location.hash = address)", address)
+        expect(page.locator("#stale")).to_contain_text(missing)
+        expect(page.locator("#stale")).to_be_in_viewport()
+    page.click("#rows li:nth-child(3) .name")
+    expect(page.locator("#stale")).to_be_hidden()
+    expect(visit(path, "#scenario=gone", width=PHONE).locator("#stale")).to_be_in_viewport()
+
+
+def test_a_comparison_marks_reordered_calls_and_shows_ids_whole(visit):
+    def calling(*tools):
+        return [attempt("passed", *(ToolEvent(turn=1, tool=tool) for tool in tools), turn())]
+
+    name = "refund-of-an-order-" * 8 + "ending"
+    old = write_run("old", {name: calling("look", "pay", "mail"), "z": calling("a", "b", "c")})
+    new = {name: calling("pay", "look", "mail"), "z": calling("new", "a", "b", "c"), "added": "P"}
+    in_process("compare", old, write_run("new", new), "--html", "c.html")
+    page = visit("c.html")
+    expect(page.locator("#coverage")).to_contain_text("2 scenarios that both runs scored")
+    expect(page.locator("#coverage")).to_contain_text("leave out 1 added")
+    row = page.get_by_role("button", name=name)
+    assert row.evaluate("(node) => node.scrollWidth <= node.clientWidth")
+    row.click()
+    expect(page.locator(".entry.moved .who b")).to_have_text(["look", "pay", "pay", "look"])
+    expect(page.locator(".entry.differs")).to_have_count(0)
+    expect(page.locator("h3.turn").first).to_contain_text("only the order differs")
+    expect(page.locator("#pane .legend")).to_have_text("in both runs, in another order")
+    page.keyboard.press("j")
+    expect(page.locator(".entry.differs .who b")).to_have_text(["new"])
+    expect(page.locator(".entry.moved")).to_have_count(0)
+
+
+def test_an_episode_shows_its_total_reward(visit):
+    steps = [ToolEvent(turn=1, tool="go", app="a", reward=n, rewards={"r": n}) for n in (0.1, 0.2)]
+    page = visit(reported(write_run("run", {"s": [attempt("passed", *steps, turn())]})))
+    assert words(page.locator(".facts")) == "Total reward 0.3"
+
+
+def watched_calls(turns):
+    """A conversation in which each call is sent all that came before."""
+    packer, history = PromptPacker(), [{"role": "system", "content": "Follow the policy."}]
+    tools = [{"name": "look", "description": "Looks an order up", "parameters": {}}]
+    for index in range(1, turns + 1):
+        history.append({"role": "user", "content": f"Question {index} {os.urandom(200).hex()}"})
+        call = ModelCall(output={"role": "assistant", "content": f"Answer {index}"}, watched=True)
+        packer.pack(call, list(map(dumps, history)), tools)
+        history.append(call.output)
+        yield call
+
+
+def test_model_calls_show_their_prompt_their_true_duration_and_who_acted(visit):
+    first, second, third = watched_calls(3)
+    vars(first).update(model="gpt-4o", agent="triage", started_at=10.0, ended_at=11.5)
+    vars(first).update(input_tokens=900, output_tokens=40, cost=0.002, reasoning="Think first")
+    vars(second).update(model="summariser", started_at=12.0, ended_at=12.25, replayed=True)
+    vars(third).update(model="gpt-4o", agent="billing", started_at=14.0, ended_at=15.0)
+    refused = ModelCall(error="HTTP 429", injected=True, watched=True, started_at=13, ended_at=13)
+    guessed = ModelCall(input=[{"role": "user", "content": "Local"}], started_at=16, ended_at=18)
+    events = (
+        ToolEvent(turn=1, tool="look", mode="mock", agent="triage", started_at=11.6, ended_at=11.7),
+        turn("Answer 3", said_before=["Answer 1"], model_calls=[first, second, refused, third]),
+        turn(index=2, model_calls=[guessed]),
+    )
+    page = visit(reported(write_run("run", {"s": [attempt("passed", *events)]})))
+    assert [words(entry) for entry in page.locator(".entry").all()[1:8]] == [
+        "Model call gpt-4o · 1.5 s · 900 tokens in, 40 out, $0.0020by triage",
+        "Agent by triage Answer 1",
+        "look by triage 100 ms args {} result null",
+        "Model call summariser · 250 msreplayed",
+        "Model call · 0.0 msinjectederror HTTP 429",
+        "Model call gpt-4o · 1.0 sby billing",
+        "Agent by billing 2.0 s Answer 3",
+    ]
+    calls = page.locator(".entry.model")
+    expect(calls.nth(2)).to_have_class(re.compile("is-injected"))
+    expect(calls.nth(4)).to_contain_text("about 2.0 s")
+    expect(page.locator(".prompt")).to_have_count(0)
+    calls.nth(3).locator("summary").click()
+    sent = ["Follow the policy.", "Question 1", "Answer 1", "Question 2", "Answer 2", "Question 3"]
+    expect(calls.nth(3).locator(".prompt .said")).to_contain_text(sent)
+    expect(calls.nth(3).locator(".prompt .said")).to_have_count(6)
+    unfold(page)
+    expect(calls.nth(3)).to_contain_text("Looks an order up")
+    expect(calls.nth(0)).to_contain_text("Think first")
+    expect(calls.nth(4)).to_contain_text("the whole prompt was not recorded")
+
+
+def test_the_page_grows_only_as_fast_as_the_conversation():
+    def size(turns):
+        events = [turn(index=n, model_calls=[c]) for n, c in enumerate(watched_calls(turns), 1)]
+        page = reported(write_run(f"run{turns}", {"s": [attempt("passed", *events)]})).read_text()
+        (chunk,) = re.findall('class="chunk">(.*)</script>', page)
+        return len(gzip.decompress(base64.b64decode(chunk)))
+
+    assert size(200) < 4.1 * size(50)
+
+
 @pytest.mark.parametrize(
-    ("comment", "parts"),
+    ("comment", "read"),
     [
-        ("a.b: expected 1, got 2; and 3 more", [("a.b", "1", "2"), "and 3 more"]),
-        ("expected a, then b; got b, a", [("", "a, then b", "b, a")]),
-        ('x: expected "I, got it", got 2', ['x: expected "I, got it", got 2']),
-        ("The agent was rude.", ["The agent was rude."]),
-        ("", []),
+        ("a.b: expected 1, got 2; and 3 more", ([("a.b", "1", "2")], "3")),
+        ("expected a, then b; got b, a", ([("", "a, then b", "b, a")], "")),
+        ('x: expected "I, got it", got 2', None),
+        ("The agent was rude.", None),
+        ("", None),
     ],
 )
-def test_a_comment_is_split_only_where_that_is_certain(comment, parts):
-    assert findings(comment) == parts
+def test_a_comment_of_the_first_release_is_split_only_where_that_is_certain(comment, read):
+    assert read_comment(comment) == read

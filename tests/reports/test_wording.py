@@ -9,12 +9,13 @@ from dataclasses import replace
 import pytest
 
 from plurai_observability.cli.report import report
-from plurai_observability.records.events import ToolEvent
+from plurai_observability.records.events import FaultEvent, ModelCall, ToolEvent
+from plurai_observability.records.trials import FinishedTrial
 from plurai_observability.reports.page.rendering import report_page
-from plurai_observability.reports.plain import outcome_lines
+from plurai_observability.reports.plain import outcome_lines, trial_text
 from plurai_observability.reports.terminal import closing_lines, result_lines
 from plurai_observability.reports.text import command, own_place, without_libraries
-from plurai_observability.reports.timeline import Narrator
+from plurai_observability.reports.timeline import TimelineBuilder
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 from plurai_observability.util.errors import UsageError
@@ -22,9 +23,9 @@ from tests.reports.runs import attempt, lettered, turn, write_run
 
 
 def test_the_time_of_a_played_tool_is_not_shown_as_the_agents():
-    narrator = Narrator()
-    narrator.take(ToolEvent(turn=1, tool="refund", mode="model", started_at=11.0, ended_at=16.0))
-    _, tool, agent = narrator.take(turn(seconds=7.0)).entries
+    builder = TimelineBuilder()
+    builder.take(ToolEvent(turn=1, tool="refund", mode="model", started_at=11.0, ended_at=16.0))
+    _, tool, agent = builder.take(turn(seconds=7.0)).entries
     assert (tool.measures, agent.measures) == ("5.0 s", "2.0 s")
 
 
@@ -81,3 +82,29 @@ def test_an_unscored_trial_leads_with_its_cause_and_keeps_its_remedy():
     assert next(outcome_lines(result)).text == f"NOT_VALID: {reason}"
     with RunStore(write_run("run", {"s": [(events, result)]})) as store:
         assert list(result_lines(store, summarize(store)))[1].text.endswith(reason)
+
+
+def test_a_pass_rate_beside_unscored_trials_is_also_given_over_all_of_them():
+    with RunStore(write_run("run", {"easy": "PP", "hard": "UU"})) as store:
+        first, second, *_ = closing_lines(store, summarize(store))
+    assert "2 of 2 scored trials passed (100.0%), 2 unscored" in first.text
+    assert "2 of 4 over all trials (50.0%)" in second.text
+
+
+def test_plain_text_blames_a_broken_mock_alone_and_totals_the_reward():
+    broken = FaultEvent(owner="harness", message="The mock of pay is broken", turn=1)
+    events, result = attempt(
+        "not_valid",
+        ToolEvent(turn=1, tool="look", app="shop", reward=0.25, rewards={"r": 0.25}),
+        ToolEvent(turn=1, tool="pay", app="shop", reward=None, rewards={"r": None}),
+        turn(model_calls=[ModelCall(model="m", error="429", injected=True), ModelCall(model="ok")]),
+        broken,
+        FaultEvent(owner="agent", message="KeyError", turn=1),
+        reason=broken.message,
+    )
+    text = trial_text(FinishedTrial(None, events, result))
+    assert "total reward: 0.25, without 1 step whose reward failed" in text
+    assert "Raised with the harness fault [not counted against the agent]: KeyError" in text
+    assert "model  m [injected] [error]: 429" in text
+    assert "Agent fault" not in text
+    assert text.count("  model  ") == 1

@@ -12,8 +12,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED
 from plurai_observability.reports import text
-from plurai_observability.reports.comparison import Comparison, rate_of
-from plurai_observability.reports.figures import RunFigures, ScenarioFigures, known_sum
+from plurai_observability.reports.comparison import Comparison
+from plurai_observability.reports.figures import (
+    RunFigures,
+    ScenarioFigures,
+    known_sum,
+    rate_of,
+    rate_over_all,
+)
 from plurai_observability.reports.page.trials import Chunks, TrialPacker
 from plurai_observability.reports.statistics import Tally, pass_rate, percentile
 from plurai_observability.reports.text import counted, resume_command, sync_command
@@ -22,7 +28,15 @@ from plurai_observability.store.reader import RunStore
 from plurai_observability.util.json import to_json
 
 _PACKAGE = "plurai_observability.reports.page"
-_SCRIPTS = ("data.js", "timeline.js", "pane.js", "grid.js")
+_SCRIPTS = (
+    "data.js",
+    "search.js",
+    "differences.js",
+    "timeline.js",
+    "pane.js",
+    "grid.js",
+    "navigation.js",
+)
 _STYLES = ("page.css", "timeline.css")
 _CHARTED_K = 8
 
@@ -32,7 +46,7 @@ def report_page(store: RunStore) -> Iterator[str]:
     packer = TrialPacker(store, chunks)
     run = RunFigures(store, packer.add)
     rows = [
-        _row(scenario, _standing(run.tallies[name]), [packer.cells(scenario)])
+        _row(scenario, _group(run.tallies[name]), [packer.cells(scenario)])
         for name, scenario in sorted(run.scenarios.items(), key=lambda pair: _rank(pair[1].tally))
     ]
     chances = pass_hat_k((tally.passed, tally.scored) for tally in run.tallies.values())
@@ -64,12 +78,14 @@ def comparison_page(comparison: Comparison, old: RunStore, new: RunStore) -> Ite
         for trial in run.trials:
             packer.add(trial, store.trial(trial.row.id), run.scenarios[trial.row.scenario_id].item)
     rows = []
-    for change, members in comparison.groups.items():
+    for change, members in comparison.groups().items():
         for each in members:
             before, after = (run.scenarios.get(each.scenario_id) for run in runs)
             cells = [packers[0].cells(before), packers[1].cells(after)]
             scenario = after or comparison.old.scenarios[each.scenario_id]
-            rows.append(_row(scenario, change, cells) | {"edited": each.edited})
+            note = f"Confirming trials: {each.confirming} passed." if each.confirming else ""
+            note = note or each.reason * (change == "not played")
+            rows.append(_row(scenario, change, cells) | {"edited": each.edited, "note": note})
     return _render("comparison.html", runs, rows, chunks, comparison=comparison)
 
 
@@ -84,7 +100,7 @@ def _row(scenario: ScenarioFigures, group: str, sides: list[Any]) -> dict[str, A
     }
 
 
-def _standing(tally: Tally) -> str:
+def _group(tally: Tally) -> str:
     if tally.passed < tally.scored:
         return "flaky" if tally.passed else "failing"
     return "unscored" if tally.unscored else "passing" if tally.scored else "not played"
@@ -92,11 +108,11 @@ def _standing(tally: Tally) -> str:
 
 def _rank(tally: Tally) -> tuple[int, float]:
     order = ("failing", "flaky", "unscored", "not played", "passing")
-    return order.index(_standing(tally)), tally.rate if tally.scored else 0
+    return order.index(_group(tally)), tally.rate if tally.scored else 0
 
 
 def _spread(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
-    """As many as the chart has room for, the first and the last among them."""
+    """As many evenly spaced points as the chart has room for, with the first and the last."""
     if len(points) <= _CHARTED_K:
         return points
     return [points[step * (len(points) - 1) // (_CHARTED_K - 1)] for step in range(_CHARTED_K)]
@@ -112,8 +128,9 @@ def _render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    spellings = (text.percent, text.points, text.duration, text.dollars, text.whole)
-    environment.filters |= {each.__name__: each for each in (*spellings, counted, shown, rate_of)}
+    spellings = (text.percent, text.points, text.duration, text.dollars, text.integer)
+    filters = (*spellings, counted, shown, rate_of, rate_over_all)
+    environment.filters |= {each.__name__: each for each in filters}
     environment.filters["date"] = _date
     script = _joined(_SCRIPTS)
     index = to_json({"labels": [run.label for run in runs], "rows": rows})

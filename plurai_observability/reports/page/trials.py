@@ -2,40 +2,42 @@
 
 import base64
 import gzip
-import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from plurai_observability.records.events import FaultEvent
-from plurai_observability.records.trials import DatasetItem, FinishedTrial, Verdict
+from plurai_observability.records.events import FaultEvent, ModelCall, TurnEvent
+from plurai_observability.records.status import deciding_fault
+from plurai_observability.records.trials import SCORED, DatasetItem, FinishedTrial
 from plurai_observability.reports.figures import ScenarioFigures, TrialFigures
+from plurai_observability.reports.page.prompts import packed_calls
+from plurai_observability.reports.page.verdicts import packed_verdict
 from plurai_observability.reports.plain import episode_facts
-from plurai_observability.reports.text import dollars, duration, one_line, rerun_command, whole
+from plurai_observability.reports.text import dollars, duration, integer, one_line, rerun_command
 from plurai_observability.reports.timeline import (
     Entry,
     WorldLog,
     labelled,
-    model_calls,
+    model_entry,
     shown,
     timeline,
+    total_reward,
+    usage_text,
 )
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
 from plurai_observability.util.json import dumps
 
-# Large enough to compress well, and small enough to unpack between two frames.
+# Large enough to compress well, and small enough to unpack between two frames of the browser's.
 _CHUNK_BYTES = 400_000
-_NEXT_FINDING = re.compile(r"; (?=[^\s\"]+: expected |and [\d,]+ more$)")
-_FINDING = re.compile(r"(?:([^\s\"]+): )?expected (.*)[,;] got (.*)", re.DOTALL)
-_MORE = re.compile(r"and [\d,]+ more")
+_DECIDED_BY_VERDICTS = ("passed", "failed", "not_measured")
 
 
 class Chunks:
     """Lists of trials as JSON, gzipped, in base64."""
 
     def __init__(self) -> None:
-        # zlib lets go of the interpreter, so it works while the next trials are read.
+        # zlib releases the GIL, so one chunk is compressed while the next trials are read.
         self._compressor = ThreadPoolExecutor(1)
         self._packed: list[Future[bytes]] = []
         self._open: list[bytes] = []
@@ -84,8 +86,9 @@ class TrialPacker:
             {
                 "trial": trial.row.trial,
                 "status": trial.row.status,
-                "reason": one_line(trial.reason, 200),
-                "unmet": [shown(name) for name, passed in trial.verdicts.items() if not passed],
+                "reason": one_line(trial.reason, 300),
+                "failed": [shown(n) for n, passed in trial.verdicts.items() if passed is False],
+                "undecided": [shown(n) for n, passed in trial.verdicts.items() if passed is None],
                 "place": self._places[trial.row.id],
             }
             for trial in scenario.trials
@@ -98,11 +101,11 @@ class TrialPacker:
         key = (row.scenario_id, row.trial)
         url = self._urls.get(key) or ""
         measures = [duration(figures.seconds)]
-        measures += [] if figures.tokens is None else [f"{whole(figures.tokens)} tokens"]
+        measures += [] if figures.tokens is None else [f"{integer(figures.tokens)} tokens"]
         measures += [] if figures.cost is None else [dollars(figures.cost)]
         return self._attempt(row.id, trial, item) | {
             "measures": " · ".join(measures),
-            # A platform supplies the link, and `javascript:` would be code.
+            # A platform supplies the link, and a `javascript:` link would run as code.
             "url": url if url.lower().startswith(("http://", "https://")) else None,
             "rerun": rerun_command(self._store.info, *key),
             "replaced": [
@@ -114,57 +117,44 @@ class TrialPacker:
     def _attempt(self, trial_id: int, trial: FinishedTrial, item: DatasetItem) -> dict[str, Any]:
         result = trial.result
         specs = {spec.get("name"): spec for spec in item.expected.get("evals", ())}
-        faults = (event for event in trial.events if isinstance(event, FaultEvent))
-        deciding = next((fault for fault in faults if fault.message == result.reason), None)
-        explained = not deciding and any(not verdict.passed for verdict in result.verdicts)
+        faults = [event for event in trial.events if isinstance(event, FaultEvent)]
+        owner = deciding_fault(faults)[1].owner if faults else None
+        has_unmet = not all(verdict.passed for verdict in result.verdicts)
+        is_explained = not faults and result.status in _DECIDED_BY_VERDICTS and has_unmet
+        turns = (event for event in trial.events if isinstance(event, TurnEvent))
+        calls = [call for turn in turns for call in turn.model_calls]
+        identity = {
+            "ended early": result.ended_early_cause,
+            "state dropped on resuming": result.resume_state_dropped,
+            "trace id": trial.start.trace_id,
+        }
         return {
             "status": result.status,
-            "reason": "" if explained else shown(result.reason),
-            "owner": deciding and deciding.owner,
-            "verdicts": [_verdict(each, specs.get(each.name)) for each in result.verdicts],
-            "facts": episode_facts(result),
+            "reason": "" if is_explained else shown(result.reason),
+            "owner": None if owner == "agent" and result.status not in SCORED else owner,
+            "verdicts": [packed_verdict(each, specs.get(each.name)) for each in result.verdicts],
+            "facts": labelled({"Total reward": total_reward(trial.events)}) + episode_facts(result),
             "sections": timeline(trial, item.input.get("world")),
+            "support": _support(result.support_calls, len(calls)),
             "notes": list(_notes(trial, item, self._store.log(trial_id))),
+            "scenario": labelled(item.input | identity),
+            **packed_calls(calls, result.support_calls),
         }
 
 
-def _verdict(verdict: Verdict, spec: dict[str, Any] | None) -> dict[str, Any]:
-    check = {key: value for key, value in (spec or {}).items() if key != "name"}
-    comment = shown(verdict.comment)
+def _support(calls: list[ModelCall], first_place: int) -> dict[str, Any] | None:
+    if not calls:
+        return None
+    roles = " and ".join(dict.fromkeys(call.role for call in calls))
+    title = f"Calls of the {roles}, not counted as the agent's"
     return {
-        "name": shown(verdict.name),
-        "passed": verdict.passed,
-        "score": None if verdict.score in (None, 0, 1) else f"score {verdict.score:g}",
-        "findings": findings(comment),
-        "details": labelled({"The eval": check}),
+        "title": " · ".join(filter(None, (title, usage_text(calls)))),
+        "entries": [model_entry(call, place) for place, call in enumerate(calls, first_place)],
     }
-
-
-def findings(comment: str) -> list[str | tuple[str, ...]]:
-    """A built-in check's comment as (subject, expected, actual). Any other stays whole."""
-    found: list[str | tuple[str, ...]] = []
-    for part in _NEXT_FINDING.split(comment):
-        if (match := _FINDING.fullmatch(part)) and part.count(" got ") == 1:
-            found.append(match.groups(""))
-        elif found and _MORE.fullmatch(part):
-            found.append(part)
-        else:
-            return [comment] * bool(comment)
-    return found
 
 
 def _notes(trial: FinishedTrial, item: DatasetItem, log: str) -> Iterator[Entry]:
-    result = trial.result
-    if changes := WorldLog(item.input.get("world")).changes(result.world_changes):
+    if changes := WorldLog(item.input.get("world")).changes(trial.result.world_changes):
         yield Entry(kind="note", title="World at the end", changes=changes)
-    if result.support_calls:
-        roles = " and ".join(dict.fromkeys(call.role for call in result.support_calls))
-        yield model_calls(f"Calls of the {roles}, not counted as the agent's", result.support_calls)
     if log:
         yield Entry(kind="note", title="What the process printed", details=[("", shown(log))])
-    identity = {
-        "ended early": result.ended_early_cause,
-        "state dropped on resuming": result.resume_state_dropped,
-        "trace id": trial.start.trace_id,
-    }
-    yield Entry(kind="note", title="Scenario and ids", details=labelled(item.input | identity))

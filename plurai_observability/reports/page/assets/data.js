@@ -4,7 +4,6 @@ const byId = (id) => document.getElementById(id);
 const { labels, rows } = JSON.parse(byId("index").textContent);
 const chunks = document.querySelectorAll("script.chunk");
 const CHUNKS_KEPT = 8;
-const PROGRESS_MS = 300;
 const unpacked = new Map();
 
 /** Strings among the children become text nodes, so nothing is ever parsed as HTML. */
@@ -21,7 +20,7 @@ async function unpack(number) {
   const binary = atob(chunks[number].textContent);
   const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
-  // Read by hand: going through a Response takes twice as long.
+  // The stream is read directly, since going through a Response takes twice as long.
   const { readable, writable } = new DecompressionStream("gzip");
   const [reader, writer, decoder] = [readable.getReader(), writable.getWriter(), new TextDecoder()];
   writer.write(bytes);
@@ -47,10 +46,9 @@ function toneOf(status) {
 }
 
 /** The trial that a reader wants first: a failure, or on a comparison's old side a contrast. */
-function telling(row, side) {
-  const cells = row.sides[side] ?? [];
+function bestCell(row, side, cells = row.sides[side] ?? []) {
   const isOld = side < row.sides.length - 1;
-  const other = isOld ? telling(row, side + 1) : undefined;
+  const other = isOld ? bestCell(row, side + 1) : undefined;
   const tones = other && other.status !== "passed" ? ["good", "bad"] : ["bad", "warn"];
   if (!isOld && row.group === "fixed") tones.unshift("good");
   for (const tone of tones) {
@@ -59,39 +57,4 @@ function telling(row, side) {
     if (fitting.length) return fitting.find((cell) => cell.trial === other?.trial) ?? fitting[0];
   }
   return cells[0];
-}
-
-function summaryText(row) {
-  const outcomes = cellsOf(row).flatMap((cell) => [cell.status, cell.reason, ...cell.unmet]);
-  row.text ??= [row.id, row.set, ...row.tags, ...new Set(outcomes)].join("\n").toLowerCase();
-  return row.text;
-}
-
-function conversationText(trial) {
-  const said = trial.sections.flatMap((section) =>
-    section.entries.map((entry) => [entry.text, entry.result, entry.facts, entry.changes, entry.kind === "tool" ? entry.title : ""]),
-  );
-  return said.flat(Infinity).join("\n").toLowerCase();
-}
-
-/** Unpacking is nearly all of a search's time, so it is done once: a promise for each chunk. */
-const conversations = [];
-
-/** Yields the cells whose conversation holds the phrase, now and then, with the share searched. */
-async function* searchConversations(phrase) {
-  // In the grid's order, so that the failures are found first.
-  const byChunk = [...Map.groupBy(rows.flatMap(cellsOf), (cell) => cell.place[0])];
-  const hits = new Set();
-  let due = performance.now() + PROGRESS_MS;
-  for (const [done, [number, cells]] of byChunk.entries()) {
-    const texts = await (conversations[number] ??= unpack(number).then((trials) => trials.map(conversationText)));
-    for (const cell of cells) if (texts[cell.place[1]].includes(phrase)) hits.add(cell);
-    if (performance.now() > due) {
-      yield [hits, done / chunks.length];
-      // Lets the browser draw, and take the next key.
-      await new Promise((resume) => setTimeout(resume));
-      due = performance.now() + PROGRESS_MS;
-    }
-  }
-  yield [hits, 1];
 }

@@ -22,6 +22,7 @@ function trialFacts(cell, trial) {
     "div.standing",
     {},
     badge(spoken(cell.status), toneOf(cell.status)),
+    toneOf(cell.status) === "bad" && el("span.bad", {}, "The agent's failure"),
     el("span.muted", {}, `trial ${cell.trial} · ${trial.measures}`),
     trial.replaced.length > 0 && badge(`attempt ${trial.replaced.length + 1}`),
     trial.url && el("a", { href: trial.url, target: "_blank", rel: "noreferrer" }, "Open the trace ↗"),
@@ -33,29 +34,62 @@ function rerunView(trial) {
   return el("div.rerun", {}, code, copyButton(code));
 }
 
+const LEGEND = {
+  "is-bad": "a tool's error, or the agent's fault",
+  "is-injected": "injected by the scenario",
+  "is-warn": "a fault that is not the agent's",
+  differs: "only in this run",
+  moved: "in both runs, in another order",
+};
+
+/** It is filled in once the pane is drawn, with only the marks that the pane uses. */
+const legendView = () => el("ul.legend", { ariaLabel: "Legend of the conversation" });
+
+function fillLegend() {
+  const used = Object.entries(LEGEND).filter(([mark]) => pane.querySelector(`.entry.${mark}`));
+  pane.querySelector(".legend")?.append(...used.map(([mark, text]) => el("li", {}, el(`span.sample.${mark}`, {}), text)));
+}
+
 function singleView([cell], [trial]) {
   if (!trial) return el("p.muted", {}, "No trial of this scenario has finished.");
   return [
     trialFacts(cell, trial),
     outcomeView(trial),
     rerunView(trial),
+    legendView(),
     attemptView(trial),
     turnHeading("After the trial"),
     notesView(trial),
   ];
 }
 
-const conduct = (entry) => JSON.stringify({ ...entry, measures: "", details: [] });
-const conductOf = (entries) => (entries ?? []).filter((entry) => entry.kind !== "note").map(conduct);
+/** What the agent and the user did, without what differs between two runs that did the same. */
+const conductOf = (entries = []) =>
+  entries
+    .filter((entry) => !["note", "model"].includes(entry.kind))
+    .map((entry) => ({ entry, key: JSON.stringify({ ...entry, measures: "", details: [] }) }));
 
-/** The entries, with a mark on each that the other side lacks. */
-function contrastedView(entries, others) {
-  const unmatched = conductOf(others);
-  const view = entriesView(entries);
+/** Marks each entry that the other side lacks as `differs`, and each that it has elsewhere as `moved`. */
+function contrast(sides) {
+  const conducts = sides.map(conductOf);
+  const marks = new Map();
+  const shared = conducts.map((own, side) => {
+    const twins = Map.groupBy(conducts[1 - side], ({ key }) => key);
+    return own.filter(({ entry, key }) => twins.get(key)?.pop() ?? !marks.set(entry, "differs"));
+  });
+  shared[0].forEach((left, at) => {
+    const right = shared[1][at];
+    if (left.key !== right.key) marks.set(left.entry, "moved").set(right.entry, "moved");
+  });
+  return marks;
+}
+
+function contrastedView(entries, trial, marks) {
+  const view = entriesView(entries, trial);
   entries.forEach((entry, at) => {
-    const twin = unmatched.indexOf(conduct(entry));
-    if (twin >= 0) unmatched.splice(twin, 1);
-    else if (entry.kind !== "note") view.children[at].classList.add("differs");
+    const mark = marks.get(entry);
+    if (mark) view.children[at].classList.add(mark);
+    if (mark === "moved") view.children[at].querySelector(".who b").after(badge("order changed", "accent"));
   });
   return view;
 }
@@ -66,17 +100,18 @@ function pairedView(cells, trials) {
   const turns = trials.map((trial) => new Map(trial?.sections.map((section) => [section.title, section.entries])));
   const titles = new Set(turns.toSorted((a, b) => b.size - a.size).flatMap((each) => [...each.keys()]));
   const isPair = trials.every(Boolean);
-  const agrees = (title) => String(conductOf(turns[0].get(title))) === String(conductOf(turns[1].get(title)));
-  const isAllSame = [...titles].every(agrees);
+  const marksByTurn = new Map([...titles].map((title) => [title, contrast(turns.map((each) => each.get(title)))]));
+  const isAllSame = [...marksByTurn.values()].every((marks) => !marks.size);
   const turnView = (title) => {
     const entries = turns.map((each) => each.get(title));
-    const isSame = agrees(title);
-    const body = both((_, side) => {
+    const marks = marksByTurn.get(title);
+    const body = both((trial, side) => {
       if (!entries[side]) return el("p.muted", {}, "No such turn.");
-      return isPair ? contrastedView(entries[side], entries[1 - side]) : entriesView(entries[side]);
+      return contrastedView(entries[side], trial, isPair ? marks : new Map());
     });
-    if (!isSame) return [turnHeading(title, isPair && badge("differs", "accent")), body];
-    const opening = el("span.name.muted", {}, entries[0][0]?.text.slice(0, SHORT_VALUE));
+    if (!isPair) return [turnHeading(title), body];
+    if (marks.size) return [turnHeading(title, badge([...marks.values()].includes("differs") ? "differs" : "only the order differs", "accent")), body];
+    const opening = el("span.name.muted", {}, entries[0]?.[0]?.text.slice(0, SHORT_VALUE));
     return el("details.same", { open: isAllSame }, el("summary.turn", {}, title, badge("same"), opening), body);
   };
   const heads = trials.map((trial, side) =>
@@ -89,6 +124,7 @@ function pairedView(cells, trials) {
   );
   return [
     el("div.sides", {}, heads),
+    legendView(),
     [...titles].map(turnView),
     turnHeading("After the trial"),
     both((trial) => [rerunView(trial), notesView(trial)]),
@@ -97,7 +133,8 @@ function pairedView(cells, trials) {
 
 let latestDrawing = 0;
 
-async function drawPane(row, cells, picker, close) {
+/** `patterns` are what a search found in these trials, which the pane then goes to. */
+async function drawPane(row, cells, picker, close, patterns) {
   const drawing = ++latestDrawing;
   const trials = await Promise.all(cells.map((cell) => cell && loadTrial(cell)));
   if (drawing !== latestDrawing) return;
@@ -111,7 +148,17 @@ async function drawPane(row, cells, picker, close) {
     row.edited && badge("scenario edited", "warn"),
     picker,
   );
-  pane.replaceChildren(head, el("div.pane-body", {}, (cells.length > 1 ? pairedView : singleView)(cells, trials)));
+  const body = el("div.pane-body", {}, row.note && el("p.notice", {}, row.note), (cells.length > 1 ? pairedView : singleView)(cells, trials));
+  pane.replaceChildren(head, body);
+  fillLegend();
   pane.scrollTop = 0;
+  const hit = markMatches(body, patterns);
+  if (hit) scrollToHit(hit);
   if (hadFocus) pane.focus({ preventScroll: true });
+}
+
+function scrollToHit(hit) {
+  // This also scrolls any box of its own that a long text is in.
+  hit.scrollIntoView({ block: "center" });
+  byId("explorer").scrollIntoView({ block: "nearest" });
 }

@@ -3,9 +3,11 @@
 const MARKS = { good: "✓", bad: "✕", warn: "?" };
 const SHORT_VALUE = 200;
 const CHANGES_SHOWN = 6;
+const DIFFERENCES_SHOWN = 3;
 const drawnEntries = new WeakMap();
 
 const badge = (text, tone = "") => el("span", { className: `badge ${tone}` }, text);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const spoken = (status) => status.replaceAll("_", " ");
 
 /** Indents JSON by its tokens: parsing it would round large integers and reorder keys. */
@@ -26,16 +28,24 @@ function indented(text) {
   });
 }
 
-/** Its content is drawn when it is first opened. */
-function fold(summary, content, className = "") {
-  const node = el("details", { className }, el("summary", {}, summary));
-  node.addEventListener("toggle", () => node.append(el("div.folded", {}, content())), { once: true });
+/**
+ * Its content is drawn when it is first opened. `texts` is the data inside it, by which a search
+ * knows whether to open it.
+ */
+function fold(summary, content, className = "", texts = []) {
+  const node = el("details", { className, texts }, el("summary", {}, summary));
+  let isDrawn = false;
+  node.unfold = () => {
+    if (!isDrawn) node.append(el("div.folded", {}, content()));
+    isDrawn = node.open = true;
+  };
+  node.addEventListener("toggle", () => node.open && node.unfold());
   return node;
 }
 
 function value(text) {
   if (text.length <= SHORT_VALUE) return el("code", {}, text);
-  return fold(el("code", {}, text.slice(0, SHORT_VALUE)), () => el("pre", {}, indented(text)), "long");
+  return fold(el("code", {}, text.slice(0, SHORT_VALUE)), () => el("pre", {}, indented(text)), "long", text);
 }
 
 const pair = (label, ...content) => el("div.pair", {}, el("span.label", {}, label), el("div", {}, content));
@@ -48,26 +58,57 @@ function changeList(changes) {
     el("div.change", {}, el("code.path", {}, path), before !== null && [el("del", {}, value(before)), "→"], el("ins", {}, value(after)));
   const rest = changes.slice(CHANGES_SHOWN);
   if (rest.length < 2) return changes.map(line);
-  return [changes.slice(0, CHANGES_SHOWN).map(line), fold(`${rest.length} more`, () => rest.map(line), "note")];
+  return [changes.slice(0, CHANGES_SHOWN).map(line), fold(`${rest.length} more`, () => rest.map(line), "note", rest)];
 }
 
-function entryView(entry) {
+function messageView([role, content, rest]) {
+  return el("div.message", {}, el("div.label", {}, role), content && el("div.said", {}, content), rest && value(rest));
+}
+
+/** The page holds each message once, so a prompt is put together only when it is opened. */
+function modelCallView(call, attempt) {
+  const prompt = call.ranges?.flatMap(([start, stop]) => attempt.messages.slice(start, stop)) ?? call.input;
+  const tools = call.tools.map((place) => attempt.tools[place]);
+  const heading = call.ranges ? `Prompt, ${counted(prompt.length, "message")}` : "New messages; the whole prompt was not recorded";
+  const answer = call.output ?? attempt.messages[call.answer];
+  return [
+    prompt.length > 0 && el("div.prompt", {}, turnHeading(heading), prompt.map(messageView)),
+    tools.length > 0 && fold(`${counted(tools.length, "tool")} offered`, () => detailList(tools), "note"),
+    call.reasoning && [turnHeading("Reasoning"), el("div.said", {}, call.reasoning)],
+    answer && [turnHeading("Answer"), messageView(answer)],
+  ];
+}
+
+/** The texts that this call added to the trial. Its other messages belong to earlier calls. */
+function modelCallTexts(call, attempt) {
+  const messages = [...call.input, call.output, ...attempt.messages.slice(...call.added)];
+  return [call.reasoning, messages.map((message) => message?.slice(1))];
+}
+
+function entryView(entry, attempt) {
   const measures = entry.measures && el("span.measures", {}, entry.measures);
   if (entry.kind === "note") {
-    return fold([entry.title, measures && " · ", measures], () => [changeList(entry.changes), detailList(entry.details)], "note");
+    return fold(entry.title, () => [changeList(entry.changes), detailList(entry.details)], "note", entryTexts(entry));
   }
-  const badges = entry.badges.map((text, at) => badge(text, entry.failed && !at ? "bad" : ""));
-  const isTool = entry.kind === "tool";
+  const badges = entry.badges.map((text, at) => badge(text, at ? "" : entry.tone));
+  if (entry.actor) badges.push(badge(`by ${entry.actor}`, "accent"));
+  const className = `entry ${entry.kind}${entry.tone && ` is-${entry.tone}`}`;
+  if (entry.kind === "model") {
+    const call = attempt.calls[entry.call];
+    const summary = ["Model call ", el("b", {}, entry.title), measures && [" · ", measures], badges];
+    const folded = fold(summary, () => modelCallView(call, attempt), "note call", modelCallTexts(call, attempt));
+    return el("div", { className }, folded, entry.text && el("div.said", {}, entry.text));
+  }
   const said = entry.text ? el("div.said", {}, entry.text) : !entry.facts.length && el("div.said.muted", {}, "no text");
   const node = el(
     "div",
-    { className: `entry ${entry.kind}${entry.failed ? " failed" : ""}` },
+    { className },
     el("div.who", {}, el("b", {}, entry.title), badges, measures),
-    isTool ? entry.text && pair("args", value(entry.text)) : said,
+    entry.kind === "tool" ? entry.text && pair("args", value(entry.text)) : said,
     entry.result !== null && pair("result", value(entry.result)),
     factList(entry.facts),
     entry.changes.length > 0 && pair("world", changeList(entry.changes)),
-    entry.details.map(([label, text]) => fold(label, () => el("pre", {}, text), "note")),
+    entry.details.map(([label, text]) => fold(label, () => el("pre", {}, text), "note", text)),
   );
   drawnEntries.set(entry, node);
   return node;
@@ -88,22 +129,21 @@ function reveal(entry) {
   pane.querySelector(".revealed")?.classList.remove("revealed");
   const node = drawnEntries.get(entry);
   for (let parent = node; parent; parent = parent.parentElement) if (parent.matches("details")) parent.open = true;
-  node.querySelector(".pair .note")?.setAttribute("open", "");
+  node.querySelector(".pair .note")?.unfold();
   node.classList.add("revealed");
   node.tabIndex = -1;
   node.focus({ preventScroll: true });
   node.scrollIntoView({ block: "center" });
 }
 
-function findingView(finding, attempt) {
-  if (typeof finding === "string") return el("p.said", {}, finding);
-  const [subject, expected, actual] = finding;
+function differenceView([path, expected, actual], attempt) {
+  const [wanted, found] = markedValues(expected, actual);
   return el(
     "div.finding",
     {},
-    subject && el("div.subject", {}, el("code.path", {}, subject), writerLink(subject, attempt)),
-    pair("expected", el("code.good", {}, expected)),
-    pair("actual", el("code.bad", {}, actual)),
+    path && el("div.subject", {}, el("code.path", {}, path), writerLink(path, attempt)),
+    pair("expected", el("code.value.good", {}, wanted)),
+    pair("actual", el("code.value.bad", {}, found)),
   );
 }
 
@@ -112,13 +152,22 @@ function verdictView(verdict, attempt) {
   const word = { good: "passed", bad: "failed", warn: "undecided" }[tone];
   const mark = el("span", { className: `mark ${tone}`, role: "img", ariaLabel: word }, MARKS[tone]);
   const head = [mark, el("b", {}, verdict.name), verdict.score && badge(verdict.score), tone === "warn" && badge(word, tone)];
-  const findings = verdict.findings.map((finding) => findingView(finding, attempt));
-  const rest = verdict.passed ? findings : [];
+  const draw = (differences) => differences.map((each) => differenceView(each, attempt));
+  const rest = verdict.differences.slice(DIFFERENCES_SHOWN);
+  const body = () => [
+    verdict.comment && el("p.said", {}, verdict.comment),
+    draw(verdict.differences.slice(0, DIFFERENCES_SHOWN)),
+    rest.length > 0 && fold(`and ${rest.length.toLocaleString("en")} more`, () => draw(rest), "note", rest),
+    verdict.unstored && el("p.said.muted", {}, `and ${verdict.unstored} more, which this run did not store. plurai rescore finds them again.`),
+  ];
+  const folded = verdict.passed ? verdictTexts(verdict) : [];
   return el(
     "div",
     { className: `verdict is-${tone}` },
-    verdict.details.length || rest.length ? fold(head, () => [rest, detailList(verdict.details)]) : el("div.head", {}, head),
-    !verdict.passed && findings,
+    verdict.details.length || (verdict.passed && (verdict.comment || verdict.differences.length))
+      ? fold(head, () => [verdict.passed && body(), detailList(verdict.details)], "", folded)
+      : el("div.head", {}, head),
+    !verdict.passed && body(),
   );
 }
 
@@ -141,20 +190,30 @@ function outcomeView(attempt) {
   );
 }
 
-const entriesView = (entries) => el("div.entries", {}, entries.map(entryView));
+const entriesView = (entries, attempt) => el("div.entries", {}, entries.map((entry) => entryView(entry, attempt)));
 const turnHeading = (...content) => el("h3.turn", {}, content);
 
 function attemptView(attempt) {
-  return attempt.sections.map((section) => [turnHeading(section.title), entriesView(section.entries)]);
+  return attempt.sections.map((section) => [turnHeading(section.title), entriesView(section.entries, attempt)]);
 }
 
-function notesView(trial) {
-  const replaced = (trial.replaced ?? []).map((attempt, at) =>
+function notesView(attempt) {
+  const replaced = (attempt.replaced ?? []).map((earlier, at) =>
     fold(
-      `Attempt ${at + 1}: ${spoken(attempt.status)}, so it was played again`,
-      () => [outcomeView(attempt), attemptView(attempt), notesView(attempt)],
+      `Attempt ${at + 1}: ${spoken(earlier.status)}, so it was played again`,
+      () => [outcomeView(earlier), attemptView(earlier), notesView(earlier)],
       "note",
+      attemptTexts(earlier),
     ),
   );
-  return el("div.notes", {}, replaced, trial.notes.map(entryView));
+  const { support } = attempt;
+  const supportTexts = support?.entries.map((entry) => [entry.text, modelCallTexts(attempt.calls[entry.call], attempt)]);
+  return el(
+    "div.notes",
+    {},
+    replaced,
+    attempt.notes.map((entry) => entryView(entry, attempt)),
+    support && fold(support.title, () => entriesView(support.entries, attempt), "note call", supportTexts),
+    fold("Scenario and ids", () => detailList(attempt.scenario), "note"),
+  );
 }
