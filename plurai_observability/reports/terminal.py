@@ -25,7 +25,7 @@ from plurai_observability.store.summary import SUMMARY, RunSummary
 from plurai_observability.store.usage import RoleUsage
 
 if TYPE_CHECKING:
-    from plurai_observability.bridge.delivery.worker import DeliveryReport
+    from plurai_observability.bridge.delivery.run import DeliveryReport
 
 _SHOWN_SCENARIOS = 4
 _SHOWN_REASONS = 2
