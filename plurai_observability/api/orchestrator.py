@@ -158,10 +158,11 @@ _child_log = logging.getLogger("plurai.child")
 class _ChildOutputLog(MemoryLog):
     """There is no run folder, so what the child printed goes to the `plurai.child` logger."""
 
-    def finish(self, played: PlayedAttempt) -> FinishedTrial:
+    async def finish(self, played: PlayedAttempt) -> FinishedTrial:
         if played.printed:
-            _child_log.info("%s", self._redactor.text(played.printed))
-        return super().finish(played)
+            redactor = self._redactor
+            _child_log.info("%s", await redactor.off_loop(lambda: redactor.text(played.printed)))
+        return await super().finish(played)
 
 
 class Orchestrator:

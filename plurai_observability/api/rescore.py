@@ -80,6 +80,11 @@ class Rescore(Run):
         """Each scenario as it was played, with the evals that it has now."""
         played, gone = {}, []
         for item in self._old.items():
+            if "extra_inject" in item.input:
+                raise UsageError(
+                    f"{self._old.folder} holds trials with faults that the bench does not have, so "
+                    "it cannot be rescored. Repeat the command that wrote it."
+                )
             try:
                 await backend.setup(TrialKey(set_id=item.set_id, scenario_id=item.scenario_id))
                 played[item.scenario_id] = item
@@ -131,9 +136,9 @@ class Rescore(Run):
             start = replace(trial.start, run_id=self._store.info.run_id, thread_id="", trace_id="")
             stored = writer.prepare_run(start)
             for event in trial.events:
-                writer.record(stored, event)
+                await writer.record_off_loop(stored, event)
             stored.log = self._old.log(row.id)
-            writer.finish_run(stored, trial.result)
+            await writer.finish_off_loop(stored, trial.result)
             self._observer.trial_finished(start, trial.result.status)
             if done % _TRIALS_PER_COMMIT == 0:
                 writer.commit()

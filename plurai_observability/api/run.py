@@ -3,8 +3,9 @@
 import asyncio
 import os
 import sqlite3
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.mocks.waiting import in_event_loop
 from plurai_observability.process.pool import Isolation
 from plurai_observability.records.scenarios import CacheMode
+from plurai_observability.runner.admission import Admission
 from plurai_observability.runner.budget import CostBudget
-from plurai_observability.runner.options import RunOptions, new_run_id, require_unchanged
+from plurai_observability.runner.options import MOST_TRIALS_AT_ONCE, RunOptions, new_run_id
 from plurai_observability.runner.player import Player
 from plurai_observability.runner.progress import RunObserver
+from plurai_observability.runner.resuming import models_in_use, require_unchanged
 from plurai_observability.runner.scheduler import Scheduler, allow_descriptors
-from plurai_observability.runner.sources import PlannedTrials
+from plurai_observability.runner.sources import PlannedTrials, TrialSource
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend.protocol import BackendError
 from plurai_observability.store.database import RUNS_FOLDER, holds_run
@@ -64,6 +67,7 @@ def run_bench(
     cache: CacheMode | None = None,
     dask: str | None = None,
     resume: bool = False,
+    failed: str | os.PathLike[str] | None = None,
     delivery_timeout: float = 60.0,
     settings: Settings | None = None,
     sink: ObservabilitySink[Any] | None = None,
@@ -73,27 +77,7 @@ def run_bench(
     A mistake in the bench or the settings raises ValueError before anything runs. `sink` takes
     the place of the one that the settings enable, and is left open.
     """
-    options = RunOptions(
-        path=None if path is None else Path(path),
-        out=None if out is None else Path(out),
-        scenario_set_id=scenario_set_id,
-        scenario_id=_listed(scenario_ids),
-        tag=_listed(tags),
-        eval_set_id=eval_set_id,
-        trials=trials,
-        concurrency=concurrency,
-        max_turns=max_turns,
-        turn_timeout=turn_timeout,
-        scenario_time_budget=scenario_time_budget,
-        agent=agent,
-        agent_version=agent_version,
-        isolation=isolation,
-        max_cost=max_cost,
-        cache=cache,
-        dask=dask,
-        resume=resume,
-        delivery_timeout=delivery_timeout,
-    )
+    options = RunOptions.from_arguments(locals() | {"scenario_id": scenario_ids, "tag": tags})
     observer = RunObserver()
     run = Run(options, settings or Settings(), observer, sink)
     if not in_event_loop():
@@ -113,7 +97,12 @@ def run_bench(
 
 
 class Run:
-    """One run: it opens the Player, the store and the delivery, plays, and sums up."""
+    """One run: it opens the Player, the store and the delivery, plays, and sums up.
+
+    By default it plays each selected scenario `trials` times. With `source` it plays whatever that
+    hands out, in `concurrency` slots, and is complete once the source has closed them all. Such a
+    run cannot be resumed. `expected_trials` is then only for showing progress.
+    """
 
     def __init__(
         self,
@@ -121,18 +110,23 @@ class Run:
         settings: Settings,
         observer: RunObserver,
         sink: ObservabilitySink[Any] | None = None,
+        *,
+        source: Callable[[Player, RunStore], TrialSource] | None = None,
+        expected_trials: int = 0,
     ) -> None:
         self._options = options
+        self._make_source = source
+        self._expected_trials = expected_trials
         self._settings = settings
         self._observer = observer
         self._sink = sink
         self._resources = ExitStack()
-        self._earlier: RunInfo | None = None
+        self._is_resumed = False
         self._store: RunStore | None = None
         self._delivery: Delivery | None = None
 
     def execute(self) -> RunOutcome:
-        """Raises UsageError, or KeyboardInterrupt, only while there is no run folder to report."""
+        """Raises only until the run folder is open. After that, the outcome says what happened."""
         with self._resources:
             self._prepare()
             interrupted, stopped_by = False, None
@@ -159,6 +153,14 @@ class Run:
             self._sink = create_observability_sink(self._settings)
             # Delivery has had its deadline by then, and the store keeps what is left.
             self._resources.callback(self._sink.close, 0)
+        if self._options.require_delivery and isinstance(self._sink, NoOpSink):
+            raise UsageError(
+                "--require-delivery needs a platform to deliver to, and no sink is enabled. Enable "
+                "one, as with LANGFUSE__ENABLED=true, and check it with: plurai doctor"
+            )
+        if self._options.failed is not None:
+            with RunStore(self._options.failed) as earlier:
+                self._options = self._options.narrowed_to_failures(earlier)
         out = self._options.out
         if out is not None and holds_run(out):
             if not self._options.resume:
@@ -166,8 +168,7 @@ class Run:
                     f"{out} already holds a run. Continue it with --resume, or name another --out."
                 )
             with RunStore(out) as store:
-                self._earlier = store.info
-            self._options = self._options.continuing(store.info)
+                self._options, self._is_resumed = self._options.continuing(store.info), True
 
     async def _play(self) -> str | None:
         """Returns why trials were left unplayed, if any were."""
@@ -175,35 +176,48 @@ class Run:
         async with AsyncExitStack() as opened:
             note = self._observer.note
             player = await opened.enter_async_context(open_player(options, self._settings, note))
-            concurrency = min(options.settled("concurrency"), len(player.items))
+            slots, scenarios = options.settled("concurrency"), len(player.items)
             if options.dask:
                 from plurai_observability.api.dask.driver import open_cluster
 
                 player = await opened.enter_async_context(open_cluster(player, options, note))
                 # Twice the threads, so that a worker's next trial is already waiting for it.
-                concurrency = options.concurrency or 2 * player.threads
+                slots = options.concurrency or 2 * player.threads
+                # The workers' threads limit how many agents run.
+                at_once = sys.maxsize
             else:
-                allow_descriptors(concurrency * options.settled("trials"))
-            store = self._store = self._open_store(player)
+                at_once = options.trials_at_once(scenarios)
+                if self._make_source:
+                    at_once = max(slots, MOST_TRIALS_AT_ONCE)
+                allow_descriptors(at_once)
+            store = self._store = await self._open_store(player)
             writer = RunWriter(store, player.redactor)
-            budget = CostBudget(options.max_cost, store, note)
-            made = writer.attempts_made()
-            source = PlannedTrials(player.items, store.info.trials, made, self._observer)
+            writer.update_info(
+                options=store.info.options | options.adjusted(),
+                models=models_in_use(self._settings),
+            )
+            admission = Admission(CostBudget(options.max_cost, store, note), at_once, scenarios)
+            scheduler = Scheduler(player, store.info, writer, self._observer, admission)
             self._start_delivery(store.folder)
-            finished = sum(attempts is None for attempts in made.values())
-            self._observer.run_started(store.folder, store.planned_trials(), finished)
-            scheduler = Scheduler(player, store.info, writer, self._observer, budget)
-            await scheduler.play(source, min(concurrency, len(player.items)))
-            return budget.stopped_by()
+            if self._make_source:
+                self._observer.run_started(store.folder, self._expected_trials, 0)
+                await scheduler.play(self._make_source(player, store), slots)
+                writer.update_info(source_closed=admission.stopped_by() is None)
+                writer.commit()
+            else:
+                made = writer.attempts_made()
+                finished = sum(attempts is None for attempts in made.values())
+                self._observer.run_started(store.folder, store.planned_trials(), finished)
+                plan = PlannedTrials(player.items, store.info.trials, made, self._observer)
+                await scheduler.play(plan, min(slots, scenarios))
+            return admission.stopped_by()
 
-    def _open_store(self, player: Player) -> RunStore:
+    async def _open_store(self, player: Player) -> RunStore:
         options = self._options
         run_id = new_run_id()
         folder = options.out or RUNS_FOLDER / run_id
-        if self._earlier:
-            require_unchanged(self._earlier, player.fingerprint())
-        self._resources.enter_context(claim_folder(folder, new=self._earlier is None))
-        if self._earlier is None:
+        self._resources.enter_context(claim_folder(folder, new=not self._is_resumed))
+        if not self._is_resumed:
             info = RunInfo(
                 run_id=run_id,
                 started_at=time.time(),
@@ -213,9 +227,14 @@ class Run:
                 harness=str(player.source),
                 fingerprint=player.fingerprint(),
                 options=options.given(),
+                planned=self._make_source is None,
             )
-            create_run(folder, info, player.items, player.redactor)
-        return self._resources.enter_context(RunStore(folder))
+            redactor = player.redactor
+            await redactor.off_loop(lambda: create_run(folder, info, player.items, redactor))
+        store = self._resources.enter_context(RunStore(folder))
+        if self._is_resumed:
+            require_unchanged(store, player, self._settings)
+        return store
 
     def _start_delivery(self, folder: Path) -> None:
         if self._sink is not None and not isinstance(self._sink, NoOpSink):
@@ -250,7 +269,3 @@ class Run:
             f"The run cannot be written or played: {error}. "
             "Check that --out names a folder that can be written to, and that the disk has room."
         )
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

@@ -1,17 +1,15 @@
 """The command line. A command parses, calls and prints; its module loads only when it is run."""
 
 import gc
-import io
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from types import FrameType
 from typing import Annotated
 
 import typer
 
 from plurai_observability.cli.exits import Exit
+from plurai_observability.cli.streams import prepare_streams_and_signals
 from plurai_observability.reports.text import printable
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.version import __version__
@@ -79,10 +77,7 @@ def _plurai(
 
 
 def _execute(app: Callable[[], None]) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace", line_buffering=True)
-    signal.signal(signal.SIGTERM, _interrupt)
+    prepare_streams_and_signals()
     try:
         app()
     except UsageError as error:
@@ -90,9 +85,3 @@ def _execute(app: Callable[[], None]) -> None:
         sys.exit(Exit.REFUSED)
     finally:
         gc.freeze()  # Spares the exit its passes over every object.
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """A cancelled CI job stops as cleanly as Ctrl-C does."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)

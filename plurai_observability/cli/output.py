@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plurai_observability.cli.streams import hangup
 from plurai_observability.records.events import Event
 from plurai_observability.records.trials import FinishedTrial, Status, TrialStart
 from plurai_observability.reports.plain import outcome_lines, section_lines
@@ -48,6 +49,7 @@ class ProgressObserver(RunObserver):
         self._verb = verb
         self._bar: Progress | None = None
         self._planned = self._finished = self._not_passed = 0
+        self._has_started = False
 
     def note(self, text: str) -> None:
         warn(text)
@@ -55,7 +57,9 @@ class ProgressObserver(RunObserver):
     def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
         self._planned, self._finished = planned, already_finished
         earlier = f", {already_finished:,} finished earlier" * bool(already_finished)
-        show([Line(f"{self._verb} {counted(planned, 'trial')}{earlier}")])
+        self._has_started = True
+        hangup.interrupt_while_playing(True)
+        show([Line(f"{self._verb} {counted(planned, 'trial') if planned else 'trials'}{earlier}")])
         if self._wants_bar and sys.stdout.isatty():
             from rich import progress
 
@@ -67,7 +71,7 @@ class ProgressObserver(RunObserver):
                 console=_console(),
                 transient=True,
             )
-            self._task = self._bar.add_task("", total=planned, completed=already_finished)
+            self._task = self._bar.add_task("", total=planned or None, completed=already_finished)
             self._bar.start()
 
     def trial_finished(self, start: TrialStart, status: Status) -> None:
@@ -76,15 +80,19 @@ class ProgressObserver(RunObserver):
         tally = f"{self._not_passed:,} not passed" * bool(self._not_passed)
         if self._bar:
             self._bar.update(self._task, completed=self._finished, description=tally)
+        elif self._finished > self._planned:
+            if self._finished % _PROGRESS_LINES == 0:
+                print(f"[{self._finished}] {tally or 'all passed'}")
         elif self._planned <= _PROGRESS_LINES:
             print(f"[{self._finished}/{self._planned}] {status} {one_line(start.scenario_id, 100)}")
         elif self._finished * _PROGRESS_LINES % self._planned < _PROGRESS_LINES:
             print(f"[{self._finished}/{self._planned}] {tally or 'all passed'}")
 
     def playing_ended(self) -> None:
+        hangup.interrupt_while_playing(False)
         if self._bar:
             self._bar.stop()
-        if self._planned:
+        if self._has_started:
             print()
 
     def waiting_for_delivery(self, timeout: float) -> None:
@@ -93,7 +101,7 @@ class ProgressObserver(RunObserver):
 
 
 class LiveObserver(ProgressObserver):
-    """Prints each turn as it ends, under a heading whenever another trial has the word."""
+    """Prints each turn as it ends, under a heading whenever it belongs to another trial."""
 
     _wants_bar = False
 

@@ -26,7 +26,9 @@ def rescore(
     eval_set_id: Annotated[
         str | None, Option(metavar="ID", help="Apply evals/ID.yaml in place of the run's eval set.")
     ] = None,
-    cache: Annotated[CacheMode, Option(help="Record or replay the judge's answers.")] = "off",
+    cache: Annotated[
+        CacheMode, Option(help="Record or replay the judge's answers. auto does both.")
+    ] = "off",
 ) -> None:
     """Score a stored run with the present evals, as a new run."""
     options = RunOptions(path=bench, out=out, eval_set_id=eval_set_id, cache=cache)

@@ -23,7 +23,7 @@ from plurai_observability.reports.terminal import (
     result_lines,
 )
 from plurai_observability.reports.text import one_line, printable
-from plurai_observability.runner.options import RunOptions
+from plurai_observability.runner.options import NothingFailed, RunOptions
 from plurai_observability.runner.player import SeveralRuns
 from plurai_observability.settings.settings import Settings
 from plurai_observability.store.reader import RunStore
@@ -67,15 +67,23 @@ def run(
         Isolation | None, _option("A process for each trial, or for many.", None, "fresh")
     ] = None,
     max_cost: Annotated[
-        float | None, _option("Start no trial once the run has cost this much.", "USD")
+        float | None, _option("Start no trial that the run cannot afford.", "USD")
     ] = None,
     cache: Annotated[
-        CacheMode | None, _option("Record or replay our own model calls.", None, "off")
+        CacheMode | None,
+        _option(
+            "Record or replay model calls, the agent's too. auto records only what is new.",
+            None,
+            "off",
+        ),
     ] = None,
     dask: Annotated[str | None, _option("Play on this Dask cluster's workers.", "ADDRESS")] = None,
     resume: Annotated[
-        bool, Option("--resume", help="Play the unfinished trials of the run in --out.")
+        bool, Option("--resume", help="Play what the run in --out has left, or lost to an outage.")
     ] = False,
+    failed: Annotated[
+        Path | None, _option("Play only the scenarios that did not pass in this run.", "RUN")
+    ] = None,
     junit: Annotated[Path | None, _option("Also write the results as JUnit XML.", "FILE")] = None,
     min_pass_rate: Annotated[
         float | None, _option("The share of scored trials that must pass.", "0..1", 1)
@@ -89,27 +97,7 @@ def run(
     ] = False,
 ) -> None:
     """Play a bench's scenarios, score them and record them."""
-    options = RunOptions(
-        path=path,
-        out=out,
-        scenario_set_id=scenario_set_id,
-        scenario_id=scenario_id or [],
-        tag=tag or [],
-        eval_set_id=eval_set_id,
-        trials=trials,
-        concurrency=concurrency,
-        max_turns=max_turns,
-        turn_timeout=turn_timeout,
-        scenario_time_budget=scenario_time_budget,
-        agent=agent,
-        agent_version=agent_version,
-        isolation=isolation,
-        max_cost=max_cost,
-        cache=cache,
-        dask=dask,
-        resume=resume,
-        delivery_timeout=delivery_timeout,
-    )
+    options = RunOptions.from_arguments(locals())
     if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
         raise UsageError(
             f"--min-pass-rate is {min_pass_rate:g}. Give a share from 0 to 1, such as 0.9 for 90%."
@@ -119,6 +107,9 @@ def run(
     outcomes, is_several = [], False
     try:
         outcomes.append(_play(options, live, min_pass_rate))
+    except NothingFailed as nothing:
+        show([Line(str(nothing), "green")])
+        raise typer.Exit(Exit.OK) from None
     except SeveralRuns as several:
         is_several = True
         for each in several.runs:

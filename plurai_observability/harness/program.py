@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import assert_never
 
+from plurai_observability.harness.file_watch import FileWatch
 from plurai_observability.harness.hooks import compiled, import_harness
 from plurai_observability.harness.trial import ChildTrial
 from plurai_observability.integrations.vendor_tracing import SWITCHED_OFF
@@ -16,7 +17,7 @@ from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import Done, Load, Loaded, Request, SecretsSeen
 from plurai_observability.process.preload import ImportLog
 from plurai_observability.records.config import BenchConfig, HarnessInfo
-from plurai_observability.records.redaction import secrets_in
+from plurai_observability.records.credentials import secrets_in
 from plurai_observability.util.json import to_jsonable
 
 
@@ -61,9 +62,11 @@ class HarnessProgram:
         context.host()
         start_integrations(registry.config, frame.get("integrations", {}))
         imports = ImportLog(self._harness) if frame.get("inspect") else None
+        files = FileWatch(self._channel)
         try:
             self._hooks = import_harness(self._harness)
         finally:
+            files.import_ended()
             if imports:
                 # The harness may have loaded credentials that the runner has not seen.
                 self._channel.send(SecretsSeen(op="secrets", values=sorted(secrets_in(os.environ))))

@@ -146,6 +146,14 @@ class SecretsSeen(TypedDict):
     values: list[str]
 
 
+class FilesUsed(TypedDict):
+    op: Literal["files"]
+    read: dict[str, list[int]]
+    """The time of the last change, in nanoseconds, and the size of each file that was opened."""
+    written: list[str]
+    starts_processes: NotRequired[bool]
+
+
 Notice = ToolStarted | ToolEnded | FaultSeen | SecretsSeen
 
 

@@ -51,6 +51,8 @@ class ChildHandle(asyncio.Protocol):
         """Gets the frames that are not answers."""
         self.on_tool_request: Callable[[ChildHandle, Frame], None] = lambda child, frame: None
         """Gets each `play_tool`, and answers it with `send`."""
+        self.on_environment: Callable[[Frame], None] = lambda frame: None
+        """Gets each `secrets` and `files` notice, whoever is listening at the time."""
         self.pid: int | None = None
         self.log = tempfile.TemporaryFile("a+b", buffering=0, dir=scratch)  # noqa: SIM115
         self._loop = asyncio.get_running_loop()
@@ -192,6 +194,8 @@ class ChildHandle(asyncio.Protocol):
     def _take(self, frame: Frame) -> None:
         if frame["op"] == "play_tool":
             self.on_tool_request(self, frame)
+        elif frame["op"] in ("secrets", "files"):
+            self.on_environment(frame)
         elif frame["op"] not in ("done", "raised"):
             self.listener(frame)
         elif self._answer and not self._answer.done():

@@ -11,7 +11,8 @@ from typing import Any, Literal, cast
 from plurai_observability.integrations.vendor_tracing import SWITCHED_OFF
 from plurai_observability.mocks.integration import registered
 from plurai_observability.process import shared_worlds
-from plurai_observability.process.frames import Load, Loaded, PreloadPlan
+from plurai_observability.process.agent_files import AgentFiles
+from plurai_observability.process.frames import Frame, Load, Loaded, PreloadPlan
 from plurai_observability.process.handle import ChildGone, ChildHandle
 from plurai_observability.process.launch import ForkServerHandle, Launch, spawn
 from plurai_observability.records.config import BenchConfig
@@ -61,6 +62,7 @@ class ChildPool:
         if not config.agent.tracing:
             environment |= SWITCHED_OFF
         self.launch = Launch(harness, environment, self._scratch.name, program)
+        self.agent_files = AgentFiles(harness, self._scratch.name, on_secrets)
         self._fork_servers = [ForkServerHandle(self.launch)] if fork and CAN_FORK else []
         self._plan: PreloadPlan | None = None
         self._preloading = asyncio.Lock()
@@ -127,7 +129,7 @@ class ChildPool:
     ) -> tuple[ChildHandle, Loaded]:
         servers = self._fork_servers
         child = await (servers[-1].fork(shared_world) if servers else spawn(self.launch))
-        child.listener = lambda frame: self._on_secrets(frame.get("values", ()))
+        child.on_environment = self._take_notice
         try:
             answer = await self._import(child, inspect)
         except BaseException:
@@ -135,6 +137,12 @@ class ChildPool:
             raise
         child.pid = answer["pid"]
         return child, answer
+
+    def _take_notice(self, frame: Frame) -> None:
+        if frame["op"] == "secrets":
+            self._on_secrets(frame["values"])
+        else:
+            self.agent_files.take(frame)
 
     async def _import(self, child: ChildHandle, inspect: bool) -> Loaded:
         request = Load(

@@ -121,6 +121,14 @@ class Redactor:
         copied = self.copy(record)
         return copied, dumps(copied).decode()
 
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        """Calls `work`, which uses this Redactor, in a thread if patterns could make it slow."""
+        if not self._patterns:
+            return work()
+        from plurai_observability.util.threads import in_thread
+
+        return await in_thread(work)
+
     def _list_spellings(self) -> None:
         every = (*self._given, *self._found)
         known = set[str]().union(*map(_spellings, every))

@@ -48,7 +48,7 @@ class TrialStart:
     scenario_id: str
     trial: int = 1
     attempt: int = 1
-    """2 for a redrive."""
+    """2 for a redrive, and higher when `--resume` plays it again after an outage."""
     thread_id: str = ""
     """Derived from the fields above when left empty, as is `trace_id`."""
     trace_id: str = ""
@@ -116,7 +116,7 @@ class TrialResult:
     support_calls: list[ModelCall] = field(default_factory=list)
     """Our own model calls (simulator, judge, tools), which never count as the agent's."""
     superseded: bool = False
-    """A redrive replaced this attempt: it is kept and traced, and counts in no score."""
+    """A later one replaced this attempt: it is kept and traced, and counts in no score."""
     stop_reason: str | None = None
     """Why an episode ended, or `OUT_OF_TURNS`. A bench's trial has no receipt."""
     receipt: dict[str, Any] | None = None

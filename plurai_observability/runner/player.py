@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from plurai_observability.process.agent_files import AgentFiles
 from plurai_observability.records.events import Event, FaultEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import (
@@ -50,6 +51,8 @@ class NotABenchmark(Exception):
 
 
 class Player(Protocol):
+    """One that follows which files its agent reads also has `agent_files`."""
+
     kind: RunKind
     limits: TrialLimits
     source: Path
@@ -65,3 +68,7 @@ class Player(Protocol):
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
         """Calls may overlap. What it raises stops the run, and leaves the trial unplayed."""
+
+
+def files_of(player: Player) -> AgentFiles | None:
+    return getattr(player, "agent_files", None)

@@ -1,4 +1,4 @@
-"""How a front door follows a run, and paces it."""
+"""How the command line or pytest follows a run, and chooses what it plays next."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ class RunObserver:
         """What a free slot plays next. None closes the slot."""
         return next(remaining, None)
 
-    def run_started(self, folder: Path, planned: int, already_finished: int) -> None: ...
+    def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
+        """`planned` is 0 when nobody knows how many trials there will be."""
+
     def event_recorded(self, start: TrialStart, event: Event) -> None: ...
     def attempt_ended(self, attempt: FinishedTrial) -> None: ...
     def trial_finished(self, start: TrialStart, status: Status) -> None: ...

@@ -1,6 +1,7 @@
 """Where the scheduler gets its trials from."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Protocol
 
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
@@ -18,7 +19,7 @@ class TrialSource(Protocol):
         """
 
     def trial_ended(self, spec: TrialSpec, trial: FinishedTrial | None) -> None:
-        """Called once for each spec, with None if `--max-cost` kept the trial from being played."""
+        """Called once for each spec, with None if `--max-cost` or an outage turned it away."""
 
 
 class PlannedTrials:
@@ -32,6 +33,12 @@ class PlannedTrials:
         observer: RunObserver,
     ) -> None:
         self._remaining = iter(items)
+        if retried := {name for (name, _), made in attempts_made.items() if made}:
+            # These go last, so that a failure which persists cannot stop the run before the rest.
+            self._remaining = chain(
+                (item for item in items if item.scenario_id not in retried),
+                (item for item in items if item.scenario_id in retried),
+            )
         self._trials = trials
         self._attempts_made = attempts_made
         self._observer = observer

@@ -24,7 +24,7 @@ class TrialSpec:
     variant: str | None = None
     """Names what `inject` changes. The trial is then recorded under a scenario of its own."""
     attempts_made: int = 0
-    """Those that an interrupted run has already played and replaced."""
+    """Those that an interrupted run has already played."""
 
     def __post_init__(self) -> None:
         if self.inject and not self.variant:
@@ -45,7 +45,7 @@ class AttemptLog(Protocol):
     """Takes what happens in one attempt."""
 
     def record(self, event: Event) -> None: ...
-    def finish(self, played: PlayedAttempt) -> FinishedTrial:
+    async def finish(self, played: PlayedAttempt) -> FinishedTrial:
         """Returns the attempt as it is kept, which is redacted."""
 
 
@@ -60,8 +60,9 @@ class MemoryLog:
     def record(self, event: Event) -> None:
         self._events.append(event)
 
-    def finish(self, played: PlayedAttempt) -> FinishedTrial:
-        return self._redactor.copy(FinishedTrial(self._start, self._events, played.result))
+    async def finish(self, played: PlayedAttempt) -> FinishedTrial:
+        trial = FinishedTrial(self._start, self._events, played.result)
+        return await self._redactor.off_loop(lambda: self._redactor.copy(trial))
 
 
 @dataclass
@@ -100,8 +101,10 @@ async def play_trial(
         log = open_log(start)
         played = await player.play(start, _pricing(log.record))
         _price(played.result.support_calls)
-        played.result.superseded = start.attempt == 1 and _is_redriven(played.result, player.limits)
-        attempts.append(log.finish(played))
+        # Attempts come in pairs, a try and its redrive. `--resume` after an outage adds a pair.
+        is_first_try = start.attempt % 2 == 1
+        played.result.superseded = is_first_try and _is_redriven(played.result, player.limits)
+        attempts.append(await log.finish(played))
         if not played.result.superseded:
             return PlayedTrial(attempts, played)
 

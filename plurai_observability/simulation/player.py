@@ -1,10 +1,11 @@
 """Plays a bench's trials."""
 
+import dataclasses
 import hashlib
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from plurai_observability.records.events import Event
 from plurai_observability.records.trials import DatasetItem, RunKind, TrialStart, stable_id
@@ -21,14 +22,26 @@ from plurai_observability.simulation.setup import (
 if TYPE_CHECKING:
     from plurai_observability.settings.settings import Settings
 
+# The config's fields in the first release, whose runs were fingerprinted with all of them.
+_FIRST_FIELDS = frozenset(
+    {"shape", "agent", "world_state", "tools", "redact", "preload", "io", "context", "tracing"}
+    | {"input", "may_open", "channels", "inject", "owner", "owned_types", "entity_types", "fields"}
+    | {"mode", "error_channel", "descriptor", "code", "python", "awaited", "command", "description"}
+    | {"original_module", "original_function", "reads_from", "writes_to", "stateful", "args"}
+    | {"returns", "agent_usage", "business_rules", "post_conditions"}
+)
+
 
 class BenchPlayer:
+    """The `Player` of a bench: each attempt is one `Conversation`."""
+
     kind: RunKind = "bench"
 
     def __init__(self, source: Path, bench: LoadedBench, limits: TrialLimits) -> None:
         self.source = source
         self.items: Sequence[DatasetItem] = bench.catalog.items
         self.redactor = bench.redactor
+        self.agent_files = bench.pool.agent_files
         self._bench = bench
         self.limits = limits
 
@@ -37,7 +50,7 @@ class BenchPlayer:
         bench = self._bench
         return {
             "the scenarios, their worlds or their evals": bench.catalog.fingerprint,
-            "plurai.config.yaml": stable_id(bench.config),
+            "plurai.config.yaml": stable_id(_without_new_defaults(bench.config)),
         } | {
             f"the module {name}": hashlib.sha256(Path(file).read_bytes()).hexdigest()
             for name, file in bench.harness.own_files.items()
@@ -74,3 +87,18 @@ async def open_bench_player(
         ) as bench,
     ):
         yield BenchPlayer(harness.resolve(), bench, options.limits())
+
+
+def _without_new_defaults(value: Any) -> Any:
+    """A config as data, less the later fields that it does not use, so that its hash stays."""
+    if isinstance(value, dict):
+        return {key: _without_new_defaults(item) for key, item in value.items()}
+    if not dataclasses.is_dataclass(value):
+        return value
+    kept = {}
+    for field in dataclasses.fields(value):
+        item, factory = getattr(value, field.name), field.default_factory
+        default = factory() if callable(factory) else field.default
+        if field.name in _FIRST_FIELDS or item != default:
+            kept[field.name] = _without_new_defaults(item)
+    return kept

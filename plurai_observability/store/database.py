@@ -1,14 +1,21 @@
 """The schema of `run.sqlite`, and connections to it."""
 
+import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from plurai_observability.util.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 has the tables of format 1, and lets a turn hold only the changes to the agent's state.
+So format 1 is read as it is, and is given the new number before any trial is added to it."""
 FILE_NAME = "run.sqlite"
+WAL_NAME = f"{FILE_NAME}-wal"
+"""SQLite keeps the latest trials in this file while a run is played, and after it is killed."""
 RUNS_FOLDER = Path("runs")
 
 _SCHEMA = """
@@ -88,14 +95,39 @@ def connect(folder: Path) -> sqlite3.Connection:
             raise UsageError(f"{folder} holds runs, and is not one. Name one, such as {runs[-1]}.")
         raise UsageError(f"{folder} holds no {FILE_NAME}. Name a folder that 'plurai run' wrote.")
     try:
-        connection = sqlite3.connect(path, timeout=30)
+        is_writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
+        connection = sqlite3.connect(path, timeout=30) if is_writable else _read_only(path)
         (found,) = connection.execute("PRAGMA user_version").fetchone()
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, OSError) as error:
         raise UsageError(f"Cannot open {path}: {error}. Name an intact run folder.") from error
-    if found != FORMAT:
+    if not 1 <= found <= FORMAT:
         connection.close()
         remedy = "Upgrade plurai-observability" if found > FORMAT else "Name an intact run folder"
-        raise UsageError(f"{path} has format {found}, and this version reads {FORMAT}. {remedy}.")
+        raise UsageError(
+            f"{path} has format {found}, and this version reads 1 to {FORMAT}. {remedy}."
+        )
     # With WAL this survives any crash of the process, at no fsync per commit.
     connection.execute("PRAGMA synchronous = NORMAL")
     return connection
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    """Keeps an earlier release from misreading what this one is about to add."""
+    if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    """Any write raises. SQLite would otherwise need to create files beside the database."""
+    wal = path.with_name(WAL_NAME)
+    if not wal.exists():
+        return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+    # An empty name makes a temporary database, which is deleted when it is closed.
+    private = sqlite3.connect("")
+    with tempfile.TemporaryDirectory(prefix="plurai-") as scratch:
+        for file in (path, wal):
+            shutil.copyfile(file, Path(scratch, file.name))
+        with closing(sqlite3.connect(Path(scratch, path.name))) as copied:
+            copied.backup(private)
+    private.execute("PRAGMA query_only = ON")
+    return private

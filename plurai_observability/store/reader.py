@@ -1,6 +1,10 @@
 """Reads a run folder."""
 
+import os
+import sqlite3
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,8 +17,12 @@ from plurai_observability.records.trials import (
     Status,
     TrialResult,
     TrialStart,
+    stable_id,
 )
 from plurai_observability.store import database
+from plurai_observability.store.state_changes import restore_states
+from plurai_observability.store.transcripts import TRANSCRIPT
+from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import loads
 
 TRIALS_FOLDER = "trials"
@@ -33,6 +41,15 @@ class RunInfo:
     fingerprint: dict[str, str] = field(default_factory=dict)
     """A hash for each part of the bench, which `--resume` compares."""
     options: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, str] | None = None
+    """By role or variable. None in a run of the first release, which did not store them."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """A hash of each file that the agent read, by its path from the harness's folder. None marks
+    one that the agent also writes, and which may therefore change."""
+    planned: bool = True
+    """False when results decided what was played, so that `trials` does not hold."""
+    source_closed: bool = False
+    """A run that is not `planned` has played all that it meant to."""
 
 
 class TrialRow(NamedTuple):
@@ -52,9 +69,25 @@ class RunStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        has_wal = (folder / database.WAL_NAME).exists()
         self.connection = database.connect(folder)
-        (info,) = self.connection.execute("SELECT info FROM run").fetchone()
-        self.info = from_fields(RunInfo, _with_kind(loads(info)))
+        try:
+            (info,) = self.connection.execute("SELECT info FROM run").fetchone()
+            self.info = from_fields(RunInfo, _with_kind(loads(info)))
+            lost = None if has_wal else self._trial_on_disk_only()
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise UsageError(
+                f"Cannot read {folder / database.FILE_NAME}: {error}. If the folder is a copy, "
+                f"copy it again whole, with any {database.WAL_NAME}."
+            ) from error
+        if lost:
+            self.close()
+            raise UsageError(
+                f"{folder} is missing its {database.WAL_NAME}, which holds the latest trials of a "
+                f"run that was killed or still playing, such as {lost}. Copy that file too. If it "
+                f"is gone, move {folder / TRIALS_FOLDER} elsewhere to go on without those trials."
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +108,10 @@ class RunStore:
         return from_fields(DatasetItem, loads(item))
 
     def planned_trials(self) -> int:
+        """For a run without a plan, the trials that it holds."""
+        if not self.info.planned:
+            query = "SELECT count(finished) FROM trials WHERE NOT superseded"
+            return int(self.connection.execute(query).fetchone()[0])
         (scenarios,) = self.connection.execute("SELECT count(*) FROM scenarios").fetchone()
         return int(scenarios) * self.info.trials
 
@@ -91,15 +128,16 @@ class RunStore:
         query = "SELECT start, result FROM trials WHERE id = ?"
         start, result = self.connection.execute(query, (trial_id,)).fetchone()
         query = "SELECT event FROM events WHERE trial_id = ? ORDER BY id"
-        events = self.connection.execute(query, (trial_id,))
+        events = [loads(event) for (event,) in self.connection.execute(query, (trial_id,))]
+        restore_states(event for event in events if event["kind"] == "turn")
         return FinishedTrial(
             from_fields(TrialStart, loads(start)),
-            events_from_json(loads(event) for (event,) in events),
+            events_from_json(events),
             TrialResult.from_json(loads(result)),
         )
 
     def replaced_attempts(self) -> dict[tuple[str, int], list[int]]:
-        """The ids of the attempts that a redrive replaced, by scenario id and trial."""
+        """The ids of the attempts that a later one replaced, by scenario id and trial."""
         query = "SELECT scenario_id, trial, id FROM trials WHERE superseded ORDER BY attempt"
         replaced: dict[tuple[str, int], list[int]] = {}
         for scenario_id, trial, trial_id in self.connection.execute(query):
@@ -110,6 +148,23 @@ class RunStore:
         """What the trial's process printed."""
         query = "SELECT log FROM trials WHERE id = ?"
         return self.connection.execute(query, (trial_id,)).fetchone()[0] or ""
+
+    def _trial_on_disk_only(self) -> str | None:
+        """A transcript is written after its commit, so one without a row shows lost commits."""
+        query = """SELECT folder, s.scenario_id, group_concat(t.trial) FROM scenarios s
+                   LEFT JOIN trials t ON t.scenario_id = s.scenario_id AND t.finished IS NOT NULL
+                   GROUP BY s.position HAVING count(DISTINCT t.trial) < ?"""
+        most = self.info.trials if self.info.planned else sys.maxsize
+        for name, scenario_id, stored in self.connection.execute(query, (most,)):
+            folder = f"{self.folder}/{TRIALS_FOLDER}/{name}"
+            on_disk = set(os.listdir(folder)) if os.path.isdir(folder) else set()
+            for trial in sorted(on_disk - set((stored or "").split(","))):
+                with suppress(OSError, ValueError, LookupError):
+                    found = loads(Path(folder, trial, TRANSCRIPT).read_bytes())
+                    own_id = stable_id(self.info.run_id, scenario_id, int(trial), found["attempt"])
+                    if found["trace_id"] == own_id:
+                        return f"{TRIALS_FOLDER}/{name}/{trial}"
+        return None
 
 
 def _with_kind(info: dict[str, Any]) -> dict[str, Any]:

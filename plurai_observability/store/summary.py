@@ -7,13 +7,13 @@ from pathlib import Path
 
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED, STATUSES, Status
-from plurai_observability.store.database import FORMAT
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.transcripts import TRANSCRIPT
 from plurai_observability.store.usage import RoleUsage, usage_by_role
 from plurai_observability.util.json import dumps_indented
 
 SUMMARY = "summary.json"
+_FORMAT = 1
 
 
 @dataclass(kw_only=True)
@@ -52,6 +52,7 @@ class RunSummary:
 
 
 def summarize(store: RunStore) -> RunSummary:
+    info = store.info
     delivery, urls = _delivery(store)
     trials = [
         TrialSummary(
@@ -69,8 +70,8 @@ def summarize(store: RunStore) -> RunSummary:
     passed = Counter(trial.scenario_id for trial in trials if trial.status == "passed")
     return RunSummary(
         folder=store.folder,
-        run_id=store.info.run_id,
-        complete=len(trials) == store.planned_trials(),
+        run_id=info.run_id,
+        complete=len(trials) == store.planned_trials() if info.planned else info.source_closed,
         counts={status: counts[status] for status in STATUSES},
         pass_hat_k=pass_hat_k((passed[scenario], count) for scenario, count in scored.items()),
         delivery=delivery,
@@ -81,7 +82,7 @@ def summarize(store: RunStore) -> RunSummary:
 
 def write_summary(store: RunStore) -> RunSummary:
     summary = summarize(store)
-    data = {"format": FORMAT} | {k: v for k, v in vars(summary).items() if k != "folder"}
+    data = {"format": _FORMAT} | {k: v for k, v in vars(summary).items() if k != "folder"}
     # Two `plurai sync` commands may write at once.
     draft = store.folder / f"{SUMMARY}.{os.urandom(4).hex()}.new"
     try:

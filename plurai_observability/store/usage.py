@@ -19,8 +19,10 @@ WITH calls(call) AS (
 )
 SELECT json_extract(call, '$.role'), count(*),
        total(json_extract(call, '$.input_tokens')), total(json_extract(call, '$.output_tokens')),
-       sum(json_extract(call, '$.cost')), count(json_extract(call, '$.cost'))
-FROM calls GROUP BY 1"""
+       sum(cost), count(cost)
+FROM (SELECT call, CASE WHEN json_extract(call, '$.replayed') THEN 0.0
+                        ELSE json_extract(call, '$.cost') END AS cost FROM calls)
+GROUP BY 1"""
 
 
 @dataclass(kw_only=True)
@@ -34,7 +36,10 @@ class RoleUsage:
 
 
 def usage_by_role(store: RunStore) -> dict[str, RoleUsage]:
-    """Of every finished attempt, replaced ones too. Of the agent's, only calls with usage."""
+    """Covers every finished attempt, replaced ones too.
+
+    A call of the agent's counts only if it reported tokens. A replayed call costs nothing.
+    """
     found = {
         role: RoleUsage(
             calls=calls,

@@ -1,19 +1,23 @@
 """Writes trials to a run folder, redacted, in grouped commits."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from plurai_observability.records.events import Event
+from plurai_observability.records.events import Event, TurnEvent
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, TrialResult, TrialStart
 from plurai_observability.store import database
 from plurai_observability.store.folders import FolderNames
 from plurai_observability.store.reader import TRIALS_FOLDER, RunInfo, RunStore
-from plurai_observability.store.transcripts import TRANSCRIPT, write_trial_files
-from plurai_observability.util.json import to_json
+from plurai_observability.store.state_changes import CHANGES, changes_between
+from plurai_observability.store.transcripts import TRANSCRIPT, remove_trial_files, write_trial_files
+from plurai_observability.util.json import dumps, to_json
+
+# A shorter turn is stored with its whole state, since comparing would cost more than it saves.
+_SHORTEST_COMPARED_TURN = 4_000
 
 
 def create_run(
@@ -60,23 +64,28 @@ class OpenTrial:
     events: list[Event] = field(default_factory=list)
     log: str = ""
     """What the child printed. Set it before `finish_run`."""
+    agent_state: dict[str, Any] = field(default_factory=dict)
+    """That of the last turn, from which the next turn's is stored as changes."""
 
 
 class RunWriter:
-    """Takes trials as a sink does, with no I/O, and stores them at each `commit`.
+    """Gathers trials in memory, and stores them at each `commit`.
 
     Opening it discards what an interrupted run left of unfinished trials.
     """
 
     def __init__(self, store: RunStore, redactor: Redactor) -> None:
         self._store = store
-        self._redactor = redactor
+        self.redactor = redactor
         self._names: FolderNames | None = None
         self._starts: list[tuple[Any, ...]] = []
         self._restamps: list[tuple[str, int]] = []
         self._events: list[tuple[int, str]] = []
         self._ends: list[tuple[Any, ...]] = []
         self._files: list[tuple[FinishedTrial, str]] = []
+        self._counted_again: list[TrialStart] = []
+        self._info_changed = False
+        database.upgrade(store.connection)
         with store.connection as connection:
             unfinished = "SELECT id FROM trials WHERE finished IS NULL"
             connection.execute(f"DELETE FROM events WHERE trial_id IN ({unfinished})")
@@ -87,15 +96,24 @@ class RunWriter:
         self._restore_files()
 
     def attempts_made(self) -> dict[tuple[str, int], int | None]:
-        """For each trial that was begun: its superseded attempts, or None when it is done."""
-        query = """SELECT scenario_id, trial, count(*), min(superseded)
+        """For each trial that was begun: its attempts so far, or None when it is done.
+
+        A trial that the provider failed says nothing of the agent, and so is not done.
+        """
+        query = """SELECT scenario_id, trial, max(attempt),
+                          min(superseded OR status = 'provider_failed')
                    FROM trials WHERE finished IS NOT NULL GROUP BY scenario_id, trial"""
         return {
-            (scenario_id, trial): attempts if all_superseded else None
-            for scenario_id, trial, attempts, all_superseded in self._store.connection.execute(
-                query
-            )
+            (scenario_id, trial): attempts if is_open else None
+            for scenario_id, trial, attempts, is_open in self._store.connection.execute(query)
         }
+
+    def update_info(self, **fields: Any) -> None:
+        """Changes fields of the `RunInfo`. They are stored with the next commit."""
+        info = vars(self._store.info)
+        if any(info[name] != value for name, value in fields.items()):
+            info.update(fields)
+            self._info_changed = True
 
     def add_scenario(self, item: DatasetItem) -> None:
         """Adds one that the run did not begin with, such as a variant. A known id is left alone."""
@@ -104,39 +122,40 @@ class RunWriter:
             if not connection.execute(known, (item.scenario_id,)).fetchone():
                 taken = (name for (name,) in connection.execute("SELECT folder FROM scenarios"))
                 self._names = self._names or FolderNames(taken)
-                _insert_scenarios(connection, [item], self._names, self._redactor)
+                _insert_scenarios(connection, [item], self._names, self.redactor)
 
     def prepare_run(self, trial: TrialStart) -> OpenTrial:
         self._last_id += 1
-        stored = self._redactor.json(replace(trial, item=None))
+        stored = self.redactor.json(replace(trial, item=None))
         self._starts.append((self._last_id, trial.scenario_id, trial.trial, trial.attempt, stored))
         return OpenTrial(self._last_id, trial)
 
     def restamp(self, context: OpenTrial, started_at: float) -> None:
         context.start = replace(context.start, started_at=started_at)
-        self._restamps.append((self._redactor.json(replace(context.start, item=None)), context.id))
+        self._restamps.append((self.redactor.json(replace(context.start, item=None)), context.id))
 
     def record(self, context: OpenTrial, event: Event) -> None:
-        event, stored = self._redactor.with_json(event)
-        context.events.append(event)
-        self._events.append((context.id, stored))
+        self._add_event(context, *self.redactor.with_json(event))
+
+    async def record_off_loop(self, context: OpenTrial, event: Event) -> None:
+        """As `record`, while the event loop stays free of slow `redact:` patterns."""
+        redactor = self.redactor
+        self._add_event(context, *await redactor.off_loop(lambda: redactor.with_json(event)))
 
     def finish_run(self, context: OpenTrial, result: TrialResult) -> FinishedTrial:
         """Returns the trial as it is stored."""
-        self._last_finished += 1
-        result, stored = self._redactor.with_json(result)
-        log = self._redactor.text(context.log)
-        self._ends.append(
-            (self._last_finished, result.status, result.superseded, stored, log, context.id)
-        )
-        finished = FinishedTrial(context.start, context.events, result)
-        self._files.append((finished, log))
-        return finished
+        return self._add_end(context, *self._redacted_end(context, result))
+
+    async def finish_off_loop(self, context: OpenTrial, result: TrialResult) -> FinishedTrial:
+        redacted = await self.redactor.off_loop(lambda: self._redacted_end(context, result))
+        return self._add_end(context, *redacted)
 
     def commit(self) -> None:
-        if not (self._starts or self._events or self._ends):
+        if not (self._starts or self._events or self._ends or self._info_changed):
             return
         with self._store.connection as connection:
+            if self._info_changed:
+                connection.execute("UPDATE run SET info = ?", (to_json(self._store.info),))
             connection.executemany(
                 "INSERT INTO trials (id, scenario_id, trial, attempt, start) VALUES (?,?,?,?,?)",
                 self._starts,
@@ -149,10 +168,54 @@ class RunWriter:
                 "UPDATE trials SET finished=?, status=?, superseded=?, result=?, log=? WHERE id=?",
                 self._ends,
             )
-        files, self._restamps = self._files, []
+            replaced = [each for start in self._counted_again for each in self._supersede(start)]
+        files, self._info_changed = self._files, False
         self._starts, self._events, self._ends, self._files = [], [], [], []
-        for trial, log in files:
+        self._restamps, self._counted_again = [], []
+        for trial, _ in replaced:
+            remove_trial_files(self._trial_folder(trial.start))
+        for trial, log in replaced + files:
             write_trial_files(self._trial_folder(trial.start), trial, log)
+
+    def _add_event(self, context: OpenTrial, event: Event, stored: str) -> None:
+        context.events.append(event)
+        if isinstance(event, TurnEvent):
+            before, context.agent_state = context.agent_state, event.agent_state
+            if before and len(stored) >= _SHORTEST_COMPARED_TURN:
+                fields = vars(event) | {CHANGES: changes_between(before, event.agent_state)}
+                del fields["agent_state"]
+                stored = min(stored, dumps(fields).decode(), key=len)
+        self._events.append((context.id, stored))
+
+    def _redacted_end(
+        self, context: OpenTrial, result: TrialResult
+    ) -> tuple[TrialResult, str, str]:
+        return *self.redactor.with_json(result), self.redactor.text(context.log)
+
+    def _add_end(
+        self, context: OpenTrial, result: TrialResult, stored: str, log: str
+    ) -> FinishedTrial:
+        self._last_finished += 1
+        self._ends.append(
+            (self._last_finished, result.status, result.superseded, stored, log, context.id)
+        )
+        if context.start.attempt > 1 and not result.superseded:
+            self._counted_again.append(context.start)
+        finished = FinishedTrial(context.start, context.events, result)
+        self._files.append((finished, log))
+        return finished
+
+    def _supersede(self, start: TrialStart) -> Iterator[tuple[FinishedTrial, str]]:
+        """An attempt that `--resume` plays again counts until its replacement is stored."""
+        execute = self._store.connection.execute
+        query = """SELECT id FROM trials
+                   WHERE scenario_id = ? AND trial = ? AND attempt < ? AND NOT superseded"""
+        for (row,) in execute(query, (start.scenario_id, start.trial, start.attempt)).fetchall():
+            earlier = self._store.trial(row)
+            earlier.result.superseded = True
+            result = dumps(earlier.result).decode()
+            execute("UPDATE trials SET superseded = 1, result = ? WHERE id = ?", (result, row))
+            yield earlier, self._store.log(row)
 
     def _trial_folder(self, start: TrialStart) -> str:
         query = "SELECT folder FROM scenarios WHERE scenario_id = ?"

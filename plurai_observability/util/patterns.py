@@ -7,16 +7,19 @@ the `regex` library, which can, and which lets other threads work meanwhile.
 import functools
 import re
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 TIME_LIMIT = 1.0
 """Seconds of processor time for one pattern on one text, and as much again for each million
 characters, so that a sound pattern never runs out on a long text."""
 _CHARACTERS_PER_LIMIT = 1_000_000
-# Nearly every search ends within this, and is spared the trip to a thread.
-_LIMIT_ON_THE_LOOP = 0.002
+# Nearly every search ends within this, and is spared the cost of making way for other threads.
+_QUICK_LIMIT = 0.002
 # An escape, a set, or a brace that opens no repeat count.
 _TOKEN = r"(?s)\\N\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(?!(?:\d+|\d*,\d*)\})"
+
+T = TypeVar("T")
 
 
 class PatternTimeout(Exception):
@@ -32,31 +35,38 @@ class Pattern:
 
     def search(self, text: str) -> str | None:
         """The first match, which may be empty, or None. It blocks for up to the time limit."""
-        return self._search(text, _limit_for(text))
+        return self._run(self._search, text)
 
     async def search_off_loop(self, text: str) -> str | None:
         """As `search`, but a slow match is left to a thread while the event loop goes on."""
-        import asyncio
+        from plurai_observability.util.threads import in_thread
 
         try:
-            return self._search(text, _LIMIT_ON_THE_LOOP)
-        except PatternTimeout:
-            return await asyncio.to_thread(self.search, text)
+            return self._search(text, _QUICK_LIMIT, False)
+        except TimeoutError:
+            return await in_thread(lambda: self.search(text))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each match starts and ends. One time limit covers them all."""
+        return self._run(self._spans, text)
+
+    def _run(self, work: Callable[[str, float, bool], T], text: str) -> T:
         try:
-            matches = self._compiled.finditer(text, timeout=_limit_for(text), concurrent=True)
-            return [match.span() for match in matches]
+            return work(text, _QUICK_LIMIT, False)
+        except TimeoutError:
+            pass
+        try:
+            return work(text, _limit_for(text), True)
         except (TimeoutError, MemoryError):
             raise self._timeout(text) from None
 
-    def _search(self, text: str, limit: float) -> str | None:
-        try:
-            match = self._compiled.search(text, timeout=limit, concurrent=True)
-        except (TimeoutError, MemoryError):
-            raise self._timeout(text) from None
+    def _search(self, text: str, limit: float, concurrent: bool) -> str | None:
+        match = self._compiled.search(text, timeout=limit, concurrent=concurrent)
         return None if match is None else str(match[0])
+
+    def _spans(self, text: str, limit: float, concurrent: bool) -> list[tuple[int, int]]:
+        matches = self._compiled.finditer(text, timeout=limit, concurrent=concurrent)
+        return [match.span() for match in matches]
 
     def _timeout(self, text: str) -> PatternTimeout:
         return PatternTimeout(

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from plurai_observability.records.redaction import Redactor
 from plurai_observability.store.database import FORMAT
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.transcripts import transcript
+from plurai_observability.store.writer import RunWriter
 from tests.sinks.fake_collector import FakeCollector
 from tests.support.benches import plurai
 
@@ -22,9 +24,9 @@ STATUSES = {
 }
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def run(request):
-    return shutil.copytree(Path(__file__).with_name(f"format-{request.param}"), Path("run"))
+@pytest.fixture
+def run():
+    return shutil.copytree(Path(__file__).with_name("format-1"), Path("run"))
 
 
 def holds(now, then):
@@ -59,6 +61,31 @@ def test_it_syncs(run):
     assert len({span.trace_id for span in spans}) == len(STATUSES)
     assert any("Remboursé: 40 €" in span.text for span in spans)
     assert json.loads((run / "summary.json").read_bytes())["delivery"]["delivered"] == len(STATUSES)
+
+
+def test_format_1_is_upgraded_only_by_a_writer_and_loses_nothing(run):
+    def read():
+        with RunStore(run) as store:
+            (number,) = store.connection.execute("PRAGMA user_version").fetchone()
+            return number, [store.trial(row.id) for row in store.rows()]
+
+    number, trials = read()
+    assert (number, read()[0]) == (1, 1)
+    with RunStore(run) as store:
+        RunWriter(store, Redactor())
+    assert read() == (FORMAT, trials)
+
+
+def test_fields_and_events_of_a_later_release_are_passed_over(run):
+    with closing(sqlite3.connect(run / "run.sqlite")) as database, database:
+        for table, column in [
+            *[("run", "info"), ("scenarios", "item"), ("events", "event")],
+            *[("trials", "start"), ("trials", "result")],
+        ]:
+            database.execute(f"UPDATE {table} SET {column} = json_set({column}, '$.novel', 1)")
+        database.execute("""INSERT INTO events (trial_id, event) VALUES (1, '{"kind":"new"}')""")
+    assert plurai("report", run).returncode == 0
+    assert "too eager" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_newer_format_is_refused_and_left_alone(run):

@@ -16,7 +16,7 @@ from plurai_observability.process.frames import Frame
 from plurai_observability.records.events import Event, events_from_json
 from plurai_observability.records.trials import TrialResult, TrialStart
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.player import PlayedAttempt, Player
+from plurai_observability.runner.player import PlayedAttempt, Player, files_of
 from plurai_observability.simulation.backend.protocol import BackendError
 from plurai_observability.util.errors import UsageError, missing_extra
 from plurai_observability.util.version import __version__
@@ -34,6 +34,7 @@ class ClusterPlayer:
         self.source, self.items, self.redactor = local.source, local.items, local.redactor
         self.fingerprint, self.used_files = local.fingerprint, local.used_files
         self.kind, self.limits = local.kind, local.limits
+        self.agent_files = files_of(local)
         self.threads = threads
         self._client = client
         self._job = job
@@ -42,6 +43,8 @@ class ClusterPlayer:
         answer = await _run_task(self._client, worker.play, self._job, start)
         if "error" in answer:
             raise BackendError(f"A Dask worker cannot go on: {answer['error']}")
+        if self.agent_files:
+            self.agent_files.add(answer["files"])
         events = events_from_json(answer["events"])
         for event in events:
             on_event(event)
@@ -54,15 +57,15 @@ async def open_cluster(
     local: Player, options: RunOptions, on_note: Callable[[str], None]
 ) -> AsyncIterator[ClusterPlayer]:
     """Raises UsageError unless every present worker can play what `local` can."""
-    if options.cache == "record":
+    if options.cache in ("record", "auto"):
         raise UsageError(
-            "--cache record would leave its answers on the workers. Record without --dask; "
-            "--cache replay then works with it."
+            f"--cache {options.cache} would leave its answers on the workers. Record without "
+            "--dask; --cache replay then works with it."
         )
     job = worker.Job(
         id=os.urandom(8).hex(),
         bundle=pack(local.source, local.used_files()),
-        options=options.given() | {"max_cost": options.max_cost, "kind": local.kind},
+        options=options.given() | {"kind": local.kind},
     )
     client = await _connect(str(options.dask))
     no_worker = f"The Dask scheduler at {options.dask} has no worker. Waiting for one."

@@ -19,7 +19,7 @@ from plurai_observability.process.frames import Frame
 from plurai_observability.records.events import Event
 from plurai_observability.records.trials import TrialStart
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.player import Player
+from plurai_observability.runner.player import Player, files_of
 from plurai_observability.runner.scheduler import allow_descriptors
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend.protocol import BackendError
@@ -53,7 +53,10 @@ async def _play(player: Player, request: Frame, channel: Channel, at_once: int) 
     except Exception as error:
         answer = {"error": _explain(error)}
     # This machine's credentials are unknown to the driver.
-    redacted = {key: player.redactor.copy(value) for key, value in answer.items()}
+    redacted = await player.redactor.off_loop(
+        lambda: {key: player.redactor.copy(value) for key, value in answer.items()}
+    )
+    redacted["files"] = files.digests if (files := files_of(player)) else {}
     channel.send({"number": request["number"], "started_at": start.started_at, **redacted})
 
 

@@ -1,0 +1,169 @@
+"""Follows the files that an agent reads, so that one run never mixes two versions of it."""
+
+import asyncio
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from plurai_observability.process.frames import Frame
+from plurai_observability.process.preload import search_roots
+from plurai_observability.records.credentials import secrets_in
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.wording import listed
+
+_MODEL_CACHE = f"{os.sep}model_cache{os.sep}"
+_LARGEST_SETTINGS_FILE = 100_000
+# Hashing more would hold up the event loop, so a larger file is known by its size.
+_LARGEST_HASHED_FILE = 50 * 2**20
+_NOT_PART_OF_AN_AGENT = ("", ".log", ".db", ".sqlite", ".lock", ".pid", ".pem", ".key", ".crt")
+_SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
+# Time for another child's notice to arrive, which may say that the agent wrote the file itself.
+_NOTICE_SECONDS = 0.25
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*+(?:export )?"?([\w.-]++)"?[ \t]*+[=:][ \t]*+(?:"([^"\n]*)"|'([^'\n]*)'|(\S++))""",
+    re.MULTILINE,
+)
+
+
+class AgentFiles:
+    """Takes the `files` notices of a run's children.
+
+    A file in the user's project is part of the agent from the first time that it is read, and must
+    then keep its contents. It stops being part of the agent for good once the agent writes it.
+    Credentials may change freely. Those in any small file that is read go to `on_secrets`.
+    """
+
+    def __init__(
+        self, harness: Path, scratch: str, on_secrets: Callable[[Iterable[str]], None]
+    ) -> None:
+        self.digests: dict[str, str | None] = {}
+        """By path from the harness's folder. None marks a file that the agent writes."""
+        self._folder = harness.parent
+        self._roots = tuple(os.path.join(root, "") for root in search_roots(harness))
+        self._scratch = os.path.join(scratch, "")
+        self._on_secrets = on_secrets
+        self._versions: dict[str, list[int]] = {}
+        self._written: set[str] = set()
+        self._changed: set[str] = set()
+        self._starts_processes = False
+
+    def take(self, notice: Frame) -> None:
+        self._starts_processes |= "starts_processes" in notice
+        for path in notice["written"]:
+            if name := self._name(path):
+                self._written.add(name)
+                if name in self.digests:
+                    self.digests[name] = None
+        for path, version in notice["read"].items():
+            is_ours = path.startswith(self._scratch) or _MODEL_CACHE in path
+            if self._versions.get(path) != version and not is_ours:
+                self._versions[path] = version
+                self._look_at(path)
+
+    def continue_from(self, earlier: Mapping[str, str | None]) -> list[str]:
+        """Takes over an interrupted run's files, and returns those that have changed since."""
+        self.digests |= earlier
+        return [
+            name
+            for name, digest in earlier.items()
+            if digest is not None and digest != self._digest(self._folder / name)
+        ]
+
+    def add(self, digests: Mapping[str, str | None]) -> None:
+        """Takes what another machine has found in its copy of the files."""
+        self.digests |= {n: d for n, d in digests.items() if d is None or n not in self.digests}
+
+    async def require_unchanged(self, *, look_at_all: bool) -> None:
+        """Raises UsageError if a trial may have met another version of a file than earlier ones.
+
+        `look_at_all` also finds a file that is gone, which no child could report as read.
+        """
+        if look_at_all:
+            self._changed |= {
+                name
+                for name, digest in self.digests.items()
+                if digest and not os.path.exists(f"{self._folder}/{name}")
+            }
+        if not self._changed:
+            return
+        await asyncio.sleep(_NOTICE_SECONDS)
+        for name in self._changed:
+            # What a process of the agent's writes cannot be seen, so it may have been that.
+            if self._starts_processes and not name.endswith(".py"):
+                self.digests[name] = None
+        self._changed = {name for name in self._changed if self.digests[name] is not None}
+        if self._changed:
+            raise UsageError(
+                f"The agent changed while the run was playing: {listed(sorted(self._changed))}. "
+                "No trial of the new version was kept. Undo the change and continue with "
+                "--resume, or start a new run."
+            )
+
+    def _look_at(self, path: str) -> None:
+        digest = self._digest(Path(path))
+        if (name := self._name(path)) is None or digest is None:
+            return
+        first = self.digests.setdefault(name, None if name in self._written else digest)
+        if first not in (None, digest):
+            self._changed.add(name)
+
+    def _name(self, path: str) -> str | None:
+        """None for a file that is not part of the agent."""
+        if not path.startswith(self._roots) or path.startswith(self._scratch):
+            return None
+        name = Path(os.path.relpath(path, self._folder))
+        in_hidden_folder = any(part[0] == "." and part != ".." for part in name.parts[:-1])
+        if in_hidden_folder or (name.suffix in _NOT_PART_OF_AN_AGENT and not _is_env_file(name)):
+            return None
+        return name.as_posix()
+
+    def _digest(self, path: Path) -> str | None:
+        """None for what cannot be read. Secrets are reported on the way, and left out."""
+        try:
+            if not path.is_file():
+                return None
+            if (size := path.stat().st_size) > _LARGEST_HASHED_FILE:
+                return f"{size} bytes"
+            data = path.read_bytes()
+        except OSError:
+            return None
+        if size <= _LARGEST_SETTINGS_FILE and path.suffix != ".py":
+            text = data.decode("utf-8-sig", errors="replace")
+            secrets = _secrets_of(path, text)
+            self._on_secrets(secrets)
+            if _is_env_file(path):
+                text = repr(model_variables(dict(_assignments(text))))
+            for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
+                text = text.replace(secret, "")
+            data = text.encode() if secrets or _is_env_file(path) else data
+        return hashlib.sha256(data).hexdigest()[:32]
+
+
+def model_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that name a model, such as OPENAI_MODEL or AZURE_DEPLOYMENT_NAME."""
+    named = r"(?:\A|_)(?:MODEL|(?:AZURE|OPENAI)\w*DEPLOYMENT)(?:_NAME|_ID|_VERSION)?\Z"
+    return {
+        name: value
+        for name, value in sorted(variables.items())
+        if re.search(named, name.upper()) and not secrets_in({name: value})
+    }
+
+
+def _is_env_file(path: Path) -> bool:
+    return "env" in path.name.lower().split(".") and path.suffix not in (".py", *_SETTINGS_SUFFIXES)
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    return [(name, "".join(values)) for name, *values in _ASSIGNMENT.findall(text)]
+
+
+def _secrets_of(path: Path, text: str) -> set[str]:
+    """Reads a file as settings of any kind, or as one secret, as in a folder of mounted secrets."""
+    found = secrets_in({path.stem if len(text.split()) == 1 else "": text})
+    for name, value in _assignments(text):
+        # In a file of data, a bare `key` is an identifier.
+        if name.lower() not in ("key", "keys") and not name.lower().endswith("page_token"):
+            found |= secrets_in({name: value})
+    return found
