@@ -35,7 +35,7 @@ from plurai_observability.store.writer import RunWriter, create_run
 from plurai_observability.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from plurai_observability.bridge.delivery.worker import Delivery, DeliveryReport
+    from plurai_observability.bridge.delivery.run import Delivery, DeliveryReport
 
 
 @dataclass(kw_only=True)
@@ -238,7 +238,7 @@ class Run:
 
     def _start_delivery(self, folder: Path) -> None:
         if self._sink is not None and not isinstance(self._sink, NoOpSink):
-            from plurai_observability.bridge.delivery.worker import Delivery
+            from plurai_observability.bridge.delivery.run import Delivery
 
             self._delivery = Delivery(folder, self._sink)
             self._delivery.start()

@@ -41,7 +41,7 @@ class FileWatch:
                 try:
                     self._take(event, args)
                 except (OSError, ValueError, TypeError):
-                    return  # The call itself is about to fail, with its own error.
+                    return  # There is no such file, which is for the call itself to say.
 
         sys.addaudithook(hook)
 
@@ -88,7 +88,10 @@ class FileWatch:
 
 def _users_file(file: Any) -> str | None:
     if isinstance(file, int):
-        return None
+        # Only Linux names a descriptor's file. pydantic-settings opens mounted secrets this way.
+        file = os.readlink(f"/proc/self/fd/{file}")
+        if not file.startswith("/"):
+            return None
     path: str = os.fsdecode(file)
     if path.startswith(_NOT_THE_USERS) or any(map(path.__contains__, _LIBRARY_FOLDERS)):
         return None

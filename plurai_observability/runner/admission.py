@@ -13,8 +13,9 @@ _OUTAGE_TRIALS, _OUTAGE_SCENARIOS = 10, 3
 class Admission:
     """Trials start in the order in which they ask. Each `admit` that succeeds needs a `leave`.
 
-    A trial waits while too many are playing, or while the budget has no room for it. It is turned
-    away for good once the budget is used up or the provider is down.
+    A trial waits while too many are playing, or while the budget has no room for it. Under a cost
+    limit it also waits for its scenario's first trial, which shows what that scenario costs. It is
+    turned away for good once the budget is used up or the provider is down.
     """
 
     def __init__(self, budget: CostBudget, most_at_once: int, scenarios: int) -> None:
@@ -23,19 +24,25 @@ class Admission:
         self._outage_scenarios = min(scenarios, _OUTAGE_SCENARIOS)
         self._queue = asyncio.Lock()
         self._trial_left = asyncio.Event()
+        self._first_trials: dict[str, asyncio.Event] = {}
         self._failed_in_a_row: list[str] = []
         self._outage: str | None = None
         self._turned_away = 0
 
     async def admit(self, scenario_id: str) -> Reservation | None:
+        if first := self._first_trials.get(scenario_id):
+            await first.wait()
+        elif self.budget.has_limit:
+            self._first_trials[scenario_id] = asyncio.Event()
         async with self._queue:
             while not (self._outage or self.budget.is_used_up()):
-                if self._free and self.budget.has_room(scenario_id):
+                if self._free and self.budget.has_room():
                     self._free -= 1
                     return self.budget.reserve(scenario_id)
                 self._trial_left.clear()
                 await self._trial_left.wait()
         self._turned_away += 1
+        self._end_first_trial(scenario_id)
         return None
 
     def leave(self, reservation: Reservation, trial: FinishedTrial) -> None:
@@ -43,6 +50,7 @@ class Admission:
         self._free += 1
         self.budget.release(reservation, ran_to_its_end=result.ended_early_cause is None)
         self._trial_left.set()
+        self._end_first_trial(reservation.scenario_id)
         if result.status != "provider_failed":
             failed.clear()
             return
@@ -59,3 +67,7 @@ class Admission:
         if not self._turned_away:
             return None
         return self._outage or self.budget.explain(self._turned_away)
+
+    def _end_first_trial(self, scenario_id: str) -> None:
+        if first := self._first_trials.get(scenario_id):
+            first.set()

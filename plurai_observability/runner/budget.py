@@ -24,8 +24,8 @@ class CostBudget:
 
     A trial starts only while what is spent and reserved is below the limit, so the run ends over it
     by one trial at most, unless trials turn out dearer than any before them. To keep that rare, no
-    more trials play at once than have finished, and a scenario's first trial finishes before its
-    others start. A trial that has begun is played to its end, so nothing paid for is thrown away.
+    more trials play at once than have finished. A trial that has begun is played to its end, so
+    that nothing paid for is thrown away.
     """
 
     def __init__(self, limit: float | None, store: RunStore, note: Callable[[str], None]) -> None:
@@ -33,24 +33,23 @@ class CostBudget:
         self._note = note
         self._spent = self._dearest = 0.0
         self._finished = 0
-        self._measured: set[str] = set()
         self._playing: set[Reservation] = set()
         self._uncounted: set[tuple[str, str | None]] = set()
         if limit is not None:
             self._spent = sum(usage.cost or 0.0 for usage in usage_by_role(store).values())
 
+    @property
+    def has_limit(self) -> bool:
+        return self._limit is not None
+
     def is_used_up(self) -> bool:
         return self._limit is not None and self._spent >= self._limit - _ROUNDING
 
-    def has_room(self, scenario_id: str) -> bool:
+    def has_room(self) -> bool:
         """Whether a trial may start now. If not, it may once another has ended."""
         if self._limit is None or not self._playing:
             return True
         if len(self._playing) >= self._finished:
-            return False
-        if scenario_id not in self._measured and any(
-            trial.scenario_id == scenario_id for trial in self._playing
-        ):
             return False
         reserved = sum(self._dearest - trial.spent for trial in self._playing)
         return self._spent + reserved < self._limit - _ROUNDING
@@ -75,7 +74,6 @@ class CostBudget:
         self._playing.remove(reservation)
         if ran_to_its_end and self._limit is not None:
             self._finished += 1
-            self._measured.add(reservation.scenario_id)
 
     def explain(self, unplayed: int) -> str:
         return (

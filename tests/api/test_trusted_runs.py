@@ -135,7 +135,7 @@ def test_failed_plays_only_what_did_not_pass_and_resume_keeps_max_cost():
         run_bench(out="first", resume=True, max_cost=given)
         with RunStore(Path("first")) as store:
             assert (store.info.kind, store.info.options["max_cost"]) == ("bench", kept)
-    assert "1 passed" in plurai("rescore", "first").stdout
+    assert "[2/2] failed no" in plurai("rescore", "first").stdout
 
 
 def test_a_source_can_answer_a_pass_with_a_variant():
