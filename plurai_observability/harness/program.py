@@ -62,11 +62,13 @@ class HarnessProgram:
         context.host()
         start_integrations(registry.config, frame.get("integrations", {}))
         imports = ImportLog(self._harness) if frame.get("inspect") else None
-        files = FileWatch(self._channel)
+        # Without a config, no runner is listening.
+        files = FileWatch(self._channel) if "config" in frame else None
         try:
             self._hooks = import_harness(self._harness)
         finally:
-            files.import_ended()
+            if files:
+                files.import_ended()
             if imports:
                 # The harness may have loaded credentials that the runner has not seen.
                 self._channel.send(SecretsSeen(op="secrets", values=sorted(secrets_in(os.environ))))

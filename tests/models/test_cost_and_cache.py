@@ -44,7 +44,7 @@ def test_a_run_stops_at_its_cost_and_resumes(serve, caplog):
     assert (run.statuses, run.summary["complete"]) == ({"a": "passed", "b": "passed"}, False)
     assert "left 2 of its trials unplayed" in caplog.text
     assert len(play(bench, max_cost=1.5 * AGENT_CALL, resume=True).statuses) == 2
-    assert play(bench, resume=True).summary["counts"]["passed"] == 4
+    assert play(bench, resume=True, max_cost=1).summary["counts"]["passed"] == 4
 
 
 def test_a_cost_limit_needs_a_price(serve, monkeypatch):
