@@ -45,7 +45,7 @@ TESTS_BY_EXTRA = {
     "models": ["tests/models/test_prices.py", "tests/models/test_cache.py"],
     "server": ["tests/simulation/backend/test_serving.py"],
     "any-llm": ["tests/models/test_clients.py", "-k", "past_the_limit"],
-    "apps": ["tests/environments/apps"],
+    "apps": ["tests/environments/apps/test_mcp_apps.py"],
     "files": ["tests/harness/turns/test_file_row.py"],
     "dask": ["tests/api/test_dask.py", "-k", "verdicts_equal"],
 }

@@ -13,6 +13,7 @@ TESTS = [
     "tests/sinks/langfuse_platform",
     "tests/sinks/langsmith_platform",
     "tests/sinks/test_otlp.py",
+    "tests/environments/apps/test_mcp_apps.py",
     "tests/models/test_prices.py",
     "tests/simulation/backend/test_serving.py",
 ]

@@ -135,7 +135,8 @@ class Caller:
             started_at=started_at,
             ended_at=time.time(),
         )
-        call.cost = 0.0 if recorded else cost_of(call, endpoint.price)
+        # A replayed call keeps its price, so that an eval on cost gives the same verdict again.
+        call.cost = cost_of(call, endpoint.price)
         self.calls.append(call)
         if entry and not recorded:
             entry.write(reply)

@@ -1,6 +1,6 @@
 """The backend's language models, by role. Nothing loads until a scenario needs one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -29,10 +29,16 @@ class Roles:
         self._cache_folder = bench_folder / FOLDER
         self._given = settings
         self._models: dict[Endpoint, Model] = {}
+        self._secrets: set[str] = set()
+        # Only known credentials leave a prompt. A simulated user must be able to say a password
+        # that the scenario gives them, or text that a `redact:` pattern matches.
+        self._prompt_redactor = Redactor(known_only=True)
 
     @cached_property
     def settings(self) -> Settings:
-        return self._given or Settings()
+        settings = self._given or Settings()
+        self.add_secrets(settings.secrets())
+        return settings
 
     def require(self, needs: Mapping[Role, str], use: ModelUse) -> None:
         """Raises UsageError unless each role can be played. `needs` says why it is needed."""
@@ -74,26 +80,18 @@ class Roles:
             redactor=self._prompt_redactor,
         )
 
+    def add_secrets(self, values: Iterable[str]) -> None:
+        """Keeps these out of prompts and the cache too, such as keys that only the agent loads."""
+        # A local server's key is often a word such as "none" or "test", which prompts need.
+        self._secrets.update(filter(is_secret, values))
+        self._prompt_redactor.add_secrets(self._secrets)
+
     async def aclose(self) -> None:
         for model in self._models.values():
             await model.aclose()
 
     def _cache(self, mode: Literal["record", "replay", "auto"]) -> Cache:
         return Cache(self._cache_folder, mode, self._secrets, self._format_1_secrets)
-
-    @cached_property
-    def _prompt_redactor(self) -> Redactor:
-        """Removes only the credentials that this machine holds.
-
-        A simulated user must be able to say a password that the scenario gives them, or text that
-        a `redact:` pattern matches.
-        """
-        return Redactor(self._secrets, known_only=True)
-
-    @cached_property
-    def _secrets(self) -> set[str]:
-        """A local server's key is often a word such as "none" or "test", which prompts need."""
-        return set(filter(is_secret, self.settings.secrets()))
 
     @cached_property
     def _format_1_secrets(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The model cache: its modes, its misses, its secrets, and the files of the first format."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from plurai_observability.models import Cache
 from plurai_observability.models.errors import NotRecorded
 from plurai_observability.models.prompts import prompt
+from plurai_observability.models.roles import Roles
+from plurai_observability.records.scenarios import TrialKey
 from tests.models.cast import DONE, POLITE, cast, goal, play, says, shop, shown_to, use, votes
 
 FORMAT_1 = Path(__file__).with_name("format_1_cache")
@@ -57,7 +60,7 @@ def test_auto_replays_what_it_has_and_records_the_rest(serve):
         ("a", True),
         ("b", False),
     ]
-    assert first.cost > 0
+    assert second[0].cost == first.cost > 0
     assert all(call.replayed for call in converse("replay", [user("1")], [user("2")]))
     assert len(server.requests) == 2
 
@@ -83,6 +86,14 @@ def test_a_file_that_an_editor_saved_again_replays(serve, encoding):
     (path,) = Path("cache").iterdir()
     path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
     assert converse("replay", [user("1")])[0].output["content"] == "ça va"
+
+
+def test_a_whole_run_under_auto_calls_the_model_only_for_the_new_trial(serve):
+    server = serve(cast(user=lambda r: DONE if "Refunded." in str(r) else says("Yes, go ahead.")))
+    bench = shop(goal())
+    assert play(bench, out="one", cache="auto").statuses == {"s1": "passed"}
+    assert play(bench, out="two", cache="auto", trials=2).summary["counts"]["passed"] == 2
+    assert len(server.requests) == 4
 
 
 def test_a_miss_names_the_first_field_that_differs(serve, monkeypatch):
@@ -157,3 +168,20 @@ def test_a_placeholder_key_changes_no_prompt_and_no_answer(serve, monkeypatch, k
     play(bench, cache="record")
     assert words in shown_to("user", server)[0]
     assert words in stored(bench / "model_cache")
+
+
+def test_a_key_that_is_learnt_during_a_trial_reaches_neither_the_model_nor_the_cache(serve):
+    late = "Vh3k9Qw7Lp2Zr8Xc"
+    server = serve([f"It is {late}."])
+
+    async def work():
+        roles = Roles(Path(), None)
+        key = TrialKey(set_id="main", scenario_id="s1", trial=1, cache="record")
+        caller = roles.caller("judge", key)
+        roles.add_secrets([late])
+        await caller.chat([user(f"The agent said {late}.")])
+        await roles.aclose()
+
+    asyncio.run(work())
+    assert server.requests[0]["messages"] == [user("The agent said [redacted].")]
+    assert late not in stored("model_cache")

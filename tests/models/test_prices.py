@@ -19,7 +19,7 @@ def price(provider, model):
         ("google", "models/gemini-2.5-flash", 0.3),
         ("google", "claude-sonnet-4-5@20250929", 3),
         ("aws", "us.amazon.nova-pro-v1:0", 0.8),
-        ("bedrock", "anthropic.claude-3-5-haiku-20241022-v1:0", 0.8),
+        ("bedrock", "amazon.nova-pro-v1:0", 0.8),
         (None, "gpt-4o", 2.5),
         ("openai", "claude-sonnet-4-5", 3),
         ("openai", "anthropic/claude-sonnet-4.5", 3),
