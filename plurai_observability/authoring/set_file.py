@@ -14,9 +14,11 @@ from ruamel.yaml.representer import RoundTripRepresenter
 
 from plurai_observability.reports.text import printable
 from plurai_observability.simulation.files import limits
+from plurai_observability.simulation.files.discovery import files_under, id_of
 from plurai_observability.simulation.files.loading import SET_FILE
-from plurai_observability.simulation.files.mistakes import FileLocation
+from plurai_observability.simulation.files.mistakes import MAX_REPORTED, FileLocation
 from plurai_observability.simulation.files.read import SUFFIXES, YAML_SUFFIXES, read_data
+from plurai_observability.simulation.setup import HARNESS_FILE
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_jsonable
 
@@ -35,20 +37,22 @@ class NewSet:
         if path.suffix.lower() not in SUFFIXES:
             raise UsageError(f"--out is {path}. End the name in one of {', '.join(SUFFIXES)}.")
         folder = path.absolute().parent
-        self.bench = folder.parent if folder.name == "scenarios" else None
+        sets = _sets_folder(folder)
+        self.bench = sets.parent if sets else None
         """The bench that will read it."""
+        self.id = id_of(path.absolute(), sets or folder)
         try:
             if path.is_symlink() or path.exists():
                 raise self._exists()
             nearest = next(each for each in (folder, *folder.parents) if each.exists())
             tempfile.TemporaryFile(dir=nearest).close()
-            others = [file for file in folder.glob("[!.~]*") if file.suffix.lower() in SUFFIXES]
         except OSError as error:
             raise self._unwritable(error) from None
-        others = others if self.bench else []
-        if twin := next((file for file in others if file.stem == path.stem), None):
-            raise UsageError(f"{twin} already has the set id {path.stem!r}. Give another --out.")
+        others = [f for f in files_under(sets) if f.suffix.lower() in SUFFIXES] if sets else []
+        if twin := next((file for file in others if id_of(file, sets or folder) == self.id), None):
+            raise UsageError(f"{twin} already has the set id {self.id!r}. Give another --out.")
         self._ids = {name for file in others for name in _ids_in(file)}
+        self.has_other_sets = bool(self._ids)
 
     def reserve_ids(self, taken: Iterable[str]) -> None:
         self._ids.update(taken)
@@ -104,6 +108,30 @@ class NewSet:
 
     def _unwritable(self, error: OSError) -> UsageError:
         return UsageError(f"{self.path} cannot be written: {error.strerror}. Give another --out.")
+
+
+def _sets_folder(folder: Path) -> Path | None:
+    """The bench's `scenarios` folder, if `folder` is that or lies in it."""
+    if folder.name == "scenarios":
+        return folder
+    above = (each for each in folder.parents if each.name == "scenarios")
+    # Any folder may have this name, so one further up counts only with a harness beside it.
+    return next((each for each in above if each.with_name(HARNESS_FILE).exists()), None)
+
+
+def id_from(words: str, source_id: str) -> str:
+    """A scenario's id: the user's first words, and the end of the id of what it was made from."""
+    # The end, because a UUID of version 7 starts with the time.
+    ending = re.sub(r"[\W_]", "", source_id)[-8:]
+    opening = "-".join(re.findall(r"[^\W_]+", re.sub("['\u2019]", "", words.lower()))[:5])[:40]
+    return "-".join(filter(None, (opening.strip("-"), ending)))
+
+
+def refuse_all(heading: str, reasons: Sequence[str]) -> UsageError:
+    """The error for when nothing can be written, with the reason for each thing that was tried."""
+    lines = [f"- {reason}" for reason in reasons[:MAX_REPORTED]]
+    more = [f"And {len(reasons) - MAX_REPORTED:,} more."] * (len(reasons) > MAX_REPORTED)
+    return UsageError("\n".join([heading, *lines, *more]))
 
 
 def _ids_in(file: Path) -> list[str]:

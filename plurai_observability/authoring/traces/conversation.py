@@ -18,9 +18,10 @@ from plurai_observability.authoring.traces.payloads import (
     words_in,
 )
 from plurai_observability.authoring.traces.prompts import main_prompt, prompts_under, user_texts
-from plurai_observability.authoring.traces.spans import Span, as_map
-from plurai_observability.authoring.traces.turns import Step, Turn, add_tool_spans, turns_of
+from plurai_observability.authoring.traces.spans import Span
+from plurai_observability.authoring.traces.turns import ImportedStep, Turn, add_tool_spans, turns_of
 from plurai_observability.records.messages import Converted, text_of
+from plurai_observability.records.span_attributes import as_map
 from plurai_observability.util.json import escape_surrogates, parsed
 
 _OWN_TURN = re.compile(r"(invoke_agent )?turn (\d+)\b")
@@ -99,8 +100,8 @@ def _own_trial(root: Span, spans: list[Span]) -> list[Turn]:
     for span in sorted(spans, key=lambda span: int(span.metadata["turn"])):
         words, reply = _own_words(span.input), reply_in(span.output)
         user = said("user", words).message if words else None
-        turns.append(Turn(user, [Step(reply)] if reply else [], started_at=span.started_at))
-        add_tool_spans(turns[-1:], span)
+        turns.append(Turn(user, [ImportedStep(reply)] if reply else [], started_at=span.started_at))
+        add_tool_spans(turns[-1:], span, exact=True)
     return turns
 
 
@@ -177,7 +178,7 @@ def _turns(request: _Request) -> list[Turn]:
     if not turns:
         return []
     if reply and not turns[-1].reply:
-        turns[-1].steps.append(Step(reply))
+        turns[-1].steps.append(ImportedStep(reply))
     add_tool_spans(_played_here(turns, request.span), request.span)
     return turns
 

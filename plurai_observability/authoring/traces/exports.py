@@ -4,13 +4,15 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from plurai_observability.authoring.traces import otel, platforms
+from plurai_observability.authoring.traces import otel, platforms, reviews
 from plurai_observability.authoring.traces.spans import Record, Span, text
+from plurai_observability.bridge.trace.reading import Review
+from plurai_observability.records.span_attributes import look_up
 from plurai_observability.simulation.files.limits import MEGABYTE
 from plurai_observability.util.errors import UsageError
 
@@ -54,6 +56,7 @@ class Trace:
     """Where it was first met, for messages."""
     root: Span
     """Stands over the spans that have no parent, since an export may lack the real root."""
+    reviews: list[Review] = field(default_factory=list)
 
     @property
     def thread_id(self) -> str:
@@ -69,6 +72,10 @@ class Exports:
     """A trace may be spread over several files, and a file may hold several traces."""
 
     _records: dict[tuple[_Reader, Hashable], tuple[str, Record]] = field(default_factory=dict)
+    _reviews: dict[str, list[Review]] = field(default_factory=dict)
+    """By the id of the trace or the span that they are about."""
+    _threads: dict[str, str] = field(default_factory=dict)
+    """The thread of each trace whose export names it outside the spans."""
 
     def add_file(self, path: Path) -> None:
         if not sum(self.add(document, str(path)) for document in _documents(path)):
@@ -82,13 +89,32 @@ class Exports:
             if isinstance(value, list):
                 stack += reversed(value)
             elif isinstance(value, dict):
-                if reader := next((each for each in _READERS if each.recognises(value)), None):
+                if whole := otel.mlflow_trace(value):
+                    self._add_mlflow_info(*whole)
+                if reviews.is_review(value):
+                    count += 1
+                    self.add_reviews(reviews.reviewed_id(value), [reviews.read_review(value)])
+                elif reader := next((each for each in _READERS if each.recognises(value)), None):
                     count += 1
                     self._merge(reader, value, source)
                     stack += [value.get(key) for key in _CHILDREN]
                 else:
                     stack += reversed(value.values())
         return count
+
+    def add_fetched(self, records: list[Record], source: str, found: list[Review] | None) -> int:
+        """Like `add`, for one trace from a platform. `found` are the reviews that its sink read."""
+        if found is not None and records:
+            # The sink knows who wrote each review, and the records' own summaries do not.
+            records = [reviews.without_reviews(record) for record in records]
+            alone = Exports()
+            alone.add(records, source)
+            for trace in alone.traces():
+                self.add_reviews(trace.id, found)
+        return self.add(records, source)
+
+    def add_reviews(self, reviewed_id: str, found: Iterable[Review]) -> None:
+        self._reviews.setdefault(reviewed_id, []).extend(found)
 
     def traces(self) -> list[Trace]:
         sources = {
@@ -99,7 +125,22 @@ class Exports:
         members: dict[str, list[Span]] = {}
         for span in sources:
             members.setdefault(span.trace_id, []).append(span)
-        return [Trace(name, sources[spans[0]], _tree(spans)) for name, spans in members.items()]
+        traces = []
+        for name, spans in members.items():
+            found = [review for span in spans for review in span.reviews]
+            for reviewed_id in (name, *(span.id for span in spans)):
+                found += self._reviews.get(reviewed_id, ())
+            root = _tree(spans)
+            root.thread_id = self._threads.get(name, "")
+            traces.append(Trace(name, sources[spans[0]], root, reviews.worth_keeping(found)))
+        return traces
+
+    def _add_mlflow_info(self, info: Record, spans: list[Record]) -> None:
+        for trace_id in {otel.span_key(span)[0] for span in spans}:
+            self.add_reviews(trace_id, reviews.reviews_on(info))
+            self._threads[trace_id] = str(
+                look_up(info, "trace_metadata.mlflow.trace.session") or ""
+            )
 
     def _merge(self, reader: _Reader, record: Record, source: str) -> None:
         key = (reader, reader.key(record))
@@ -111,7 +152,9 @@ class Exports:
 
 def _read(reader: _Reader, record: Record, source: str) -> Span:
     try:
-        return reader.read(record)
+        span = reader.read(record)
+        span.reviews = list(reviews.reviews_on(record))
+        return span
     except RecursionError:
         raise UsageError(f"{source} has a span that is nested too deeply. Remove it.") from None
 
@@ -131,7 +174,11 @@ def _name_traces(spans: list[Span]) -> None:
 def _tree(spans: list[Span]) -> Span:
     root = Span(trace_id=spans[0].trace_id, id="")
     by_id = {span.id: span for span in spans}
-    for span in sorted(spans, key=lambda span: span.started_at):
+    times = [span.started_at for span in spans if span.id]
+    if times == sorted(times, reverse=True) and len(set(times)) > 1:
+        # The export lists the newest first, also among spans that began at the same time.
+        spans = spans[::-1]
+    for span in sorted(spans, key=lambda span: (span.started_at, span.order)):
         parent = by_id.get(span.parent_id) or by_id.get("") or root
         (root if parent is span else parent).children.append(span)
     return root

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from plurai_observability.authoring.traces.spans import Record, as_map, first
+from plurai_observability.authoring.traces.spans import Record, first
 from plurai_observability.records.messages import (
     Converted,
     UnknownMessage,
@@ -11,30 +11,31 @@ from plurai_observability.records.messages import (
     role_of,
     text_of,
 )
+from plurai_observability.records.span_attributes import as_map
 from plurai_observability.util.json import parsed, to_jsonable
 
 # Where requests, responses and graph states keep their messages.
 _HOLDERS = (
     *("messages", "contents", "message", "input", "inputs", "prompt", "output", "content"),
-    *("update", "state", "kwargs", "args"),
+    *("update", "state", "kwargs", "args", "all_messages"),
 )
 _ALTERNATIVES = ("generations", "choices", "candidates")
 _HISTORY = ("chat_history", "history", "message_history")
 _WORDS = (
     *("user_message", "user_input", "message", "question", "input", "query"),
-    *("user_prompt", "prompt", "task", "text", "content"),
+    *("user_prompt", "prompt", "task", "text", "content", "contents"),
 )
 _REPLY = ("output", "answer", "reply", "response", "result", "message", "text", "content")
-_OTHER_ROLES = {"model": "assistant", "chatbot": "assistant", "agent": "assistant"}
+_OTHER_ROLES = {"chatbot": "assistant", "agent": "assistant"}
 
 
 def messages_in(payload: Any, role: str) -> list[Converted]:
     """Without system messages, which are the agent's own. `role` is for one that names none."""
     items = list(_items(to_jsonable(parsed(payload)), role))
     try:
-        converted = convert_messages(items)
+        converted = convert_messages(items, lenient=True)
     except UnknownMessage:
-        converted = convert_messages(filter(_is_known, items))
+        converted = convert_messages(filter(_is_known, items), lenient=True)
     return [each for each in converted if each.message["role"] != "system"]
 
 
@@ -94,7 +95,9 @@ def _items(value: Any, role: str) -> Iterator[Any]:
 
 
 def _items_of_map(value: Record, role: str) -> Iterator[Any]:
-    if "role" in value or "parts" in value:
+    if value.get("kind") in ("request", "response") and "parts" in value:
+        yield value
+    elif "role" in value or "parts" in value:
         if not _is_tool_definition(value):
             yield _in_known_terms(value, role)
     elif role_of(value) or value.get("object") == "response":
@@ -108,9 +111,16 @@ def _items_of_map(value: Record, role: str) -> Iterator[Any]:
         yield value
     elif "finish_reason" in value and not isinstance(first(value, "message", "content"), dict):
         yield value | {"role": role}
+    elif isinstance(contents := value.get("contents"), list) and _are_bare_parts(contents):
+        yield {"role": role, "parts": contents}
     else:
         held = (list(_items(parsed(value.get(key)), role)) for key in _HOLDERS)
         yield from next(filter(None, held), ())
+
+
+def _are_bare_parts(contents: list[Any]) -> bool:
+    """Gemini's SDK takes the parts of one message, or plain texts, in place of messages."""
+    return bool(contents) and not any("parts" in as_map(each) for each in contents)
 
 
 def _is_tool_definition(message: Record) -> bool:
@@ -122,64 +132,15 @@ def _is_tool_definition(message: Record) -> bool:
 
 def _in_known_terms(message: Record, role: str) -> Record:
     role = str(message.get("role") or role).lower()
-    role = _OTHER_ROLES.get(role, role)
-    content = first(message, "parts", "content")
-    if isinstance(content, list):
-        blocks = [block for part in content if (block := _block(part)) is not None]
-        has_results = any(as_map(block).get("type") == "tool_result" for block in blocks)
-        # Results in blocks are read from a user's message, as Anthropic sends them.
-        role = "user" if role == "tool" and has_results else role
-        content = blocks
-    known = message | {"role": role, "content": content}
+    known = message | {"role": _OTHER_ROLES.get(role, role)}
     if "tool_calls" in message:
         known["tool_calls"] = parsed(message["tool_calls"])
     return known
 
 
-def _block(part: Any) -> Any:
-    """A part in GenAI's, Gemini's, Bedrock's or Vercel's terms, as an Anthropic block."""
-    if not isinstance(part, dict):
-        return part
-    kind = str(part.get("type") or "").replace("-", "_")
-    call = first(part, "toolUse", "function_call", "functionCall")
-    result = first(part, "toolResult", "function_response", "functionResponse")
-    if call or kind == "tool_call":
-        call = as_map(call) or part
-        return {
-            "type": "tool_use",
-            "id": first(call, "id", "toolUseId", "toolCallId"),
-            "name": first(call, "name", "toolName"),
-            "input": first(call, "arguments", "args", "input") or {},
-        }
-    if result or kind == "tool_call_response" or "toolCallId" in part:
-        result = as_map(result) or part
-        return {
-            "type": "tool_result",
-            "tool_use_id": first(result, "id", "toolUseId", "toolCallId"),
-            "name": first(result, "name", "toolName"),
-            "content": _result(first(result, "response", "result", "content", "output")),
-            "status": result.get("status"),
-        }
-    if part.get("thought") or "reasoningContent" in part:
-        return None
-    if kind == "text" or (not kind and part.keys() & {"text"} and len(part) < 3):
-        return {"type": "text", "text": first(part, "text", "content") or ""}
-    return part
-
-
-def _result(content: Any) -> Any:
-    """Bedrock's result is a list of one-key blocks."""
-    if isinstance(content, list) and content and all(isinstance(item, dict) for item in content):
-        if [list(item) for item in content] == [["json"]]:
-            return content[0]["json"]
-        if all(list(item) == ["text"] for item in content):
-            return [item | {"type": "text"} for item in content]
-    return content
-
-
 def _is_known(item: Any) -> bool:
     try:
-        convert_messages([item])
+        convert_messages([item], lenient=True)
     except UnknownMessage:
         return False
     return True

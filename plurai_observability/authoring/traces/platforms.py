@@ -7,14 +7,13 @@ from typing import Any
 from plurai_observability.authoring.traces.spans import (
     Record,
     Span,
-    as_list,
-    as_map,
     first,
-    kind_of,
     seconds,
     text,
     thread_in,
 )
+from plurai_observability.records.otel import kind_of, read_content
+from plurai_observability.records.span_attributes import as_list, as_map
 from plurai_observability.util.json import to_jsonable, to_text
 
 _UUID_LENGTH = 36
@@ -32,15 +31,14 @@ def read_run(run: Record) -> Span:
     metadata = as_map(extra.get("metadata")) | as_map(first(run, "metadata", "custom_metadata"))
     path = [part[-_UUID_LENGTH:] for part in text(run, "dotted_order").split(".")]
     ancestors = path[:-1] or as_list(run.get("parent_run_ids")) or [""]
-    kind = kind_of(run.get("run_type"))
-    return Span(
+    span = Span(
         trace_id=text(run, "trace_id") or path[0],
         id=text(run, "id", "run_id"),
         parent_id=text(run, "parent_run_id") or str(ancestors[-1]),
         name=text(run, "name"),
-        kind=kind,
+        kind=kind_of(run.get("run_type")),
         started_at=seconds(run.get("start_time")),
-        input=_unboxed(run.get("inputs"), "input") if kind == "tool" else run.get("inputs"),
+        input=run.get("inputs"),
         output=_unboxed(run.get("outputs"), "output"),
         error=_error(run.get("error")),
         call_id=text(extra | metadata, "tool_call_id", "call_id"),
@@ -48,6 +46,9 @@ def read_run(run: Record) -> Span:
         thread_id=text(run, "thread_id") or thread_in(metadata),
         metadata=metadata,
     )
+    if span.kind == "tool":
+        span.input = span.input or None
+    return _with_attributes(span, metadata)
 
 
 def is_observation(record: Record) -> bool:
@@ -66,20 +67,24 @@ def read_observation(observation: Record) -> Span:
     if kind == "step" and as_map(output).get("type") == "tool":
         kind = "tool"
     failed = text(observation, "level").upper() == "ERROR"
-    return Span(
+    span = Span(
         trace_id=trace_id,
         id=text(observation, "id"),
         parent_id=text(observation, "parentObservationId", "parent_observation_id"),
-        name=text(attributes, "gen_ai.tool.name", "tool.name") or text(observation, "name"),
+        name=text(observation, "name"),
         kind=kind,
         started_at=seconds(first(observation, "startTime", "start_time")),
         input=_decoded(observation.get("input")),
         output=output,
         error=(text(observation, "statusMessage", "status_message") or "error") if failed else None,
-        call_id=text(attributes | metadata, "gen_ai.tool.call.id", "tool_call_id", "call_id"),
+        call_id=text(attributes | metadata, "tool_call_id", "call_id"),
         thread_id=text(observation, "sessionId", "session_id") or thread_in(metadata),
         metadata=metadata,
     )
+    if "tool_status" in metadata:
+        # Langfuse keeps only milliseconds, and the ids of our own tool spans count up.
+        span.order = span.id
+    return _with_attributes(span, metadata | attributes)
 
 
 def is_langfuse_trace(record: Record) -> bool:
@@ -107,7 +112,7 @@ def is_row(record: Record) -> bool:
 
 def read_row(row: Record) -> Span:
     attributes, metadata = as_map(row.get("span_attributes")), as_map(row.get("metadata"))
-    return Span(
+    span = Span(
         trace_id=text(row, "root_span_id"),
         id=text(row, "span_id", "id"),
         parent_id=str(next(iter(as_list(row.get("span_parents"))), "")),
@@ -117,16 +122,29 @@ def read_row(row: Record) -> Span:
         input=row.get("input"),
         output=row.get("output"),
         error=_error(row.get("error")),
-        call_id=text(metadata, "tool_call_id", "call_id", "gen_ai.tool.call.id"),
+        call_id=text(metadata, "tool_call_id", "call_id"),
         thread_id=thread_in(metadata),
         metadata=metadata,
     )
+    return _with_attributes(span, metadata)
 
 
 def row_version(row: Record) -> int:
     """A later page of a fetch can repeat a row in an older version."""
     version = text(row, "_xact_id")
     return int(version) if version.isdecimal() else 0
+
+
+def _with_attributes(span: Span, attributes: Record) -> Span:
+    """A platform may take a tool's OpenTelemetry span for a plain one, and keep its attributes."""
+    if span.kind in ("step", "tool"):
+        content = read_content(span.name, attributes, declared=span.kind)
+        if content.kind == "tool":
+            span.kind, span.name = "tool", content.tool
+            span.call_id = span.call_id or content.call_id
+            span.input = content.input if span.input is None else span.input
+            span.output = content.output if span.output is None else span.output
+    return span
 
 
 def _unboxed(value: Any, key: str) -> Any:

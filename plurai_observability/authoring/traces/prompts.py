@@ -11,8 +11,9 @@ from plurai_observability.authoring.traces.payloads import (
     said,
     words_in,
 )
-from plurai_observability.authoring.traces.spans import Span, as_map
+from plurai_observability.authoring.traces.spans import Span
 from plurai_observability.records.messages import Converted, text_of
+from plurai_observability.records.span_attributes import as_map
 from plurai_observability.util.json import escape_surrogates
 
 # ReAct agents hand a tool's result to the model as a user's message.

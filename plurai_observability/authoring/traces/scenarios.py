@@ -7,17 +7,23 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from plurai_observability.authoring.set_file import id_from
 from plurai_observability.authoring.traces.conversation import joined, read_turns, what_is_lacking
 from plurai_observability.authoring.traces.exports import Trace
-from plurai_observability.authoring.traces.secrets import TraceRedactor
-from plurai_observability.authoring.traces.turns import Call, Turn
+from plurai_observability.authoring.traces.reviews import approves
+from plurai_observability.authoring.traces.turns import Call, Turn, unread_tool_spans
+from plurai_observability.bridge.trace.reading import Review
 from plurai_observability.records.events import Message
-from plurai_observability.records.redaction import REDACTED
+from plurai_observability.records.redaction import REDACTED, Redactor
 from plurai_observability.reports.text import counted
 from plurai_observability.util.json import escape_surrogates, to_text
 
 TAG = "from-trace"
-_CUT = re.compile(r"… \[cut: \d+ characters in full\]")
+_HEEDS = (
+    "The agent makes no mistake that this review points out. "
+    "A reviewer wrote it about an earlier answer to the same request:\n"
+)
+CUT = re.compile(r"… \[cut: \d+ characters in full\]")
 
 
 @dataclass
@@ -32,19 +38,22 @@ class Conversion:
     """Without a scenario, why there is none."""
 
 
-def convert(traces: Sequence[Trace], turn: int | None, redactor: TraceRedactor) -> list[Conversion]:
-    """`turn` counts user turns from 1, or back from -1. None is the last."""
+def convert(traces: Sequence[Trace], turn: int | None, redactor: Redactor) -> list[Conversion]:
+    """`turn` counts user turns from 1, or back from -1.
+
+    None is the last turn that a reviewer did not approve of, or else the last of all.
+    """
     threads: dict[tuple[str, str], list[Trace]] = {}
     for trace in traces:
         key = ("thread", thread_id) if (thread_id := trace.thread_id) else ("trace", trace.id)
         threads.setdefault(key, []).append(trace)
     return [
-        _convert(sorted(thread, key=lambda trace: trace.started_at), turn or -1, redactor)
+        _convert(sorted(thread, key=lambda trace: trace.started_at), turn, redactor)
         for thread in threads.values()
     ]
 
 
-def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conversion:
+def _convert(thread: list[Trace], number: int | None, redactor: Redactor) -> Conversion:
     last = thread[-1]
     more = f" and {len(thread) - 1} before it in its thread" * (len(thread) > 1)
     made = Conversion(redactor.text(escape_surrogates(f"trace {last.id}{more}, in {last.source}")))
@@ -52,7 +61,10 @@ def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conve
     for trace in thread:
         read = read_turns(trace.root)
         if any(turn.user for turn in read):
+            for played in [turn for turn in read if turn.started_at or turn is read[-1]]:
+                played.reviews = trace.reviews
             turns = joined(turns, read)
+            made.notes += map(redactor.text, dict.fromkeys(unread_tool_spans(trace.root, read)))
         elif len(thread) > 1:
             made.notes.append(f"trace {trace.id} is left out: {what_is_lacking(trace.root)}")
         else:
@@ -61,6 +73,9 @@ def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conve
     made.turns = len(spoken)
     if not spoken:
         return made
+    if number is None:
+        faulted = [n for n, at in enumerate(spoken, 1) if _objections(turns[at])]
+        number = max(faulted, default=-1)
     if abs(number) > len(spoken):
         made.notes.append(f"it has {counted(len(spoken), 'user turn')}, and --turn is {number}")
         return made
@@ -79,32 +94,28 @@ def _convert(thread: list[Trace], number: int, redactor: TraceRedactor) -> Conve
     return made
 
 
-def _scenario(
-    before: list[Turn], turn: Turn, trace_id: str, redactor: TraceRedactor
-) -> dict[str, Any]:
+def _scenario(before: list[Turn], turn: Turn, trace_id: str, redactor: Redactor) -> dict[str, Any]:
     words = redactor.text(turn.words)
-    # The end of the id, because a UUID of version 7 starts with the time.
-    ending = re.sub(r"[\W_]", "", trace_id)[-8:]
-    opening = "-".join(re.findall(r"[^\W_]+", re.sub("['\u2019]", "", words.lower()))[:5])[:40]
     scenario = {
-        "id": "-".join(filter(None, (opening.strip("-"), ending))) or "trace",
+        "id": id_from(words, trace_id) or "trace",
         "tags": [TAG],
         "now": turn.started_at > 0
         and datetime.fromtimestamp(turn.started_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "resume_seed": list(_seed(before, redactor)),
         "user": {"script": [words]},
-        "evals": _evals(turn),
+        "reviews": [_review(review, redactor) for review in turn.reviews],
+        "evals": _evals(turn, redactor),
         "mock_answers": _answers(before, turn, redactor),
     }
     return {key: value for key, value in scenario.items() if value}
 
 
-def _seed(turns: Sequence[Turn], redactor: TraceRedactor) -> Iterator[Message]:
+def _seed(turns: Sequence[Turn], redactor: Redactor) -> Iterator[Message]:
     """Providers refuse a call that has no result or no id, so neither is written."""
     numbers = itertools.count(1)
     for turn in turns:
         if turn.user:
-            yield {"role": "user", "content": redactor.data(turn.user["content"])}
+            yield {"role": "user", "content": redactor.copy(turn.user["content"])}
         for step in turn.steps:
             calls = [(c.id or f"call_{next(numbers)}", c) for c in step.calls if c.answered]
             message: Message = {"role": "assistant", "content": redactor.text(step.text)}
@@ -120,19 +131,32 @@ def _seed(turns: Sequence[Turn], redactor: TraceRedactor) -> Iterator[Message]:
                 yield {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
-def _function(call: Call, redactor: TraceRedactor) -> dict[str, str]:
-    return {"name": call.tool, "arguments": to_text(redactor.data(call.args or {}))}
+def _function(call: Call, redactor: Redactor) -> dict[str, str]:
+    return {"name": call.tool, "arguments": to_text(redactor.copy(call.args or {}))}
 
 
-def _evals(turn: Turn) -> list[dict[str, Any]]:
-    tools = dict.fromkeys(call.tool for call in turn.calls)
+def _objections(turn: Turn) -> list[Review]:
+    return [review for review in turn.reviews if not approves(review)]
+
+
+def _review(review: Review, redactor: Redactor) -> dict[str, Any]:
+    fields = {name: getattr(review, name) for name in ("name", "score", "label", "comment")}
+    return {name: redactor.copy(value) for name, value in fields.items() if value not in (None, "")}
+
+
+def _evals(turn: Turn, redactor: Redactor) -> list[dict[str, Any]]:
+    """They ask for what the recording did, unless a reviewer may have marked that as wrong."""
+    objections = _objections(turn)
+    if comments := dict.fromkeys(review.comment for review in objections if review.comment):
+        return [{"name": "heeds the review", "judge": _HEEDS + redactor.text("\n".join(comments))}]
+    tools = {} if objections else dict.fromkeys(call.tool for call in turn.calls)
     evals = [{"name": f"called {tool}", "tool_called": tool} for tool in tools]
     if turn.reply or not evals:
         evals.append({"name": "replied", "reply_matches": r"\S"})
     return evals
 
 
-def _answers(before: list[Turn], turn: Turn, redactor: TraceRedactor) -> list[dict[str, Any]]:
+def _answers(before: list[Turn], turn: Turn, redactor: Redactor) -> list[dict[str, Any]]:
     """This turn's, then the latest of each earlier call, which the agent may well make again."""
     calls = [call for call in turn.calls + turn.inner_calls if call.answered]
     seen = {(call.tool, to_text(call.args)) for call in calls}
@@ -146,20 +170,28 @@ def _answers(before: list[Turn], turn: Turn, redactor: TraceRedactor) -> list[di
     return sorted(answers, key=lambda a: (tools.index(a["tool"]), -len(a.get("args", ()))))
 
 
-def _answer(call: Call, redactor: TraceRedactor) -> dict[str, Any]:
+def _answer(call: Call, redactor: Redactor) -> dict[str, Any]:
     answer: dict[str, Any] = {"tool": call.tool}
     # No call would match a redacted value.
-    redacted = redactor.data(call.args or {}).items()
+    redacted = redactor.copy(call.args or {}).items()
     if args := {name: value for name, value in redacted if REDACTED not in name + to_text(value)}:
         answer["args"] = args
-    result = redactor.data(call.result)
+    result = redactor.copy(call.result)
     return answer | ({"error": to_text(result or "error")} if call.failed else {"result": result})
 
 
 def _caveats(turn: Turn, scenario: dict[str, Any]) -> Iterator[str]:
+    if objections := _objections(turn):
+        if any(review.comment for review in objections):
+            yield "a review does not approve of it, so a judge checks that the comment is heeded"
+        else:
+            yield "a review does not approve of it, so no eval asks for its calls. Add your own"
+    calls = turn.calls + turn.inner_calls
+    if unread := dict.fromkeys(call.tool for call in calls if call.has_unread_args):
+        yield f"the arguments of {', '.join(unread)} cannot be read, so its answer fits any call"
     if silent := dict.fromkeys(call.tool for call in turn.calls if not call.answered):
         yield f"it has no result for a call of {', '.join(silent)}. Give that tool a mock"
     if turn.user and not isinstance(turn.user["content"], str):
         yield "the user sent an image or a file, which is left out. Add it under files:"
-    if _CUT.search(to_text(scenario)):
+    if CUT.search(to_text(scenario)):
         yield "the platform holds a long value only in part, and so does the scenario"

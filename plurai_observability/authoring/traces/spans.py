@@ -5,20 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
-from plurai_observability.util.json import parsed
+from plurai_observability.bridge.trace.reading import Review
+from plurai_observability.records.otel import Kind
 
 Record = dict[str, Any]
-Kind = Literal["model", "tool", "step", "aside"]
-"""Nothing in or under an `aside`, such as a scorer or a retriever, is part of the conversation."""
 
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("llm", "generation", "chat", "text_completion", "generate_content"), "model"),
-    **dict.fromkeys(("tool", "execute_tool"), "tool"),
-    **dict.fromkeys(("retriever", "retrieval", "reranker", "embedding", "embeddings"), "aside"),
-    **dict.fromkeys(("evaluator", "guardrail", "score", "scorer", "prompt", "parser"), "aside"),
-}
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "threadId", "sessionId")
 # In the year 5138. A larger number counts in smaller units than seconds.
 _LAST_SECOND = 1e11
@@ -40,6 +33,11 @@ class Span:
     call_id: str = ""
     thread_id: str = ""
     metadata: Record = field(default_factory=dict)
+    reviews: list[Review] = field(default_factory=list)
+    order: str = ""
+    """Sorts spans that began at the same recorded time, where their records tell."""
+    is_read: bool = False
+    """Set on a tool's span once its call is part of a turn."""
     children: list["Span"] = field(default_factory=list, repr=False)
 
     def walk(self, not_under: Kind = "aside") -> Iterator["Span"]:
@@ -53,11 +51,6 @@ class Span:
                     stack += reversed(span.children)
 
 
-def kind_of(*declared: object) -> Kind:
-    """By the first of these type names that is set."""
-    return _KINDS.get(next((str(name).lower() for name in declared if name), ""), "step")
-
-
 def first(record: Mapping[str, Any], *names: str) -> Any:
     return next((record[name] for name in names if record.get(name) not in (None, "")), None)
 
@@ -65,17 +58,6 @@ def first(record: Mapping[str, Any], *names: str) -> Any:
 def text(record: Mapping[str, Any], *names: str) -> str:
     value = first(record, *names)
     return str(value) if isinstance(value, str | int) else ""
-
-
-def as_map(value: object) -> Record:
-    """Exports hold a map either as it is or as JSON text."""
-    value = parsed(value)
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: object) -> list[Any]:
-    value = parsed(value)
-    return value if isinstance(value, list) else []
 
 
 def thread_in(metadata: Record) -> str:

@@ -1,16 +1,28 @@
 """A recorded conversation as user turns, with each tool call joined to its result."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from plurai_observability.authoring.traces.payloads import is_from, messages_in
-from plurai_observability.authoring.traces.spans import Span, as_map, text
+from plurai_observability.authoring.traces.prompts import prompts_under
+from plurai_observability.authoring.traces.spans import Span, text
+from plurai_observability.bridge.trace.reading import Review
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages import Converted, arguments_of, role_of, text_of
+from plurai_observability.records.span_attributes import as_map
 from plurai_observability.util.json import parsed, to_jsonable, to_text
+
+# Instrumentation often keeps a tool's arguments under one of these keys.
+_ARGUMENT_BOXES = ("input", "inputs", "args", "arguments", "kwargs", "tool_input", "parameters")
+_NAMED_LIKE_A_TOOL = re.compile(
+    r"(execute|call|run|running|invoke)[ _.-]?tool\b|tool(s/call|[ _.-]?call)?\s*[ .:/]|.*\.tool$",
+    re.IGNORECASE,
+)
+_TOOL_METADATA = ("tool", "tool_name", "toolName", "tool_call_id", "toolCallId")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -18,6 +30,8 @@ class Call:
     tool: str
     args: dict[str, Any] | None
     """None when they were not recorded as a map."""
+    has_unread_args: bool = False
+    """Its span has an input that is no map of arguments."""
     id: str = ""
     answered: bool = False
     result: Any = None
@@ -27,7 +41,7 @@ class Call:
 
 
 @dataclass
-class Step:
+class ImportedStep:
     """One assistant message."""
 
     text: str = ""
@@ -38,10 +52,12 @@ class Step:
 class Turn:
     user: Message | None
     """None for what the agent said before any user did."""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ImportedStep] = field(default_factory=list)
     inner_calls: list[Call] = field(default_factory=list)
     """Made from within another tool, as a sub-agent's are."""
     started_at: float = 0.0
+    reviews: list[Review] = field(default_factory=list)
+    """Those of the trace in which the turn was played."""
 
     @property
     def words(self) -> str:
@@ -67,18 +83,27 @@ def turns_of(messages: Sequence[Converted]) -> list[Turn]:
                 for call in each.message.get("tool_calls", ())
                 if call["function"]["name"]
             ]
-            turns[-1].steps.append(Step(text_of(each.message), calls))
+            turns[-1].steps.append(ImportedStep(text_of(each.message), calls))
         else:
             _answer(turns[-1], each)
     return turns if turns[0].steps else turns[1:]
 
 
-def add_tool_spans(turns: Sequence[Turn], top: Span) -> None:
-    """A tool's span has its value before a framework made text of it, and maybe the only copy."""
+def add_tool_spans(turns: Sequence[Turn], top: Span, *, exact: bool = False) -> None:
+    """A tool's span has its value before a framework made text of it, and maybe the only copy.
+
+    With `exact`, a span's input is known to be the call's arguments, with nothing around them.
+    """
     outer = set(top.walk(not_under="tool"))
     unmatched = [call for turn in turns for call in turn.calls]
+    produced = [each for prompt in prompts_under(top) for each in prompt.produced]
+    asked = [call.args for turn in turns_of(produced) for call in turn.calls]
+    asked += [call.args for call in unmatched]
     for span in _tool_spans(top):
-        run = _call_of(span)
+        span.is_read, run = True, _call_of(span)
+        if not exact and run.args not in asked:
+            run.args = _unboxed(run.args)
+        run.has_unread_args = run.args is None and span.input not in (None, "")
         if span not in outer:
             turns[-1].inner_calls.append(run)
         elif call := _same_call(run, unmatched):
@@ -86,9 +111,29 @@ def add_tool_spans(turns: Sequence[Turn], top: Span) -> None:
             if run.answered and not (run.failed and call.answered):
                 call.answered, call.result = True, run.result
             call.failed |= run.failed
+            call.args = run.args if call.args is None else call.args
         else:
             turn = next((t for t in turns[::-1] if t.started_at <= span.started_at), turns[-1])
-            turn.steps.insert(len(turn.steps) - bool(turn.reply), Step(calls=[run]))
+            turn.steps.insert(len(turn.steps) - bool(turn.reply), ImportedStep(calls=[run]))
+
+
+def unread_tool_spans(root: Span, turns: Sequence[Turn]) -> Iterator[str]:
+    """Says, of each span that is or may be a tool's and that no turn holds, why that is so."""
+    calls = [call for turn in turns for call in turn.calls + turn.inner_calls]
+    answered = {call.tool for call in calls if call.answered}
+    for span in root.walk():
+        if span.kind == "tool" and not span.name:
+            yield f"the tool span {span.id} is left out, since it names no tool"
+    for span in _tool_spans(root):
+        if not span.is_read:
+            yield f"the tool span {span.name!r} is left out, since it belongs to no user turn"
+    for span in root.walk(not_under="tool"):
+        label = f"{span.name} {text(span.metadata, *_TOOL_METADATA)}"
+        is_likely = _NAMED_LIKE_A_TOOL.match(span.name) or text(span.metadata, *_TOOL_METADATA)
+        if span.kind != "step" or not is_likely or any(tool in label for tool in answered):
+            continue
+        if all(each.kind == "step" for each in span.walk()):
+            yield f"the span {span.name!r} is left out: it looks like a tool's, but is untyped"
 
 
 def _answer(turn: Turn, result: Converted) -> None:
@@ -136,11 +181,21 @@ def _call_of(span: Span) -> Call:
 
 
 def _with_results(message: Any) -> Any:
-    """A bare list of blocks is one result's content."""
-    if not isinstance(content := as_map(message).get("content"), list):
+    """A list of Bedrock's blocks is one result's content."""
+    content = as_map(message).get("content")
+    is_list = isinstance(content, list) and content
+    if not is_list or not all(as_map(each).keys() in ({"text"}, {"json"}) for each in content):
         return message
-    result = {"content": content, "id": text(message, "tool_call_id")}
+    result = {"content": content, "toolUseId": text(message, "tool_call_id")}
     return {"role": "tool", "content": [{"toolResult": result | {"status": message.get("status")}}]}
+
+
+def _unboxed(args: dict[str, Any] | None) -> dict[str, Any] | None:
+    if args and len(args) == 1 and (key := next(iter(args))) in _ARGUMENT_BOXES:
+        inner = _arguments(args[key])
+        # LangSmith keeps an input that is no map under `input`, which is then no parameter's name.
+        return inner if inner is not None or key == "input" else args
+    return args
 
 
 def _arguments(recorded: Any) -> dict[str, Any] | None:
@@ -154,4 +209,6 @@ def _arguments(recorded: Any) -> dict[str, Any] | None:
             return None
     if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:
         value = value["kwargs"]
+    elif isinstance(value, dict) and value.get("type") == "tool_call" and "args" in value:
+        value = value["args"]
     return to_jsonable(value) if isinstance(value, dict) else None

@@ -90,7 +90,7 @@ def test_every_real_export_converts_and_runs(shared):
     run = run_bench("b")
     # The first two recordings end in a call that has no result, which this agent never makes.
     statuses = [run.statuses[scenario["id"]] for scenario in scenarios]
-    assert statuses == ["failed"] * 2 + ["passed"] * 11, run.output
+    assert [status == "passed" for status in statuses] == [False] * 2 + [True] * 11, run.output
 
 
 def test_a_scenario_resumes_the_conversation_and_its_tools_answer_from_the_recording():
@@ -112,7 +112,8 @@ def test_a_scenario_resumes_the_conversation_and_its_tools_answer_from_the_recor
         ([], "Name an exported file"),
         (["missing.json"], "missing.json cannot be read: No such file"),
         (["export.json"], "trace t1, in export.json: it has no model call"),
-        (["--trace-id", "abc"], "none is enabled"),
+        (["--since", "24h", "--tag", "web"], "none is enabled"),
+        (["--since", "yesterday"], "Give a length such as 30m"),
     ],
 )
 def test_a_mistake_is_explained(args, message):

@@ -10,7 +10,7 @@ import pytest
 
 from plurai_observability.authoring.traces import scenarios
 from plurai_observability.authoring.traces.exports import Exports
-from plurai_observability.authoring.traces.secrets import TraceRedactor
+from plurai_observability.records.redaction import Redactor
 from plurai_observability.util.errors import UsageError
 from tests.authoring.traces.recordings import (
     FIRST_TURN,
@@ -185,6 +185,8 @@ EXPORTS = {
 @pytest.mark.parametrize("form", EXPORTS)
 def test_every_form_gives_the_same_scenario(form):
     about = {"id": "refund-it-1c80319c", "tags": ["from-trace"], "now": TIME}
+    if form == "langfuse trace":
+        about["reviews"] = [{"name": "review", "score": 1}]
     assert convert(EXPORTS[form]) == about | TWO_TURNS
 
 
@@ -298,7 +300,7 @@ def places(value):
 
 def test_a_field_of_the_wrong_type_is_never_a_crash():
     wrong = itertools.cycle([None, 7, "x", ["x"], {"x": 1}])
-    converted, redactor = 0, TraceRedactor((), ())
+    converted, redactor = 0, Redactor((), ())
     for data in [*EXPORTS.values(), *([row("chat", "llm", d)] for d in DIALECTS.values())]:
         data = json.loads(json.dumps(data))
         for holder, key in places(data):
