@@ -3,13 +3,66 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import count, islice
+from pathlib import Path
 
+from plurai_observability.api.run import Run, RunOutcome
 from plurai_observability.records.trials import DatasetItem, FinishedTrial, Status
+from plurai_observability.runner.options import RunOptions
+from plurai_observability.runner.progress import RunObserver
 from plurai_observability.runner.trials import TrialSpec
+from plurai_observability.settings.settings import Settings
+from plurai_observability.store.reader import RunInfo, RunStore
 from plurai_observability.util.errors import UsageError
 
 Decide = Callable[[Mapping[str, Sequence[Status]]], Mapping[str, int]]
 """Takes each scenario's confirming trials so far, and returns how many of each to play next."""
+
+
+def play_confirming_trials(
+    old: RunStore,
+    new: RunStore,
+    doubtful: Collection[str],
+    decide: Decide,
+    observer: RunObserver,
+    *,
+    bench: Path | None = None,
+    out: Path | None = None,
+    max_cost: float | None = None,
+) -> RunOutcome:
+    """Plays the bench as it is now, with the options of `new`. It only reads the two runs."""
+    path = bench or Path(new.info.harness)
+    if not bench and not path.exists():
+        raise UsageError(
+            f"--confirm plays the bench of {new.folder}, and {path} is not there. "
+            "Name the bench with --bench."
+        )
+    # A recorded answer would be old evidence, so every model is asked afresh.
+    changed = {"path": path, "out": out, "kind": new.info.kind, "cache": "off"}
+    limit = {} if max_cost is None else {"max_cost": max_cost}
+    options = RunOptions.from_arguments(new.info.options | changed | limit)
+    baseline: dict[str, list[int]] = {name: [] for name in doubtful}
+    for row in old.rows():
+        if row.status == "passed" and row.scenario_id in baseline:
+            baseline[row.scenario_id].append(row.trial)
+    last_trial = max(old.info.trials, new.info.trials)
+    return Run(
+        options,
+        Settings(),
+        observer,
+        source=lambda player, _: ConfirmingTrials(player.items, baseline, last_trial, decide),
+    ).execute()
+
+
+def changed_parts(new: RunInfo, confirming: RunInfo) -> list[str]:
+    """What the confirming trials found different from the run that they confirm."""
+    before, now = (info.fingerprint | (info.models or {}) for info in (new, confirming))
+    if new.models is None:
+        now = confirming.fingerprint
+    parts = [part for part in before | now if before.get(part) != now.get(part)]
+    # Each run knows only the files that its own trials read.
+    shared = sorted(new.files.keys() & confirming.files.keys())
+    hashes = {name: (new.files[name], confirming.files[name]) for name in shared}
+    return parts or [f"the file {name}" for name, (a, b) in hashes.items() if a and b and a != b]
 
 
 class ConfirmingTrials:
@@ -43,10 +96,10 @@ class ConfirmingTrials:
         self._in_play = dict.fromkeys(self._items, 0)
         self._wanted = decide(self._statuses)
         self._trial_ended = asyncio.Event()
-        self._out_of_money = False
+        self._is_stopped = False
 
     async def next_trials(self) -> Sequence[TrialSpec] | None:
-        while not self._out_of_money:
+        while not self._is_stopped:
             for name, size in self._wanted.items():
                 if not self._in_play[name]:
                     self._in_play[name] = size
@@ -62,7 +115,7 @@ class ConfirmingTrials:
         name = spec.item.scenario_id
         self._in_play[name] -= 1
         if trial is None:
-            self._out_of_money = True
+            self._is_stopped = True
         else:
             self._statuses[name].append(trial.result.status)
             self._wanted = self._decide(self._statuses)

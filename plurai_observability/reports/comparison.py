@@ -51,6 +51,12 @@ class Comparison:
     def __init__(
         self, old: RunFigures, new: RunFigures, *, strict: bool = False, fail_on_added: bool = False
     ) -> None:
+        for run in (old, new):
+            if not run.info.planned:
+                raise UsageError(
+                    f"{argument(run.folder)} chose its trials from their results, so its pass rates "
+                    "cannot be compared. Name a folder that 'plurai run' wrote."
+                )
         if old.scenarios.keys().isdisjoint(new.scenarios):
             raise UsageError(
                 f"{argument(old.folder)} and {argument(new.folder)} have no scenario in common. "
@@ -67,7 +73,10 @@ class Comparison:
         )
         self.difference = paired_difference(self.gate.pairs.values())
         self.confirming_notes: list[str] = []
-        """What a reader should know of the confirming trials. Whoever plays them adds it."""
+        """What a reader should know of the confirming trials. Whoever plays them adds it.
+
+        Unlike the other words here, these can hold the user's text.
+        """
 
     def groups(self) -> dict[Change, list[ScenarioChange]]:
         groups: dict[Change, list[ScenarioChange]] = {change: [] for change in get_args(Change)}
@@ -108,7 +117,6 @@ class Comparison:
         if (failing := self.gate.failing("added")) and not self.gate.failure():
             added = counted(len(failing), "added scenario")
             yield f"{added} failed, which counts only with --fail-on-added."
-        yield from self.confirming_notes
 
     def counts(self) -> str:
         return _by_change(Counter(self.gate.changes.values()))
@@ -211,8 +219,7 @@ def _left_out(old: RunFigures, new: RunFigures) -> set[str]:
 
 def _selection(run: RunFigures) -> tuple[Any, set[str], set[str]]:
     given = run.info.options
-    ids = run.scenarios if given.get("failed") else given.get("scenario_id", ())
-    return given.get("scenario_set_id"), set(ids), set(given.get("tag", ()))
+    return given.get("scenario_set_id"), set(given.get("scenario_id", ())), set(given.get("tag", ()))
 
 
 def _is_selected(item: DatasetItem, set_id: str | None, ids: set[str], tags: set[str]) -> bool:

@@ -15,6 +15,7 @@ from plurai_observability.reports.text import one_line, printable
 _LISTED_PER_GROUP = 15
 _CHARACTERS_PER_GROUP = 4500
 _REASON_WIDTH = 200
+_NOTE_WIDTH = 700
 
 _STYLES: dict[Change, str] = {
     "regressed": "bold red",
@@ -53,6 +54,7 @@ def comparison_lines(comparison: Comparison) -> Iterator[Line]:
     yield Line(comparison.coverage(), "dim")
     for caution in comparison.cautions():
         yield Line(caution, "yellow")
+    yield from (Line(one_line(note, _NOTE_WIDTH)) for note in comparison.confirming_notes)
     colour = {"bad": "red", "warn": "yellow", "good": "green"}[comparison.tone()]
     yield Line(f"{comparison.verdict()}.", f"bold {colour}")
     yield from map(Line, comparison.remedies())
@@ -73,6 +75,8 @@ def comparison_markdown(comparison: Comparison) -> str:
     lines += [comparison.coverage(), ""]
     for caution in comparison.cautions():
         lines += [f"> {caution}", ""]
+    for note in comparison.confirming_notes:
+        lines += [_code(one_line(note, _NOTE_WIDTH)), ""]
     for change, listed, more in _listed(comparison):
         total = len(listed) + more
         lines += [f"### {change.capitalize()} ({total:,})", ""]

@@ -53,10 +53,12 @@ class RunFigures:
             scenario.trials.append(figures)
             if on_trial:
                 on_trial(figures, trial, scenario.item)
+        if not self.info.planned:
+            self.scenarios = {name: each for name, each in self.scenarios.items() if each.trials}
         self.tallies = {name: scenario.tally for name, scenario in self.scenarios.items()}
         self.total = Tally.total(self.tallies.values())
         self.counts: Counter[Status] = Counter(trial.row.status for trial in self.trials)
-        self.unplayed = len(self.scenarios) * self.info.trials - len(self.trials)
+        self.unplayed = store.planned_trials() - len(self.trials)
 
     @property
     def title(self) -> str:

@@ -1,6 +1,7 @@
 """JUnit XML: the agent's failures are failures, and trials that were not scored are errors."""
 
 import re
+from collections import defaultdict
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -32,13 +33,17 @@ def _suites(store: RunStore, summary: RunSummary) -> list[Element]:
     urls = {(trial.scenario_id, trial.trial): trial.trace_url for trial in summary.trials}
     began = datetime.fromtimestamp(info.started_at, UTC).strftime("%Y-%m-%dT%H:%M:%S")
     agent = f" ({info.options['agent']})" if "agent" in info.options else ""
+    played: dict[str, list[int]] = defaultdict(list)
+    for scenario_id, number in rows:
+        played[scenario_id].append(number)
     suites: dict[str, Element] = {}
     for item in store.items():
         suite = printable(item.set_id + agent)
         if suite not in suites:
             suites[suite] = Element("testsuite", name=suite, timestamp=began)
-        for number in range(1, info.trials + 1):
-            name = printable(item.scenario_id) + f" [trial {number}]" * (info.trials > 1)
+        numbers = range(1, info.trials + 1) if info.planned else played[item.scenario_id]
+        for number in numbers:
+            name = printable(item.scenario_id) + f" [trial {number}]" * (numbers[-1] > 1)
             case = SubElement(suites[suite], "testcase", classname=suite, name=name, time="0")
             key = (item.scenario_id, number)
             if key in rows:

@@ -48,7 +48,8 @@ def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from (_usage(role, used) for role, used in summary.usage.items())
     if not summary.complete:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
-        yield Line(f"Incomplete: {left} to go. {resume_command(store)}".strip(), "yellow")
+        rest = f"{left} to go" if store.info.planned else "it stopped early"
+        yield Line(f"Incomplete: {rest}. {resume_command(store)}".strip(), "yellow")
     yield Line(f"Run folder: {argument(summary.folder)}")
     if summary.counts["passed"] < len(summary.trials):
         yield Line(f"Read every trial: {report_command(summary.folder)}")
@@ -111,7 +112,8 @@ def _failure(store: RunStore, summary: RunSummary, rows: list[TrialRow]) -> Iter
     row = rows[0]
     trial = store.trial(row.id)
     numbers = ", ".join(str(each.trial) for each in rows)
-    which = f" (trial{'s' * (len(rows) > 1)} {one_line(numbers, 40)})" * (store.info.trials > 1)
+    has_several = store.info.trials > 1 or rows[-1].trial > 1
+    which = f" (trial{'s' * (len(rows) > 1)} {one_line(numbers, 40)})" * has_several
     style = "bold red" if row.status in AGENT_FAILURES else "bold yellow"
     yield Line(f"{row.status.upper()} {one_line(row.scenario_id, 100)}{which}", style)
     # Why a trial went unscored ends with the remedy, which must not be cut off.

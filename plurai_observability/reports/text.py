@@ -99,8 +99,8 @@ def rerun_command(info: RunInfo, scenario_id: str, trial: int) -> str:
 
 
 def resume_command(store: RunStore) -> str:
-    """Empty for a rescored run, which cannot be resumed."""
-    if "rescored_from" in store.info.options:
+    """Empty for a run that cannot be resumed: a rescored one, or one without a plan."""
+    if "rescored_from" in store.info.options or not store.info.planned:
         return ""
     return command("plurai", "run", "--out", argument(store.folder), "--resume")
 

@@ -145,6 +145,8 @@ def test_text_stays_text_in_the_terminal_and_in_markdown():
         (["compare", "old", "nowhere"], "holds no run.sqlite"),
         (["compare", "old", "other"], "no scenario in common"),
         (["compare", "old", "old", "--html", "other"], "--html"),
+        (["compare", "old", "old", "--out", "more"], "Add --confirm"),
+        (["compare", "old", "old", "--confirm", "--out", "old/more"], "within a run"),
         (["report", "old", "--out", "old/run.sqlite"], "where a run is stored"),
     ],
 )
