@@ -46,10 +46,13 @@ def compare(
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="The run folder of --confirm.  [default: a new one under runs/]"),
+        Option(
+            metavar="DIR", help="The run folder of --confirm.  [default: a new one under runs/]"
+        ),
     ] = None,
     max_cost: Annotated[
-        float | None, Option(metavar="USD", help="The most that --confirm spends.  [default: NEW's]")
+        float | None,
+        Option(metavar="USD", help="The most that --confirm spends.  [default: NEW's]"),
     ] = None,
 ) -> None:
     """Show what changed between two runs. Exits with 1 for a regression, or 3 if in doubt."""

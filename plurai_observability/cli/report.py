@@ -1,12 +1,11 @@
 """`plurai report`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from plurai_observability.cli.output import show
+from plurai_observability.cli.output import show, warn
 from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
@@ -47,8 +46,11 @@ def _newest_run() -> Path:
     started = {}
     for database in RUNS_FOLDER.glob(f"*/{FILE_NAME}"):
         # The file's own time would mislead, because a later sync writes to it.
-        with suppress(UsageError), RunStore(database.parent) as store:
-            started[database.parent] = store.info.started_at
+        try:
+            with RunStore(database.parent) as store:
+                started[database.parent] = store.info.started_at
+        except UsageError as error:
+            warn(f"A run that may be the newest was passed over. {error}")
     if not started:
         raise UsageError(
             f"There is no run in {RUNS_FOLDER}/. Name a run folder, or make one with: plurai run"

@@ -54,8 +54,8 @@ class Comparison:
         for run in (old, new):
             if not run.info.planned:
                 raise UsageError(
-                    f"{argument(run.folder)} chose its trials from their results, so its pass rates "
-                    "cannot be compared. Name a folder that 'plurai run' wrote."
+                    f"{argument(run.folder)} chose its trials from their results, so its pass "
+                    "rates cannot be compared. Name a folder that 'plurai run' wrote."
                 )
         if old.scenarios.keys().isdisjoint(new.scenarios):
             raise UsageError(
@@ -219,7 +219,11 @@ def _left_out(old: RunFigures, new: RunFigures) -> set[str]:
 
 def _selection(run: RunFigures) -> tuple[Any, set[str], set[str]]:
     given = run.info.options
-    return given.get("scenario_set_id"), set(given.get("scenario_id", ())), set(given.get("tag", ()))
+    return (
+        given.get("scenario_set_id"),
+        set(given.get("scenario_id", ())),
+        set(given.get("tag", ())),
+    )
 
 
 def _is_selected(item: DatasetItem, set_id: str | None, ids: set[str], tags: set[str]) -> bool:

@@ -10,6 +10,7 @@ from plurai_observability.reports.figures import rate_over_all
 from plurai_observability.reports.statistics import Tally
 from plurai_observability.reports.text import (
     argument,
+    command,
     counted,
     dollars,
     one_line,
@@ -50,6 +51,8 @@ def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
         rest = f"{left} to go" if store.info.planned else "it stopped early"
         yield Line(f"Incomplete: {rest}. {resume_command(store)}".strip(), "yellow")
+    elif (failed := summary.counts["provider_failed"]) and (resume := resume_command(store)):
+        yield Line(f"Play again the {counted(failed, 'trial')} that a provider failed: {resume}")
     yield Line(f"Run folder: {argument(summary.folder)}")
     if summary.counts["passed"] < len(summary.trials):
         yield Line(f"Read every trial: {report_command(summary.folder)}")
@@ -104,6 +107,8 @@ def _failures(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     if hidden := sum(map(len, ordered)) - sum(map(len, shown)):
         where = argument(summary.folder / SUMMARY)
         yield Line(f"{counted(hidden, 'more trial')} did not pass; {where} lists them.", "dim")
+        again = command("plurai", "run", "--failed", argument(summary.folder))
+        yield Line(f"Play again each scenario that did not pass: {again}", "dim")
     if shown:
         yield Line("")
 

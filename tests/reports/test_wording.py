@@ -72,8 +72,11 @@ def test_a_report_is_of_the_run_that_started_last_unless_one_is_named(capsys):
         report()
     write_run("runs/after", {"s": "P"}, started_at=2e9)
     write_run("runs/before", {"s": "F"})
+    (write_run("runs/damaged", {"s": "P"}) / "run.sqlite").write_text("not a database")
     report()
-    assert capsys.readouterr().out == "Report: runs/after/report.html\n"
+    printed = capsys.readouterr()
+    assert printed.out == "Report: runs/after/report.html\n"
+    assert "runs/damaged" in printed.err
 
 
 def test_an_unscored_trial_leads_with_its_cause_and_keeps_its_remedy():
@@ -86,9 +89,10 @@ def test_an_unscored_trial_leads_with_its_cause_and_keeps_its_remedy():
 
 def test_a_pass_rate_beside_unscored_trials_is_also_given_over_all_of_them():
     with RunStore(write_run("run", {"easy": "PP", "hard": "UU"})) as store:
-        first, second, *_ = closing_lines(store, summarize(store))
+        first, second, *rest = closing_lines(store, summarize(store))
     assert "2 of 2 scored trials passed (100.0%), 2 unscored" in first.text
     assert "2 of 4 over all trials (50.0%)" in second.text
+    assert any("a provider failed: plurai run --out run --resume" in line.text for line in rest)
 
 
 def test_plain_text_blames_a_broken_mock_alone_and_totals_the_reward():
