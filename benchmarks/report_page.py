@@ -4,12 +4,12 @@ python benchmarks/report_page.py RUN
 """
 
 import math
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,11 +94,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
         enlarge(Path(sys.argv[1]), folder)
-        began = time.perf_counter()
         plurai = Path(sys.executable).with_name("plurai")
         subprocess.run([plurai, "report", folder], check=True, capture_output=True)
         page = folder / "report.html"
-        print(f"write: {time.perf_counter() - began:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+        seconds = os.times().children_user + os.times().children_system
+        print(f"write: {seconds:.1f} s of CPU, {page.stat().st_size / 1e6:.1f} MB")
         time_page(page)
 
 

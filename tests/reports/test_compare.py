@@ -1,5 +1,7 @@
 """What `plurai compare` prints, writes and exits with."""
 
+import os
+import subprocess
 from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.reports.runs import HOSTILE, HOSTILE_SHOWN, attempt, in_process, lettered, write_run
-from tests.support.benches import plurai
+from tests.support.benches import PLURAI, plurai
 
 
 def compare(old, new, *options):
@@ -137,6 +139,23 @@ def test_text_stays_text_in_the_terminal_and_in_markdown():
     assert name == HOSTILE_SHOWN
     assert why.replace("\u200b", "") == reason.replace("\n", " ")
     assert "<code><b>|</code>" in unescape(html)
+
+
+def test_a_read_only_run_is_reported_in_the_working_folder_and_compared():
+    folder = write_run("archive/nightly", {"a": "PF"})
+    for path in (*folder.rglob("*"), folder):
+        path.chmod(0o555)
+    # Permissions bind root only once it has given up the right to override them.
+    bound = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] * (os.geteuid() == 0)
+
+    def run(*arguments):
+        return subprocess.run([*bound, PLURAI, *arguments], capture_output=True, encoding="utf-8")
+
+    before = sorted(folder.rglob("*"))
+    assert run("report", folder).stdout == "Report: nightly-report.html\n"
+    assert "50.0%" in Path("nightly-report.html").read_text(encoding="utf-8")
+    assert run("compare", folder, folder, "--html", "c.html").returncode == 0
+    assert sorted(folder.rglob("*")) == before
 
 
 @pytest.mark.parametrize(
