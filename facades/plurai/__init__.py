@@ -12,6 +12,7 @@ __all__ = [
     "MockServiceClient",
     "MockToolError",
     "MockToolNode",
+    "ProviderFault",
     "SimulationContext",
     "ToolDescriptor",
     "__version__",
@@ -57,7 +58,12 @@ if TYPE_CHECKING:
         world_state,
         world_state_snapshot,
     )
-    from plurai_observability.mocks.errors import AgentFault, MockToolError, mock_result
+    from plurai_observability.mocks.errors import (
+        AgentFault,
+        MockToolError,
+        ProviderFault,
+        mock_result,
+    )
     from plurai_observability.mocks.service import LocalMockService, MockService
     from plurai_observability.mocks.session import HarnessFault
     from plurai_observability.records.config import ToolDescriptor
@@ -86,7 +92,12 @@ else:
                 "world_state",
                 "world_state_snapshot",
             ],
-            "plurai_observability.mocks.errors": ["AgentFault", "MockToolError", "mock_result"],
+            "plurai_observability.mocks.errors": [
+                "AgentFault",
+                "MockToolError",
+                "ProviderFault",
+                "mock_result",
+            ],
             "plurai_observability.mocks.service": ["LocalMockService", "MockService"],
             "plurai_observability.mocks.session": ["HarnessFault"],
             "plurai_observability.records.config": ["ToolDescriptor"],

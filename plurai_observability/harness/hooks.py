@@ -40,7 +40,7 @@ class Hooks:
         self._functions: dict[str, Callable[..., Any]] = {
             name: hook for name in HOOKS if callable(hook := names.get(name))
         }
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self.loop: asyncio.AbstractEventLoop | None = None
         if any(map(inspect.iscoroutinefunction, self._functions.values())):
             # Imported now, so that the fork server learns to preload it.
             importlib.import_module("asyncio")
@@ -70,10 +70,10 @@ class Hooks:
         """One loop for the child's life, since async clients are bound to the loop they met."""
         import asyncio
 
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
-        return self._loop
+        if self.loop is None:
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        return self.loop
 
 
 def _awaits(returned: object) -> bool:

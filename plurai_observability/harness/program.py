@@ -5,17 +5,22 @@ import os
 from pathlib import Path
 from typing import assert_never
 
+from plurai_observability import watcher
 from plurai_observability.harness.file_watch import FileWatch
 from plurai_observability.harness.hooks import compiled, import_harness
+from plurai_observability.harness.model_calls import TrialCalls
 from plurai_observability.harness.trial import ChildTrial
-from plurai_observability.integrations.vendor_tracing import SWITCHED_OFF
+from plurai_observability.integrations.vendor_tracing import (
+    set_switches,
+    stop_vendor_tracing,
+)
 from plurai_observability.mocks import context
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import in_use, start_integrations
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.stale import stale_references
 from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import Done, Load, Loaded, Request, SecretsSeen
-from plurai_observability.process.preload import ImportLog
+from plurai_observability.process.preload import ImportLog, own_file_test
 from plurai_observability.records.config import BenchConfig, HarnessInfo
 from plurai_observability.records.credentials import secrets_in
 from plurai_observability.util.json import to_jsonable
@@ -61,6 +66,18 @@ class HarnessProgram:
         context.bench_folder = self._harness.parent
         context.host()
         start_integrations(registry.config, frame.get("integrations", {}))
+        watcher.install(TrialCalls.find)
+        tool_gate.is_own = own_file_test(self._harness)
+        if not registry.config.agent.tracing:
+            stop_vendor_tracing()
+        if any(
+            tool.code and tool.code.python
+            for tool in registry.config.tools.values()
+            if tool.mode in ("mock", "model")
+        ):
+            from plurai_observability.mocks.code_actions.install import guard_python_launches
+
+            guard_python_launches()
         imports = ImportLog(self._harness) if frame.get("inspect") else None
         # Without a config, no runner is listening.
         files = FileWatch(self._channel) if "config" in frame else None
@@ -73,10 +90,8 @@ class HarnessProgram:
                 # The harness may have loaded credentials that the runner has not seen.
                 self._channel.send(SecretsSeen(op="secrets", values=sorted(secrets_in(os.environ))))
         if not registry.config.agent.tracing:
-            # They are set again, because the harness may have loaded a .env over them.
-            for name, value in SWITCHED_OFF.items():
-                if os.environ.get(name) != value:
-                    os.environ[name] = value
+            set_switches()
+        tool_gate.guard_the_rest()
         self.loaded = True
         if imports is None:
             return Loaded(pid=os.getpid())
@@ -93,8 +108,6 @@ class HarnessProgram:
             routed=dict(registry.routed),
             descriptors=to_jsonable(registry.descriptors),
             model_tools={tool: bool(registry.descriptor(tool)) for tool in registry.model_tools()},
-            unreached=sorted(registry.unreached),
-            stale=stale_references(own_files, self._harness.stem),
             own_files=own_files,
             parameters=registry.parameters(),
         )

@@ -1,124 +1,44 @@
 """One trial as the child plays it: its session, its turns and its final world."""
 
-import json
-import threading
 import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from plurai_observability.harness.hooks import Hooks
+from plurai_observability.harness.leftovers import WAIT_SECONDS, Leftovers
+from plurai_observability.harness.model_calls import TrialCalls
+from plurai_observability.harness.own_world import adopt_snapshot
+from plurai_observability.harness.played_tools import play_tool
 from plurai_observability.harness.reporting import Reporter
 from plurai_observability.harness.turns import AnswerReader
+from plurai_observability.harness.turns.steps import SeenCall
 from plurai_observability.mocks.context import host, open_remote
-from plurai_observability.mocks.errors import Response, failure, success
-from plurai_observability.mocks.handlers import MockCall
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.injection import Injector, exception_for
 from plurai_observability.mocks.integration import read_return, take_spans
-from plurai_observability.mocks.model_tools import check_writes, rows_to_show
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.session import HarnessFault, RecordedAnswers, Session, active
 from plurai_observability.mocks.world import (
-    TYPE,
     World,
-    WorldWriteError,
-    check_entity_type,
 )
 from plurai_observability.process import shared_worlds
 from plurai_observability.process.channel import Channel
+from plurai_observability.process.failures import HookRaised
 from plurai_observability.process.frames import (
     Finished,
     Frame,
-    PlayTool,
     Start,
     Started,
     Turn,
     TurnPlayed,
+    WindingUp,
 )
-from plurai_observability.records.config import WorldConfig
-from plurai_observability.records.events import FaultEvent, Message
-from plurai_observability.records.scenarios import Changes, Injection, ToolRequest
+from plurai_observability.records.events import Message
+from plurai_observability.records.scenarios import Injection
 from plurai_observability.util.json import describe, to_jsonable
-
-
-def adopt_snapshot(world: World, snapshot: object, config: WorldConfig) -> None:
-    """The snapshot stands for every row of the owned types.
-
-    With none declared, an agent's own world is all there is, and a mock's world gains the rows.
-    """
-    rows = _checked(snapshot, config)
-    owns_all = config.owner != "mock" and not config.owned_types
-    gone: Changes = dict.fromkeys(world.ids_of(None if owns_all else config.owned_types))
-    world.replace(gone | rows)
-
-
-def _checked(snapshot: object, config: WorldConfig) -> Changes:
-    if not isinstance(snapshot, Mapping) or not all(
-        isinstance(row, Mapping) for row in snapshot.values()
-    ):
-        raise HarnessFault(
-            f"world_snapshot() returned {describe(snapshot):.200}. Return {{entity id: fields}}."
-        )
-    try:
-        plain = {entity_id: dict(row) for entity_id, row in snapshot.items()}
-        rows = json.loads(json.dumps(plain, allow_nan=False))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HarnessFault(
-            f"world_snapshot() returned a value that JSON cannot hold: {error}. "
-            "Convert it to text or a number."
-        ) from None
-    for entity_id, row in rows.items():
-        try:
-            check_entity_type(entity_id, row, config.entity_types)
-        except WorldWriteError as error:
-            raise HarnessFault(
-                f"world_snapshot() returned a row that is refused. {error}"
-            ) from None
-        if config.owned_types and row[TYPE] not in config.owned_types:
-            raise HarnessFault(
-                f"world_snapshot() returned {entity_id!r} of the type {row[TYPE]!r}, which the "
-                "mock owns. Leave the row out, or add the type to world_state.owned_types."
-            )
-    return dict(rows)
-
-
-# One call at a time, so that each is answered from the world that the last one left.
-_playing = threading.Lock()
-
-
-def play_tool(channel: Channel, session: Session, call: MockCall) -> Response:
-    """Blocks until the answer comes. Raises HarnessFault."""
-    descriptor = session.registry.descriptor(call.tool)
-    if descriptor is None:
-        raise HarnessFault(f"The tool {call.tool} has the mode model and no descriptor. Add one.")
-    args = to_jsonable(call.args)
-    with _playing:
-        rows, left_out = rows_to_show(session.world.entities, descriptor, args)
-        request = ToolRequest(
-            tool=call.tool,
-            args=args,
-            descriptor=to_jsonable(descriptor),
-            rows=rows,
-            rows_left_out=left_out,
-        )
-        answer = channel.ask(PlayTool(op="play_tool", request=request))
-        if answer is None:
-            raise HarnessFault(f"No runner is there to play the tool {call.tool}.")
-        play = answer["play"]
-        if play["fault"]:
-            session.report(fault := FaultEvent(**play["fault"]))
-            return failure(fault.message, "refused")
-        try:
-            # Again, against the whole world: a record that looks new may only have been unseen.
-            check_writes(play["writes"], descriptor.writes_to, session.world.get_entity)
-            if unseen := [
-                k for k in play["writes"] if k not in rows and session.world.get_entity(k)
-            ]:
-                raise WorldWriteError(f"it writes over {unseen[0]!r}, which it was not shown")
-        except WorldWriteError as error:
-            raise HarnessFault(f"The model's answer for {call.tool} is refused: {error}.") from None
-        session.write(play["writes"])
-    return failure(play["error"]) if play["error"] else success(play["result"])
+from plurai_observability.watcher.blame import failure_fault
+from plurai_observability.watcher.calls import WatchedCall
 
 
 class ChildTrial:
@@ -141,33 +61,40 @@ class ChildTrial:
         self._session = session = self._open_session()
         session.now, session.listener = self._start["now"], self._reporter
         session.model = partial(play_tool, self._channel, session)
+        session.seed = f"{self._start['scenario_id']} {self._start['trial']}"
         active.in_process = session
+        self._model_calls = TrialCalls.current = TrialCalls(self._start, session, self._channel)
+        self._leftovers = Leftovers(tool_gate.is_own or (lambda file: False), self._has_open_calls)
         if "reset" in self._hooks:
-            self._hooks.call("reset")
+            self._call_hook("reset")
         dropped = self._seed() if "seed_state" in self._hooks else None
         take_spans()
         session.injector = _injector(self._start["inject"])
         session.recorded = RecordedAnswers(self._start["mock_answers"])
-        self._reporter.listening = True
+        self._leftovers.ignore_present(self._hooks.loop)
+        self._reporter.listening = tool_gate.in_turn = True
         return {"resume_state_dropped": dropped}
 
     def turn(self, frame: Turn) -> TurnPlayed:
         self._session.turn = frame["index"]
         user = frame["user"] and _user_message(frame["user"])
         started_at = time.time()
-        if frame["inputs"] is None:
-            returned = self._hooks.invoke_agent(self._payload(frame["user"]), self._run_config())
-            output = None
-        else:
-            returned = self._hooks.call("invoke_pipeline", frame["inputs"])
-            output = _pipeline_output(returned)
-            returned = {**returned, "messages": _pipeline_messages(returned)}
-        ended_at = time.time()
+        try:
+            returned, output = self._invoke(frame)
+            ended_at = time.time()
+            self._leftovers.wait(self._hooks.loop, self._announce_wait)
+        finally:
+            watched = self._model_calls.take_agents()
+            if fault := failure_fault([call.record for _, call in watched]):
+                self._session.report(fault)
+        spans = take_spans()
         answer = self._answers.read(
             read_return(returned, self._session.events),
             turn=frame["index"],
             user=user,
             seen=self._reporter.take_calls(),
+            watched=[self._as_seen(call) for _, call in watched],
+            spans=spans,
             started_at=started_at,
             ended_at=ended_at,
         )
@@ -183,7 +110,7 @@ class ChildTrial:
             "input_context": answer.input_context,
             "appended_output": answer.appended_output,
             "output": output,
-            "spans": take_spans(),
+            "spans": spans,
             "started_at": started_at,
             "ended_at": ended_at,
         }
@@ -192,23 +119,60 @@ class ChildTrial:
             call if (number := self._reporter.number(call)) is None else (number, call.call_id)
             for call in answer.tool_calls
         ]
-        return {"turn": fields, "tool_calls": calls}
+        numbers = {id(call.record): number for number, call in watched}
+        listed = [numbers.get(id(call)) for call in answer.model_calls]
+        return {"turn": fields, "watched": listed, "tool_calls": calls}
 
     def has_reported_a_fault(self) -> bool:
         return bool(self._session.faults)
 
     def finish(self) -> Finished:
-        self._reporter.listening = False
+        self._reporter.listening = tool_gate.in_turn = False
+        is_blind = not (self._model_calls.saw_a_call or self._start["mock_service_url"])
+        if is_blind and not self._session.faults and (problem := tool_gate.unreachable_mocks()):
+            HarnessFault(problem)
         try:
             unstruck = self._session.injector.never_struck()
-            return {"written": self._final_world(), "unstruck": unstruck}
+            return {
+                "written": self._final_world(),
+                "unstruck": unstruck,
+                "reusable": not self._leftovers.outlasted,
+            }
         finally:
-            self.close()
+            active.in_process = TrialCalls.current = None
+            host()._sessions.pop(self._start["thread_id"], None)
 
-    def close(self) -> None:
-        self._reporter.listening = False
-        active.in_process = None
-        host()._sessions.pop(self._start["thread_id"], None)
+    def _invoke(self, frame: Turn) -> tuple[Any, Any]:
+        """What the agent returned, and a pipeline's outputs."""
+        if frame["inputs"] is None:
+            return self._hooks.invoke_agent(self._payload(frame["user"]), self._run_config()), None
+        returned = self._hooks.call("invoke_pipeline", frame["inputs"])
+        output = _pipeline_output(returned)
+        return {**returned, "messages": _pipeline_messages(returned)}, output
+
+    def _call_hook(self, name: str, *args: Any) -> Any:
+        try:
+            return self._hooks.call(name, *args)
+        except Exception as error:
+            raise HookRaised(name) from error
+
+    def _has_open_calls(self) -> bool:
+        running = any(not event.ended_at for event in self._session.events)
+        return running or self._model_calls.has_open_calls()
+
+    def _announce_wait(self) -> None:
+        self._channel.send(WindingUp(op="winding_up", seconds=WAIT_SECONDS))
+
+    def _as_seen(self, call: WatchedCall) -> SeenCall:
+        prompt_end: list[Message] = []
+        for position in reversed(call.prompt):
+            prompt_end.insert(0, self._model_calls.messages[position])
+            if prompt_end[0]["role"] == "assistant":
+                break
+        offered, answer = [tool["name"] for tool in call.request.tools], call.answer
+        if answer is None:
+            return SeenCall(call.record, prompt_end, offered)
+        return SeenCall(call.record, prompt_end, offered, answer.results, answer.id)
 
     def _open_session(self) -> Session:
         thread_id, context = self._start["thread_id"], to_jsonable(self._start["agent_context"])
@@ -226,7 +190,7 @@ class ChildTrial:
         context, resume_seed = to_jsonable(
             [self._start["agent_context"], self._start["resume_seed"]]
         )
-        dropped = self._hooks.call("seed_state", context, world_state, resume_seed)
+        dropped = self._call_hook("seed_state", context, world_state, resume_seed)
         if dropped is None or resume_seed is None:
             return None
         if not isinstance(dropped, Mapping) or not all(isinstance(key, str) for key in dropped):
@@ -264,7 +228,7 @@ class ChildTrial:
                 dict.fromkeys(self._world.ids_of()) | self._session.world.snapshot()
             )
         if "world_snapshot" in self._hooks:
-            adopt_snapshot(self._world, self._hooks.call("world_snapshot"), config)
+            adopt_snapshot(self._world, self._call_hook("world_snapshot"), config)
         elif config.owner != "mock":
             return None
         return to_jsonable(self._world.written())

@@ -1,15 +1,20 @@
 """Routes LangChain tool objects, keeping their validation, callbacks and output format."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
 from plurai_observability.mocks.errors import Failure, MockToolError
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import ErrorKind, Integration
-from plurai_observability.mocks.routes import Route
-from plurai_observability.records.config import ToolMode
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.routes import Route, call_id, is_stand_in
+from plurai_observability.records.config import BenchConfig, ToolMode
+from plurai_observability.util.on_import import after_import
 
 _FRAMEWORK_PARAMETERS = ("callbacks", "run_manager")
 
@@ -21,8 +26,52 @@ _PROVIDER_ERRORS = frozenset(
 
 
 class LangChain(Integration):
+    def __init__(self) -> None:
+        self._tool_names: set[str] = set()
+
+    def start(self, config: BenchConfig) -> None:
+        after_import("langchain_core.tools.base", self._gate_tools)
+
+    def gates_tool(self, name: str) -> bool:
+        return name in self._tool_names
+
+    def current_agent(self) -> str | None:
+        module = sys.modules.get("langchain_core.runnables.config")
+        config = module.var_child_runnable_config.get() if module else None
+        metadata = (config.get("metadata") if isinstance(config, dict) else None) or {}
+        # In a subgraph, the namespace is `outer node:id|inner node:id`.
+        parents = str(metadata.get("langgraph_checkpoint_ns", "")).split("|")[:-1]
+        name = metadata.get("lc_agent_name") or (parents and parents[-1].partition(":")[0])
+        return str(name) if name and name != "tools" else None
+
+    def _gate_tools(self, module: Any) -> None:
+        """Every call of a tool goes through `run` or `arun`, whichever graph or loop makes it."""
+        kind = module.BaseTool
+        build, run, run_async = kind.__init__, kind.run, kind.arun
+
+        @functools.wraps(build)
+        def noting_build(tool: Any, *args: Any, **kwargs: Any) -> None:
+            build(tool, *args, **kwargs)
+            self._tool_names.add(tool.name)
+            registry.real_tools.setdefault(tool.name, tool)
+
+        @functools.wraps(run)
+        def gated_run(tool: Any, *args: Any, **kwargs: Any) -> Any:
+            with _gated(tool, kwargs):
+                return run(tool, *args, **kwargs)
+
+        @functools.wraps(run_async)
+        async def gated_run_async(tool: Any, *args: Any, **kwargs: Any) -> Any:
+            with _gated(tool, kwargs):
+                return await run_async(tool, *args, **kwargs)
+
+        kind.__init__, kind.run, kind.arun = noting_build, gated_run, gated_run_async
+
     def tool_name(self, tool: Any) -> str | None:
         return str(tool.name) if is_langchain_tool(tool) else None
+
+    def argument_names(self, tool: Any) -> Collection[str] | None:
+        return None if isinstance(tool.args_schema, dict) else list(tool.args)
 
     def route_tool(self, tool: Any, mode: ToolMode, failure: Failure | None, *, copy: bool) -> Any:
         routed = tool.model_copy() if copy else tool
@@ -42,6 +91,51 @@ class LangChain(Integration):
         return "provider" if names & _PROVIDER_ERRORS else None
 
 
+@contextlib.contextmanager
+def _gated(tool: Any, options: dict[str, Any]) -> Iterator[None]:
+    bodies = list(_bodies(tool).values())
+    if not any(_is_routed(tool.name, body) for body in bodies) and not _steers_the_agent(
+        tool, bodies
+    ):
+        route_in_place(tool, "mock", decide=tool_gate.mode_now)
+    token = call_id.set(options.get("tool_call_id") or "")
+    try:
+        yield
+    finally:
+        call_id.reset(token)
+
+
+def _is_routed(name: str, body: Any) -> bool:
+    """Also where the tool only wraps a function of its own name, which the harness has routed."""
+    if is_stand_in(body) or tool_gate.is_routed_by_hand(getattr(body, "__func__", body)):
+        return True
+    code = getattr(inspect.unwrap(body), "__code__", None)
+    return (
+        tool_gate.has_routed_function(name)
+        and code is not None
+        and name in code.co_names + code.co_freevars
+    )
+
+
+def _steers_the_agent(tool: Any, bodies: list[Any]) -> bool:
+    """Whether it is a hand-off or the agent's own to-do list, which need no line in the bench."""
+    if tool.name in registry.known_tools():
+        return False
+    if "__handoff_destination" in (tool.metadata or ()):
+        return True
+    codes = [getattr(inspect.unwrap(body), "__code__", None) for body in bodies]
+    return any(
+        getattr(body, "__module__", None) == "langchain.agents.middleware.todo"
+        # A hand-off returns `Command(goto=…)`, and a call's keywords are among the constants.
+        or (
+            code
+            and "Command" in code.co_names + code.co_freevars
+            and "'goto'" in repr(code.co_consts)
+        )
+        for body, code in zip(bodies, codes, strict=True)
+    )
+
+
 def is_langchain_tool(tool: object) -> bool:
     return any(
         kind.__name__ == "BaseTool" and kind.__module__.startswith("langchain")
@@ -55,6 +149,7 @@ def route_in_place(
     failure: Failure | None = None,
     render: Callable[[Any], Any] = lambda content: content,
     offered: Callable[[], dict[str, Any]] = dict,
+    decide: Callable[[str, dict[str, Any]], ToolMode | None] | None = None,
 ) -> None:
     """`offered` gives the framework's values to a handler, for a tool with no body to take them."""
     bodies = _bodies(tool)
@@ -99,6 +194,7 @@ def route_in_place(
     route = Route(
         tool=tool.name,
         mode=mode,
+        decide=decide,
         failure=failure,
         raised=functools.partial(LangChain().tool_error, tool),
         is_argument=is_argument,

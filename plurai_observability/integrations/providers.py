@@ -2,6 +2,7 @@
 
 import traceback
 
+from plurai_observability.mocks.errors import ProviderFault
 from plurai_observability.mocks.integration import classify
 
 _SDKS = ("openai", "anthropic", "google.genai")
@@ -52,6 +53,8 @@ def provider_failure(error: BaseException) -> BaseException | None:
 
 def _is_providers_fault(error: BaseException) -> bool | None:
     """None when `error` says nothing either way."""
+    if isinstance(error, ProviderFault):
+        return True
     if (kind := classify(error)) in ("provider", "bad_request"):
         return kind == "provider"
     names = class_names(error, _SDKS)

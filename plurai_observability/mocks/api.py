@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast, get_args
 
 from plurai_observability.mocks.errors import Failure
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.handlers import DETECT, Handler, Observer
 from plurai_observability.mocks.integration import owner_of
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.routes import Route, unwrapped
+from plurai_observability.mocks.routes import Route
 from plurai_observability.records.config import ToolDescriptor, ToolMode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -94,9 +95,11 @@ def mock_wrap(func: Tool, mode: str | None = None, failure: Failure | None = Non
     """
     name = tool_name(func)
     chosen = choose_mode(name, mode)
+    if not (owner := owner_of(func)):
+        tool_gate.guard(name, func, failure)
     if chosen == "real":
         return func
-    if owner := owner_of(func):
+    if owner:
         return cast(Tool, owner[0].route_tool(func, chosen, failure, copy=True))
     return cast(Tool, Route(tool=name, mode=chosen, failure=failure).wrap(cast(Any, func)))
 
@@ -118,20 +121,21 @@ def apply_mocks(module: object, mock_config: Mapping[str, str]) -> list[str]:
         tool = getattr(module, name, None)
         owner = owner_of(tool)
         # One map of modes may be applied to several modules, each with some of the tools.
-        reached = registry.routed.get(name, "real") != "real" and name not in registry.unreached
+        reached = name in registry.routed and name not in registry.unreached
         chosen = choose_mode(owner[1] if owner else name, mode)
+        if not owner and (not callable(tool) or isinstance(tool, type)):
+            if not reached:
+                registry.unreached.add(name)
+            continue
+        if not owner:
+            tool_gate.guard(name, tool)
         if chosen == "real":
             continue
         if owner:
             owner[0].route_tool(tool, chosen, None, copy=False)
-        elif callable(tool) and not isinstance(tool, type):
+        else:
             wrapper = Route(tool=name, mode=chosen).wrap(tool)
             setattr(module, name, staticmethod(wrapper) if _is_static(module, name) else wrapper)
-            registry.replaced[name] = unwrapped(tool)
-        else:
-            if not reached:
-                registry.unreached.add(name)
-            continue
         registry.unreached.discard(name)
         patched.append(name)
     return patched

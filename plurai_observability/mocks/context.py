@@ -164,7 +164,9 @@ class WorldState:
         return active.require_session().world.entities
 
     def generate_uuid(self) -> str:
-        return World.generate_uuid()
+        """The same in every play of a scenario's trial, so that recorded model calls replay."""
+        session = active.session()
+        return session.next_uuid() if session and session.seed else World.generate_uuid()
 
 
 world_state = WorldState()

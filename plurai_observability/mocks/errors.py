@@ -73,6 +73,10 @@ class AgentFault(Exception):
     """The agent's own code failed where no Python frame shows it. The trial is `agent_raised`."""
 
 
+class ProviderFault(Exception):
+    """A model's provider failed where we cannot see it. The trial is `provider_failed`."""
+
+
 def error_text(error: BaseException) -> str:
     try:
         text = escape_surrogates(str(error))

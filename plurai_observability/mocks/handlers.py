@@ -63,21 +63,29 @@ class Handler:
             if len(self.parameters) == 1 and self._takes_whole_model(fields):
                 return dict.fromkeys(self.parameters, model)
             args = fields
-        keywords = {
-            name: value
-            for name, value in args.items()
-            # A framework fills in the real tool's defaults, which a handler need not declare.
-            if self.takes_any or name in self.parameters or not _is_default(call, name)
-        }
+        # The real tool takes these, so passing them is no mistake, though the handler has no use.
+        unwanted = [
+            name
+            for name in args
+            if not (self.takes_any or name in self.parameters)
+            and (name in (call.real_parameters or ()) or _is_default(call, name))
+        ]
+        keywords = {name: value for name, value in args.items() if name not in unwanted}
         keywords |= {
             name: value
             for name, value in call.supplied.items()
             if name in self.parameters and name not in keywords
         }
         missing = [name for name in self.required if name not in keywords]
-        if call.real_parameters is not None and not call.real_parameters.issuperset(missing):
+        # Where an argument finds no parameter, one that the real tool lacks is probably misspelt.
+        is_dropping = any(not _is_default(call, name) for name in unwanted)
+        unfilled = (
+            [name for name in self.parameters if name not in keywords] if is_dropping else missing
+        )
+        if call.real_parameters is not None and not call.real_parameters.issuperset(unfilled):
+            lacking = [name for name in unfilled if name not in call.real_parameters]
             raise TypeError(
-                f"it needs {', '.join(missing)}, which the real tool does not take. "
+                f"it needs {', '.join(lacking)}, which the real tool does not take. "
                 "Name the handler's parameters as the tool's are named."
             )
         unknown = [] if self.takes_any else [n for n in keywords if n not in self.parameters]
@@ -125,11 +133,11 @@ class Observer:
     def __init__(
         self, function: Callable[..., Any], capture: Callable[[Any], Any] | None = None
     ) -> None:
-        self._handler = Handler(function, None, None)
+        self.handler = Handler(function, None, None)
         self._capture = capture
 
     def __call__(self, call: MockCall, result: Any) -> Any:
-        handler = self._handler
+        handler = self.handler
         captured = self._capture(result) if self._capture else result
         offered = {"args": call.args, **call.supplied, **call.args, "result": captured}
         keywords = {name: offered[name] for name in handler.parameters if name in offered}

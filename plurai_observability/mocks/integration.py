@@ -7,7 +7,7 @@ with an entry point in the group below, named after the package that it serves.
 import functools
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -55,12 +55,28 @@ class Integration:
         """The name of one of the framework's tool objects."""
         return None
 
+    def argument_names(self, tool: Any) -> Collection[str] | None:
+        """Every argument that a model may give a tool that `tool_name` knows, if that is fixed."""
+        return None
+
     def route_tool(self, tool: Any, mode: ToolMode, failure: Failure | None, *, copy: bool) -> Any:
         """Sends the calls of a tool that `tool_name` knows to the mock engine, and returns it.
 
         With `copy`, the tool that was given stays as it is.
         """
         raise NotImplementedError
+
+    def gates_tool(self, name: str) -> bool:
+        """Whether the agent has a tool object of this name, whose calls reach the tool gate.
+
+        An integration that says so asks `tool_gate.mode_now` before each real body, and lets the
+        framework's hand-offs and output tools run.
+        """
+        return False
+
+    def current_agent(self) -> str | None:
+        """The name of the agent whose code is running, where there may be several."""
+        return None
 
     def tool_error(self, tool: Any, error: MockToolError) -> Exception | None:
         """What the real `tool` would raise in place of `error`, for the framework to catch."""
@@ -111,6 +127,10 @@ def in_use() -> list[Integration]:
 
 def classify(error: BaseException) -> ErrorKind | None:
     return next(filter(None, (each.classify(error) for each in in_use())), None)
+
+
+def current_agent() -> str | None:
+    return next(filter(None, (each.current_agent() for each in in_use())), None)
 
 
 def owner_of(tool: object) -> tuple[Integration, str] | None:

@@ -1,8 +1,12 @@
 """What a harness has said about its tools."""
 
+import inspect
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from plurai_observability.mocks.handlers import Handler, Observer
+from plurai_observability.mocks.integration import owner_of
 from plurai_observability.records.config import BenchConfig, ErrorChannel, ToolDescriptor, ToolMode
 
 
@@ -16,14 +20,17 @@ class Registry:
     """The mode of each tool that was given to `mock_wrap`, `apply_mocks` or `MockToolNode`."""
     unreached: set[str] = field(default_factory=set)
     """Names that `apply_mocks` was given and did not find."""
-    replaced: dict[str, object] = field(default_factory=dict)
-    """The real function of each tool that `apply_mocks` replaced on its module."""
+    real_tools: dict[str, Any] = field(default_factory=dict)
+    """The agent's own function or tool object, where it has been found."""
 
     def default_mode(self, tool: str) -> ToolMode:
         """The mode of a tool for which the harness's code gives none."""
         if tool in self.config.tools:
             return self.config.tools[tool].mode
         return "observe" if tool in self.observers and tool not in self.handlers else "mock"
+
+    def mode_of(self, tool: str) -> ToolMode:
+        return self.routed.get(tool) or self.default_mode(tool)
 
     def error_channel(self, tool: str) -> ErrorChannel:
         return self.config.tools[tool].error_channel if tool in self.config.tools else "raises"
@@ -44,10 +51,9 @@ class Registry:
         """The type of each parameter, for the mocked tools that can take no others."""
         found = {}
         for tool, handler in self.handlers.items():
-            if not handler.takes_any and handler.input_schema is None:
-                # A handler may leave out a parameter for which the real function has a default.
-                code = getattr(self.replaced.get(tool), "__code__", None)
-                real = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+            # A handler may leave out any parameter of the real tool.
+            real = _parameter_names(self.real_tools[tool]) if tool in self.real_tools else ()
+            if real is not None and not handler.takes_any and handler.input_schema is None:
                 own = {name: arg["type"] for name, arg in handler.described_args().items()}
                 found[tool] = dict.fromkeys(real, "any") | own
         return found
@@ -57,6 +63,18 @@ class Registry:
             return self.routed[tool] in ("mock", "model")
         known = tool in self.handlers or tool in self.config.tools
         return known and self.default_mode(tool) in ("mock", "model")
+
+
+def _parameter_names(tool: Any) -> Collection[str] | None:
+    """None for a tool that takes any, or whose parameters cannot be read."""
+    if owner := owner_of(tool):
+        return owner[0].argument_names(tool)
+    try:
+        parameters = inspect.signature(tool).parameters
+    except (TypeError, ValueError):
+        return None
+    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return None if is_open else parameters.keys() - {"self", "cls"}
 
 
 registry = Registry()

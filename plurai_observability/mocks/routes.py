@@ -41,6 +41,8 @@ class Mark(NamedTuple):
 class Route:
     tool: str
     mode: ToolMode
+    decide: Callable[[str, dict[str, Any]], ToolMode | None] | None = None
+    """Gives the mode of each call, in place of `mode`. For None, the call runs unrecorded."""
     failure: Failure | None = None
     raised: Callable[[MockToolError], Exception | None] = lambda error: None
     """Builds what the real function would raise, where its caller catches only that."""
@@ -64,10 +66,16 @@ class Route:
             nonlocal parameters
             parameters = parameters or _Parameters(real)
             call = self._call(parameters, args, kwargs)
-            runs_for_real = self.mode in ("observe", "real")
+            if self.decide:
+                if (mode := self.decide(self.tool, call.args)) is None:
+                    value = real(*args, **kwargs)
+                    return await wait.value(value) if wait is AWAITING else value
+                call.mode = mode
+            runs_for_real = call.mode in ("observe", "real")
             run = functools.partial(real, *args, **kwargs) if runs_for_real else None
             response = await active.require_session().call(call, wait, run)
-            return self.present(self._value(response))
+            value = self._value(response)
+            return self.present(value)
 
         def sync_tool(*args: Any, **kwargs: Any) -> Any:
             if decorates_async and in_event_loop():
@@ -170,6 +178,11 @@ class _Parameters:
                 self.defaults[name] = parameter.default
             if _FRAMEWORK_TYPE.search(str(parameter.annotation)):
                 self.injected.add(name)
+
+
+def is_stand_in(function: object) -> bool:
+    """Whether it is a routed tool, or a decorator around one."""
+    return _REAL in getattr(function, "__dict__", {})
 
 
 def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:

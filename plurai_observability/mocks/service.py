@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from plurai_observability.mocks.errors import UnknownSession
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.handlers import DETECT, Handler, Observer
 from plurai_observability.mocks.registry import Registry, registry
 from plurai_observability.mocks.session import Session
@@ -60,6 +61,7 @@ class MockService:
                 from plurai_observability.mocks.server import Server
 
                 self._server = Server(self._address, self)
+                tool_gate.served_outside = True
             return self._server.url
 
     def start(self) -> str:

@@ -1,7 +1,9 @@
 """The mock engine: answers one scenario's tool calls from its world, and records them."""
 
 import sys
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,13 +20,15 @@ from plurai_observability.mocks.errors import (
 )
 from plurai_observability.mocks.handlers import MockCall, WrongArguments
 from plurai_observability.mocks.injection import Injector, exception_for, has_args
-from plurai_observability.mocks.integration import classify
+from plurai_observability.mocks.integration import classify, current_agent
 from plurai_observability.mocks.registry import Registry
-from plurai_observability.mocks.waiting import Awaiting
+from plurai_observability.mocks.varying import without_varying
+from plurai_observability.mocks.waiting import Awaiting, OneAtATime
 from plurai_observability.mocks.world import Row, WorldWriteError
 from plurai_observability.records.events import FaultEvent, ToolEvent
 from plurai_observability.records.scenarios import Changes, Injection, Rows
-from plurai_observability.util.json import escape_surrogates, to_jsonable
+from plurai_observability.records.trials import stable_id
+from plurai_observability.util.json import escape_surrogates, to_jsonable, to_text
 
 
 class ActiveSession:
@@ -116,9 +120,14 @@ class Session:
     listener: Listener = field(default_factory=Listener)
     model: Callable[[MockCall], Response] | None = None
     """Answers the tools whose mode is `model`. Only a trial has one."""
+    seed: str = ""
+    """Decides the ids that `next_uuid` gives. Only a trial has one."""
     turn: int = 1
     events: list[ToolEvent] = field(default_factory=list)
     faults: list[FaultEvent] = field(default_factory=list)
+    _uuids: Counter[str] = field(default_factory=Counter)
+    _handlers: OneAtATime = field(default_factory=OneAtATime)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def report(self, fault: FaultEvent) -> None:
         self.faults.append(fault)
@@ -132,6 +141,17 @@ class Session:
             raise HarnessFault(f"The world refused a write. {error}") from None
         self._credit(made)
         return made
+
+    def next_uuid(self) -> str:
+        """It depends on the running call, so parallel calls get the same ids in whatever order."""
+        import uuid
+
+        running = running_call.get()
+        call = to_text(running and [running.tool, running.args])
+        source, _ = without_varying(call, self.id, self.registry.config.cache.ignore)
+        with self._lock:
+            self._uuids[source] += 1
+            return str(uuid.UUID(stable_id(self.seed, source, self._uuids[source]), version=4))
 
     def record(self, event: ToolEvent) -> None:
         """Takes a call that another process has already answered."""
@@ -158,6 +178,7 @@ class Session:
             status="error",
             mode=call.mode,
             injected=bool(injections),
+            agent=current_agent(),
             started_at=time.time(),
         )
         self._start(event, delay)
@@ -165,8 +186,10 @@ class Session:
         try:
             response = await _inject(injections, "before", wait) if injections else None
             if response is None:
-                answer = self._observed(call, wait, real) if real else self._mocked(call, wait)
-                response = await answer
+                if real:
+                    response = await self._observed(call, wait, real)
+                else:
+                    response = await self._handlers.run(lambda: self._mocked(call, wait), wait)
             if injections:
                 response = await _inject(injections, "after", wait) or response
         except BaseException as error:
@@ -229,7 +252,7 @@ class Session:
         value = await wait.value(real())
         if call.mode == "observe" and (observer := self.registry.observers.get(call.tool)):
             try:
-                await wait.value(observer(call, value))
+                await self._handlers.run(lambda: wait.value(observer(call, value)), wait)
             except Exception as error:
                 # The real tool has run, so the agent still gets its value.
                 self._broken(f"The observer of {call.tool}", error)

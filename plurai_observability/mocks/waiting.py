@@ -1,13 +1,20 @@
 """Lets the engine be written once, as a coroutine, for sync and async tools alike."""
 
+import contextlib
 import contextvars
 import inspect
 import sys
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_RETRY_SECONDS = 0.001
+_holding: "contextvars.ContextVar[OneAtATime | None]" = contextvars.ContextVar(
+    "plurai_holding", default=None
+)
 
 
 class Awaiting:
@@ -42,6 +49,35 @@ class Blocking(Awaiting):
 
 AWAITING = Awaiting()
 BLOCKING = Blocking()
+
+
+class OneAtATime:
+    """A lock for a trial's handlers, which threads and tasks on any event loop can share.
+
+    A handler reads the world and then writes it, so two that overlap would lose a write.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._thread: int | None = None
+
+    async def run(self, work: Callable[[], Awaitable[T]], wait: Awaiting) -> T:
+        # A handler may call another tool. And a sync caller cannot wait for a task of its own
+        # thread, which would never be resumed.
+        if _holding.get() is self or (wait is BLOCKING and self._thread == threading.get_ident()):
+            return await work()
+        while not self._lock.acquire(blocking=wait is BLOCKING):
+            await wait.sleep(_RETRY_SECONDS)
+        self._thread = threading.get_ident()
+        token = _holding.set(self)
+        try:
+            return await work()
+        finally:
+            self._thread = None
+            self._lock.release()
+            # A coroutine that is abandoned may be closed from another context.
+            with contextlib.suppress(ValueError):
+                _holding.reset(token)
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -34,6 +34,23 @@ class Load(TypedDict):
     """Those that other packages have registered. Looking them up is too slow for each child."""
 
 
+class RecordedCall(TypedDict):
+    """One answer of a provider's, as `--cache` keeps it. A withheld one has no body."""
+
+    key: str
+    ignored: list[str]
+    """The texts of the request that were left out of `key`."""
+    status: int
+    content_type: str
+    text: NotRequired[str]
+    base64: NotRequired[str]
+
+
+class CacheStart(TypedDict):
+    mode: str
+    calls: list[RecordedCall]
+
+
 class Start(TypedDict):
     op: Literal["start"]
     thread_id: str
@@ -48,6 +65,7 @@ class Start(TypedDict):
     now: str | None
     resume_seed: list[dict[str, Any]] | None
     mock_service_url: str | None
+    cache: NotRequired[CacheStart | None]
 
 
 class Turn(TypedDict):
@@ -99,6 +117,8 @@ class Started(Done):
 class TurnPlayed(Done):
     turn: dict[str, Any]
     """The fields of the `TurnEvent` that only the child knows."""
+    watched: list[int | None]
+    """For each of the turn's model calls, the number of its `model_started`, if it had one."""
     tool_calls: list[Record | tuple[int, str]]
     """A call that a notice has already described is given as its number and its call id."""
 
@@ -108,6 +128,8 @@ class Finished(Done):
     """The whole final row of each entity that was written. None when the world is unknown."""
     unstruck: list[str]
     """Describes each injected fault that is not optional and never struck."""
+    reusable: bool
+    """False while work of this trial's is still running, which must not reach another."""
 
 
 class Raised(TypedDict):
@@ -136,6 +158,51 @@ class ToolEnded(TypedDict):
     fields: dict[str, Any]
 
 
+class ModelStarted(TypedDict):
+    op: Literal["model_started"]
+    number: int
+    call: Record
+    messages: list[dict[str, Any]]
+    """Those that no earlier notice of this trial had. They continue its list of messages."""
+    prompt: list[int]
+    """Positions in that list."""
+    tools: list[dict[str, Any]] | None
+    """None when they are the same as for the call before."""
+
+
+class ModelEnded(TypedDict):
+    op: Literal["model_ended"]
+    number: int
+    call: Record
+
+
+class CacheUsed(TypedDict):
+    """A model call has had its answer. Under `replay`, only the key is sent."""
+
+    op: Literal["cache_used"]
+    key: str
+    call: NotRequired[RecordedCall]
+    request: NotRequired[dict[str, Any]]
+    is_new: NotRequired[bool]
+    said: NotRequired[list[Any]]
+    """The answer as it reads once assembled, to be checked for secrets."""
+    variables: NotRequired[list[str]]
+    """The names of the environment variables that hold the provider's credentials."""
+
+
+class CacheMissed(TypedDict):
+    op: Literal["cache_missed"]
+    key: str
+    request: dict[str, Any]
+
+
+class WindingUp(TypedDict):
+    """The agent has answered, and the child waits this long at most for work that it left."""
+
+    op: Literal["winding_up"]
+    seconds: float
+
+
 class FaultSeen(TypedDict):
     op: Literal["fault"]
     fault: Record
@@ -154,7 +221,17 @@ class FilesUsed(TypedDict):
     starts_processes: NotRequired[bool]
 
 
-Notice = ToolStarted | ToolEnded | FaultSeen | SecretsSeen
+Notice = (
+    ToolStarted
+    | ToolEnded
+    | ModelStarted
+    | ModelEnded
+    | CacheUsed
+    | CacheMissed
+    | WindingUp
+    | FaultSeen
+    | SecretsSeen
+)
 
 
 class PlayTool(TypedDict):

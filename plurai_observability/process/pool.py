@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -44,6 +44,7 @@ class ChildPool:
         on_secrets: Callable[[Iterable[str]], None],
         on_note: Callable[[str], None],
         program: str,
+        variables: Mapping[str, str] | None = None,
         preload_is_configurable: bool = True,
     ) -> None:
         self._preload_is_configurable = preload_is_configurable
@@ -58,6 +59,7 @@ class ChildPool:
             for name, value in os.environ.items()
             if not name.upper().startswith(private_prefixes)
         }
+        environment |= variables or {}
         environment["TMPDIR"] = self._scratch.name
         if not config.agent.tracing:
             environment |= SWITCHED_OFF
@@ -94,9 +96,9 @@ class ChildPool:
         child, _ = await self._start(shared_world)
         return child
 
-    async def release(self, child: ChildHandle) -> None:
+    async def release(self, child: ChildHandle, *, reusable: bool) -> None:
         child.listener = lambda frame: None
-        if self._reuse and child.idle:
+        if self._reuse and reusable and child.idle:
             self._idle.append(child)
         else:
             await child.close()

@@ -1,12 +1,13 @@
 """Finds what the fork server can import for its children without changing how they behave."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +18,7 @@ from plurai_observability.mocks.registry import Registry, registry
 from plurai_observability.process.frames import PreloadPlan
 
 _INSTALLED = ("site-packages", "dist-packages")
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _STUB = "a stub"
 
 
@@ -24,18 +26,16 @@ class ImportLog:
     """Notes what importing the user's file loads. Make it before that import, and read it after."""
 
     def __init__(self, harness: Path) -> None:
-        self._roots = search_roots(harness)
+        self._is_own = own_file_test(harness)
         self._environment = dict(os.environ)
         self._modules = set(sys.modules)
 
     def own_files(self) -> dict[str, str]:
         """The file of each module of the user's that the import loaded."""
-        roots = tuple(os.path.join(root, "") for root in self._roots)
         return {
             name: origin
             for name, origin in self._loaded().items()
-            if origin.startswith(roots)
-            and not (_is_installed(origin) or _is_standard(name, origin) or _is_ours(name))
+            if self._is_own(origin) and not _is_ours(name)
         }
 
     def plan(self, libraries: Sequence[str] | None) -> PreloadPlan:
@@ -147,3 +147,13 @@ def _origin(module: object) -> str:
 def search_roots(harness: Path) -> list[str]:
     """Where a harness finds the user's own modules."""
     return list(dict.fromkeys([str(harness.parent), str(harness.parent.parent), os.getcwd()]))
+
+
+@functools.cache
+def own_file_test(harness: Path) -> Callable[[str], bool]:
+    """Tells the user's own files from libraries, Python's and ours, which may lie among them."""
+    roots = tuple(os.path.join(root, "") for root in search_roots(harness))
+    others = tuple(os.path.join(each, "") for each in (os.path.dirname(os.__file__), _OUR_FOLDER))
+    return lambda file: (
+        file.startswith(roots) and not (_is_installed(file) or file.startswith(others))
+    )

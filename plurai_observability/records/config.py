@@ -85,6 +85,12 @@ class WorldConfig:
 
 
 @dataclass(kw_only=True)
+class CacheConfig:
+    ignore: list[str] = field(default_factory=list)
+    """Patterns for the parts of a prompt, such as a date, that a replay need not find again."""
+
+
+@dataclass(kw_only=True)
 class BenchConfig:
     shape: Shape | None = None
     """None is undeclared, which plays as a dialog."""
@@ -93,11 +99,14 @@ class BenchConfig:
     tools: dict[str, ToolConfig] = field(default_factory=dict)
     redact: list[str] = field(default_factory=list)
     preload: list[str] | None = None
+    unlisted_tools: Literal["stop", "real"] | None = None
+    """None is `stop` in a bench that mocks any tool, and `real` in one that mocks none."""
+    cache: CacheConfig = field(default_factory=CacheConfig)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "BenchConfig":
         """Rebuilds a config that was validated before it was sent."""
-        config = cls(**data)
+        config = cls(**data | {"cache": CacheConfig(**data["cache"])})
         agent, world = data["agent"], data["world_state"]
         context = {name: ContextValue(**value) for name, value in agent["context"].items()}
         config.agent = AgentConfig(**agent | {"io": AgentIo(**agent["io"]), "context": context})
@@ -126,8 +135,6 @@ class HarnessInfo:
     model_tools: dict[str, bool]
     """Those that a model plays, and whether each has a descriptor."""
     descriptors: dict[str, dict[str, Any]]
-    unreached: list[str]
-    stale: dict[str, str]
     own_files: dict[str, str]
     parameters: dict[str, dict[str, str]] = field(default_factory=dict)
     """The type of each parameter, for the mocked tools that can take no others."""

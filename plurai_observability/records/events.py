@@ -52,15 +52,19 @@ class ModelCall:
     cached_tokens: int | None = None
     cost: float | None = None
     """US dollars."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """The request's settings, such as `temperature`, under the provider's own names."""
     reasoning: str | None = None
     error: str | None = None
     """Why the call gave no answer."""
+    error_owner: Owner | None = None
+    """`provider`, or `agent` for a bad request and for a call that the agent itself cancelled."""
     agent: str | None = None
     """Which agent made the call, where there are several and the framework names them."""
     watched: bool = False
     """It was seen as an HTTP request, so its times are measured and not estimated."""
     replayed: bool = False
-    """The answer came from the model cache, and cost nothing."""
+    """The answer came from the model cache. `cost` is then what it would have cost."""
     injected: bool = False
     """The scenario's `inject` gave this answer."""
     started_at: float = 0.0

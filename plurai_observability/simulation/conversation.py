@@ -14,6 +14,7 @@ from plurai_observability.process.frames import (
     Finish,
     Finished,
     Frame,
+    Notice,
     Start,
     Started,
     ToolPlayed,
@@ -45,8 +46,10 @@ from plurai_observability.records.trials import (
 from plurai_observability.runner.options import TrialLimits
 from plurai_observability.runner.player import HookFailure
 from plurai_observability.simulation.backend.protocol import Backend, exchange_of
+from plurai_observability.simulation.recordings import TrialRecording
 from plurai_observability.simulation.setup import LoadedBench, SharedWorld
 from plurai_observability.simulation.turn_log import TurnLog
+from plurai_observability.watcher.blame import failure_fault, last_failure, waiting_fault
 
 # Beyond this the turn's clock runs on, so that an agent which loops on a tool still times out.
 _UNTIMED_CALLS_PER_TURN = 50
@@ -138,6 +141,10 @@ class Conversation:
         self._dropped: dict[str, Any] | None = None
         self._written: Changes | None = None
         self._shared: SharedWorld | None = None
+        self._is_child_reusable = False
+        self._recording = bench.recordings and TrialRecording(
+            bench.recordings, start, bench.redactor
+        )
 
     async def play(self) -> TrialResult:
         """Raises only what the backend raises."""
@@ -156,11 +163,13 @@ class Conversation:
                 self.printed = child.take_log()
             finally:
                 self._tools.close()
-                await self._bench.pool.release(child)
+                await self._bench.pool.release(child, reusable=self._is_child_reusable)
+        if self._recording:
+            self._recording.save()
         return await self._result()
 
     async def _play_in(self, child: ChildHandle) -> None:
-        child.listener = cast(Callable[[Frame], None], self.log.take)
+        child.listener = lambda frame: self._hear(child, cast(Notice, frame))
         child.on_tool_request = self._tools.take
         started = await self._ask(child, self._start_frame(), "reset or seed_state")
         if started is not None:
@@ -168,14 +177,28 @@ class Conversation:
             await self._converse(child)
         if not self.log.faults:
             finished = await self._ask(child, Finish(op="finish"), "world_snapshot")
-            if finished is not None:
-                self._written, self._unstruck = finished["written"], finished["unstruck"]
+            self._take_final_world(finished or {})
         elif child.idle:
             # Only for what it leaves behind, so a further fault changes nothing.
             child.listener = lambda frame: None
             with contextlib.suppress(ChildGone, TimeoutError):
                 answer = await child.request(Finish(op="finish"), self._limits.turn_timeout)
-                self._written, self._unstruck = answer.get("written"), answer.get("unstruck", [])
+                self._take_final_world(answer)
+
+    def _take_final_world(self, answer: Frame) -> None:
+        self._written, self._unstruck = answer.get("written"), answer.get("unstruck", [])
+        # After a failure, nothing has waited for the work that the agent left running.
+        self._is_child_reusable = answer.get("reusable", False) and self.failure is None
+
+    def _hear(self, child: ChildHandle, notice: Notice) -> None:
+        if notice["op"] == "winding_up":
+            child.allow(notice["seconds"] + self._limits.turn_timeout)
+        elif notice["op"] == "cache_used" and self._recording:
+            self._recording.take(notice)
+        elif notice["op"] == "cache_missed" and self._recording:
+            self.log.add_fault(self._recording.miss(notice))
+        else:
+            self.log.take(notice)
 
     async def _converse(self, child: ChildHandle) -> None:
         if self.log.faults:
@@ -247,6 +270,9 @@ class Conversation:
             if answer["op"] == "done":
                 return answer
             fault, counted = FaultEvent(**answer["fault"]), answer["counted"]
+            last = last_failure(self.log.model_calls())
+            if fault.owner == "provider" and last and last.injected:
+                fault.owner = "agent"
             cause = "recursion_limit" if answer["step_limit"] else "raised"
         self._fail(fault, cause, during_setup=frame["op"] == "start", counted=counted)
         return None
@@ -267,10 +293,13 @@ class Conversation:
         owner: Owner = "harness"
         # An agent that loops is nearly always inside some mock, but never inside one for long.
         stuck_mock = self.log.running_mock(since=time.time() - self._limits.turn_timeout / 2)
+        limit = self._limits.time_budget if cause == "scenario_time_budget" else None
         if hook is not None:
             message = f"{hook} did not return in {waited:g} seconds (--turn-timeout)."
         elif stuck_mock:
             message = f"The mock of {stuck_mock} was still running when the turn timed out."
+        elif providers := waiting_fault(self.log.model_calls(), time.time(), limit or waited):
+            return providers
         elif cause == "turn_timeout":
             owner, message = "agent", f"No answer in {waited:g} seconds (--turn-timeout)."
         else:
@@ -281,6 +310,8 @@ class Conversation:
     def _death_fault(self, gone: ChildGone) -> FaultEvent:
         if tool := self.log.running_mock(since=time.time()):
             return FaultEvent(owner="harness", message=f"{gone} The mock of {tool} was running.")
+        if not gone.ours and (providers := failure_fault(self.log.model_calls())):
+            return providers
         return FaultEvent(owner="harness" if gone.ours else "agent", message=str(gone))
 
     def _start_frame(self) -> Start:
@@ -298,6 +329,7 @@ class Conversation:
             "now": setup.now,
             "resume_seed": setup.resume_seed,
             "mock_service_url": self._limits.mock_service_url,
+            "cache": self._recording.for_child() if self._recording else None,
         }
 
     async def _result(self) -> TrialResult:

@@ -1,7 +1,6 @@
 """Makes a bench ready to play, or refuses it before any trial with the reason why."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from plurai_observability.records.scenarios import (
 )
 from plurai_observability.simulation.backend.protocol import Backend
 from plurai_observability.simulation.files.config import load_config
+from plurai_observability.simulation.recordings import Recordings
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.wording import listed
 
@@ -32,9 +32,6 @@ if TYPE_CHECKING:
 HARNESS_FILE = "simulate.py"
 PROGRAM = "plurai_observability.harness.program:HarnessProgram"
 _SHOWN_LOG_CHARACTERS = 2000
-_ROUTERS = re.compile(
-    rb"apply_mocks|mock_wrap|MockToolNode|mock_service_url|MockService|confine|code_action_env"
-)
 _SIGNATURES = {
     "invoke_agent": ((1, 2), "invoke_agent(payload, config=None)"),
     "invoke_pipeline": ((1,), "invoke_pipeline(inputs)"),
@@ -86,35 +83,11 @@ def warnings(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
             f"{listed(catalog.unread_files, 20)}. A set is a .yaml, .json or .jsonl file, and a "
             "table is read where a scenario's cases name it."
         )
-    if routes_nothing(harness):
-        yield (
-            f"No tool is routed to the mocks of {', '.join(harness.mocks)}, so the real tools may "
-            "run. Route them with plurai.apply_mocks, mock_wrap, MockToolNode or code_action_env."
-        )
-    for tool in harness.unreached:
-        yield (
-            f"apply_mocks could not reach {tool!r}, so the real tool may run. Pass the module "
-            "that defines it under that name, or wrap it with mock_wrap where it is built."
-        )
-    for tool, holder in harness.stale.items():
-        yield (
-            f"apply_mocks could not reach {tool!r} in {holder}, which still holds the real "
-            "function, so the real tool may run. Call apply_mocks before importing the agent, "
-            "or wrap that reference with mock_wrap."
-        )
     if (owner := config.world_state.owner) != "mock" and "world_snapshot" not in harness.hooks:
         yield (
             f"The config declares world_state.owner: {owner}, and there is no world_snapshot(), "
             "so evals that read the world are not measured. Define it."
         )
-
-
-def routes_nothing(harness: HarnessInfo) -> bool:
-    if harness.routed or not harness.mocks:
-        return False
-    # A harness may route its tools during a turn, which importing it does not show.
-    files = filter(Path.is_file, map(Path, harness.own_files.values()))
-    return not any(_ROUTERS.search(file.read_bytes()) for file in files)
 
 
 def _shape_refusals(harness: HarnessInfo, shape: Shape | None, catalog: Catalog) -> Iterator[str]:
@@ -161,6 +134,7 @@ class LoadedBench:
     pool: ChildPool
     harness: HarnessInfo
     redactor: Redactor
+    recordings: Recordings | None
     _worlds: dict[str, SharedWorld] = field(default_factory=dict)
     _loading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -233,6 +207,7 @@ async def open_bench(
     config = load_config(harness.parent)
     config.shape = shape or config.shape
     redactor = Redactor(settings.secrets(), config.redact)
+    recordings = Recordings.of_bench(harness.parent, selection.models.cache)
     pool = ChildPool(
         harness.resolve(),
         config,
@@ -242,6 +217,7 @@ async def open_bench(
         on_secrets=redactor.add_secrets,
         on_note=on_note,
         program=PROGRAM,
+        variables=recordings.placeholder_keys() if recordings else None,
     )
     try:
         catalog = await backend.catalog(selection)
@@ -263,6 +239,7 @@ async def open_bench(
             pool=pool,
             harness=info,
             redactor=redactor,
+            recordings=recordings,
         )
     finally:
         await pool.close()

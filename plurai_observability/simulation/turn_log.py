@@ -4,11 +4,21 @@ import hashlib
 import time
 from base64 import b64decode
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.process.frames import Notice, TurnPlayed
-from plurai_observability.records.events import Event, FaultEvent, ToolEvent, TurnEvent
+from plurai_observability.records.events import Event, FaultEvent, ModelCall, ToolEvent, TurnEvent
+from plurai_observability.records.prompts import PromptPacker
 from plurai_observability.records.scenarios import UserTurn
+from plurai_observability.util.json import dumps
+
+
+@dataclass
+class _WatchedCall:
+    record: dict[str, Any]
+    prompt: list[int]
+    tools: list[dict[str, Any]]
 
 
 class TurnLog:
@@ -22,6 +32,10 @@ class TurnLog:
         self._calls: dict[int, ToolEvent] = {}
         self._handler_starts: dict[int, float] = {}
         self._unrecorded_faults: list[FaultEvent] = []
+        self._model_calls: dict[int, _WatchedCall] = {}
+        self._messages: list[bytes] = []
+        self._tools: list[dict[str, Any]] = []
+        self._packer = PromptPacker()
 
     def begin_turn(
         self, index: int, user: UserTurn | None, inputs: dict[str, Any] | None, started_at: float
@@ -44,6 +58,14 @@ class TurnLog:
             self._handler_starts.pop(frame["number"], None)
             if frame["number"] in self._calls:
                 vars(self._calls[frame["number"]]).update(frame["fields"])
+        elif frame["op"] == "model_started":
+            self._messages += map(dumps, frame["messages"])
+            self._tools = self._tools if frame["tools"] is None else frame["tools"]
+            watched = _WatchedCall(frame["call"], frame["prompt"], self._tools)
+            self._model_calls[frame["number"]] = watched
+        elif frame["op"] == "model_ended":
+            if frame["number"] in self._model_calls:
+                self._model_calls[frame["number"]].record = frame["call"]
         elif frame["op"] == "fault":
             self.add_fault(FaultEvent(**frame["fault"]))
 
@@ -61,6 +83,10 @@ class TurnLog:
         starts = self._handler_starts.items()
         return next((self._calls[n].tool for n, started in starts if started <= since), None)
 
+    def model_calls(self) -> list[ModelCall]:
+        """Those of the turn that is under way. One that has not ended has an `ended_at` of 0."""
+        return [ModelCall(**call.record) for call in self._model_calls.values()]
+
     def called_a_mock(self) -> bool:
         return any(call.mode == "mock" for call in self._calls.values())
 
@@ -69,6 +95,12 @@ class TurnLog:
         assert self._turn is not None
         fields = answer["turn"] if answer else {"ended_at": time.time()}
         turn = TurnEvent.from_json(self._turn | fields)
+        if answer is None:
+            turn.model_calls = self.model_calls()
+        numbers = answer["watched"] if answer else list(self._model_calls)
+        for number, model_call in zip(numbers, turn.model_calls, strict=True):
+            if number is not None:
+                self._add_prompt(model_call, self._model_calls.pop(number), turn.ended_at)
         listed: list[Any]
         listed = answer["tool_calls"] if answer else [[number, ""] for number in self._calls]
         for position, entry in enumerate(listed, 1):
@@ -86,6 +118,12 @@ class TurnLog:
             self._record(fault)
         self._turn, self._unrecorded_faults = None, []
         return turn
+
+    def _add_prompt(self, call: ModelCall, watched: _WatchedCall, turn_ended_at: float) -> None:
+        if not call.ended_at:
+            call.ended_at, call.error = turn_ended_at, "The turn ended before the call did."
+        prompt = [self._messages[position] for position in watched.prompt]
+        self._packer.pack(call, prompt, watched.tools)
 
     def _record(self, event: Event) -> None:
         self.events.append(event)

@@ -8,6 +8,7 @@ from typing import Any
 
 _before: dict[str, list[Callable[[], None]]] = {}
 _after: dict[str, list[Callable[[Any], None]]] = {}
+_after_each: list[tuple[Callable[[str], bool], Callable[[], object]]] = []
 
 
 def before_import(name: str, callback: Callable[[], None]) -> None:
@@ -32,6 +33,12 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
         _install()
 
 
+def after_each_import(wanted: Callable[[str], bool], callback: Callable[[], object]) -> None:
+    """Calls back after every later import of a module whose file is wanted."""
+    _after_each.append((wanted, callback))
+    _install()
+
+
 def _install() -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
@@ -44,11 +51,13 @@ class _Finder:
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for callback in _before.pop(name, ()):
             callback()
-        if name not in _after:
+        if name not in _after and not _after_each:
             return None
         others = (finder for finder in sys.meta_path if finder is not _Finder)
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and spec.loader is not None:
+        if spec is None or spec.loader is None:
+            return spec
+        if name in _after or any(wanted(spec.origin or "") for wanted, _ in _after_each):
             spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec
 
@@ -63,7 +72,10 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         # Tools that read a package's files expect to find its real loader.
         module.__loader__ = module.__spec__.loader = self._loader
-        name = module.__spec__.name
+        name, origin = module.__spec__.name, module.__spec__.origin or ""
         self._loader.exec_module(module)
         for callback in _after.pop(name, ()):
             callback(module)
+        for wanted, on_import in _after_each:
+            if wanted(origin):
+                on_import()

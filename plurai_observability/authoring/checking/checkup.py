@@ -72,8 +72,6 @@ class Checkup:
             *traps.unmatchable_arguments(info, catalog),
             *traps.lost_history(source, config, catalog),
         ]
-        if info.unreached or info.stale:
-            findings.append(Finding("error", "No scenario is played while a real tool may run."))
         for finding in findings:
             self.on_finding(finding)
         return None if any(finding.level == "error" for finding in findings) else source
@@ -89,6 +87,6 @@ class Checkup:
             open_log=lambda start: MemoryLog(start, bench.redactor),
         )
         trial = played.attempts[-1]
-        for finding in (*smoke.outcome(trial, source), *smoke.tool_use(trial, bench, source)):
+        for finding in (*smoke.outcome(trial, source), *smoke.tool_use(trial, bench)):
             self.on_finding(finding)
         return trial

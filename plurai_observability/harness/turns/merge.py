@@ -1,12 +1,13 @@
-"""Merges the mock engine's executions with the agent's reports, so that each call appears once."""
+"""Merges the mock engine's executions with all other accounts, so that each call appears once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from plurai_observability.harness.turns.matching import align, tool_and_arguments
 from plurai_observability.harness.turns.reported_calls import ReportedCall, from_messages
+from plurai_observability.harness.turns.steps import Step, Steps
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.records.events import ModelCall, ToolEvent
-from plurai_observability.records.messages import Converted
 
 
 @dataclass
@@ -28,14 +29,20 @@ class ToolLedger:
         self,
         turn: int,
         seen: list[ToolEvent],
-        messages: list[Converted],
+        steps: Steps,
         trail: list[ReportedCall],
+        from_spans: list[ReportedCall],
         interrupted: bool,
         problems: list[str],
     ) -> list[Execution]:
         earlier, self._waiting = self._waiting, []
-        asked = from_messages(messages, earlier)
+        asked = from_messages(steps.messages(), earlier)
+        for call in asked[len(earlier) :]:
+            if call.asked_by >= 0:
+                _add_what_was_watched(call, steps.steps[call.asked_by])
         reported = [_combined(*pair) for pair in align(trail, asked)] if trail else asked
+        if from_spans:
+            reported = [_timed(*pair) for pair in align(reported, from_spans)]
         executions = []
         for event, report in align(seen, reported):
             if event is not None:
@@ -47,7 +54,7 @@ class ToolLedger:
             ran = event is not None or (not is_stale and self._ran_unseen(report, interrupted))
             if ran and event is None:
                 unseen = self._event(report, turn, problems)
-                executions.append(Execution(unseen, report.asked_by, False))
+                executions.append(Execution(unseen, report.asked_by, report.times is not None))
             if report.status is None and (interrupted or not is_stale):
                 report.listed, report.asked_by = report.listed or ran, -1
                 self._waiting.append(report)
@@ -57,8 +64,10 @@ class ToolLedger:
     def _ran_unseen(self, report: ReportedCall, interrupted: bool) -> bool:
         if report.listed:
             return False
-        if report.status is not None or report.garbled:
+        if report.status is not None or report.garbled or report.not_offered:
             return True
+        if report.only_watched and not tool_gate.may_run_unseen(report.tool):
+            return False
         # With no result, the call is itself the action (a render, a hand-off), unless it is
         # waiting for the user or would have had to pass through the engine.
         return not interrupted and not self._is_mocked(report.tool)
@@ -72,8 +81,17 @@ class ToolLedger:
             result=report.result,
             status=report.status or ("error" if report.garbled else "ok"),
             refusal=report.refusal,
+            agent=report.agent,
         )
+        event.started_at, event.ended_at = report.times or (0.0, 0.0)
+        if report.not_offered and (report.seems_failed or not self._is_mocked(report.tool)):
+            event.status = "not_dispatchable"
+            return event
         if not self._is_mocked(report.tool):
+            has_run = report.status == "ok" and not report.seems_failed
+            problem = tool_gate.ran_unseen(report.tool, report.args) if has_run else None
+            if problem and problem not in problems:
+                problems.append(problem)
             return event
         if report.seems_failed:
             event.mode = "mock"
@@ -81,6 +99,26 @@ class ToolLedger:
         elif (problem := _bypassed(report.tool)) not in problems:
             problems.append(problem)
         return event
+
+
+def _add_what_was_watched(call: ReportedCall, step: Step) -> None:
+    if step.seen is None:
+        return
+    call.agent, call.only_watched = step.seen.record.agent, not step.returned
+    answered_there = {result["tool_call_id"] for result in step.seen.hosted_results}
+    if call.tool not in step.seen.offered and call.call_id not in answered_there:
+        call.not_offered = True
+
+
+def _timed(known: ReportedCall | None, span: ReportedCall | None) -> ReportedCall:
+    if known is None:
+        assert span is not None
+        return span
+    if span is not None:
+        known.times = span.times
+        if known.status is None and known.only_watched:
+            known.status, known.result = span.status, span.result
+    return known
 
 
 def _combined(dispatched: ReportedCall | None, asked: ReportedCall | None) -> ReportedCall:
@@ -115,22 +153,27 @@ def _bypassed(tool: str) -> str:
 
 
 def infer_times(
-    model_calls: list[ModelCall], executions: list[Execution], started_at: float, ended_at: float
+    steps: list[Step], executions: list[Execution], started_at: float, ended_at: float
 ) -> None:
-    """Untimed steps keep their order and share equally the gap that they fall in."""
-    untimed: list[ModelCall | ToolEvent] = []
+    """What nobody timed keeps its order, and shares equally the gap that it falls in."""
+    ordered: list[tuple[ModelCall | ToolEvent, bool]] = []
     placed = 0
+    for execution in [*executions, None]:
+        until = len(steps) if execution is None else execution.asked_by + 1
+        ordered += [(step.call, step.call.watched) for step in steps[placed:until] if step.call]
+        placed = max(placed, until)
+        if execution is not None:
+            ordered.append((execution.event, execution.timed))
+    untimed: list[ModelCall | ToolEvent] = []
     free_from = started_at
-    for execution in executions:
-        untimed += model_calls[placed : execution.asked_by + 1]
-        placed = max(placed, execution.asked_by + 1)
-        if execution.timed:
-            _share(untimed, free_from, max(started_at, execution.event.started_at))
+    for call, is_timed in ordered:
+        if is_timed:
+            _share(untimed, free_from, max(started_at, call.started_at))
             untimed = []
-            free_from = max(free_from, execution.event.ended_at)
+            free_from = max(free_from, call.ended_at)
         else:
-            untimed.append(execution.event)
-    _share([*untimed, *model_calls[placed:]], free_from, ended_at)
+            untimed.append(call)
+    _share(untimed, free_from, ended_at)
 
 
 def _share(steps: list[ModelCall | ToolEvent], start: float, end: float) -> None:

@@ -1,8 +1,9 @@
 """Turns each value that `invoke_agent` returns into the record of its turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from plurai_observability.harness.turns.history import History
 from plurai_observability.harness.turns.merge import ToolLedger, infer_times
@@ -13,19 +14,25 @@ from plurai_observability.harness.turns.returned import (
     read_interrupt,
     show,
 )
+from plurai_observability.harness.turns.steps import SeenCall, joined, returned_steps
 from plurai_observability.mocks.integration import Returned
-from plurai_observability.records.events import Message, ModelCall, ToolEvent
+from plurai_observability.records.events import AgentSpan, Message, ModelCall, ToolEvent
 from plurai_observability.records.messages import (
     Converted,
     UnknownMessage,
     convert_messages,
     text_of,
+    without_attachments,
 )
+from plurai_observability.records.messages.reasoning import split_reasoning
 from plurai_observability.util.json import describe
 
+if TYPE_CHECKING:
+    from plurai_observability.harness.turns.own_spans import OwnSpans
+
 _REMEDY = (
-    'Return a string, or a dict whose "messages" is a list of LangChain, OpenAI or Anthropic '
-    "messages."
+    'Return a string, or a dict whose "messages" is a list of messages in a shape that '
+    "docs/return-values.md lists."
 )
 
 
@@ -49,13 +56,15 @@ class AnswerReader:
     """Reads the turns of one trial, in order."""
 
     def __init__(
-        self, is_mocked: Callable[[str], bool], resume_seed: list[Message] | None = None
+        self,
+        is_mocked: Callable[[str], bool],
+        resume_seed: list[Message] | None = None,
     ) -> None:
         self._resume_seed = resume_seed or []
         self._history: History | None = None
         self._ledger = ToolLedger(is_mocked)
         self._unread: list[Message] = []
-        self._interrupted = False
+        self._interrupted = self._ends_with_results = False
 
     def read(
         self,
@@ -64,6 +73,8 @@ class AnswerReader:
         turn: int,
         user: Message | None,
         seen: list[ToolEvent],
+        watched: Sequence[SeenCall] = (),
+        spans: Sequence[AgentSpan] = (),
         started_at: float,
         ended_at: float,
     ) -> Answer:
@@ -84,11 +95,25 @@ class AnswerReader:
             answer.input_context = read_entries(state, "input_context", "content", problems)
             answer.appended_output = read_entries(state, "appended_output", "text", problems)
             trail = from_trail(state.get("tool_trail") or [], problems)
-        answer.model_calls = self._model_calls(messages)
         self._interrupted = answer.interrupt is not None
-        executions = self._ledger.merge(turn, seen, messages, trail, self._interrupted, problems)
+        if messages and self._ends_with_results and not self._interrupted:
+            _end_with_results(answer, messages)
+        steps = returned_steps(messages, self._model_calls(messages))
+        steps = joined(steps, watched) if watched else steps
+        own_spans = _read_spans(spans)
+        from_spans = own_spans.tool_calls() if own_spans else []
+        executions = self._ledger.merge(
+            turn, seen, steps, trail, from_spans, self._interrupted, problems
+        )
+        infer_times(steps.steps, executions, started_at, ended_at)
         answer.tool_calls = [execution.event for execution in executions]
-        infer_times(answer.model_calls, executions, started_at, ended_at)
+        answer.model_calls = [call.record for call in watched]
+        answer.model_calls += [s.call for s in steps.steps if s.call and s.seen is None]
+        if own_spans:
+            answer.model_calls += own_spans.further_model_calls(answer.model_calls)
+        if watched or own_spans:
+            answer.model_calls.sort(key=_start)
+            answer.tool_calls.sort(key=_start)
         return answer
 
     def _open(self, given: Returned, user: Message | None, answer: Answer) -> list[Converted]:
@@ -96,13 +121,14 @@ class AnswerReader:
         returned = open_returned(given.value)
         answer.agent_state = returned.state | given.state
         if returned.text is not None:
-            answer.reply = returned.text
+            answer.reply, _ = split_reasoning(returned.text)
             return []
         self._history = self._history or History(self._resume_seed)
         asked = convert_messages([user] if user else [])
         said = text_of(asked[0].message) if asked else None
         messages = self._history.take_new(returned.items, said, self._interrupted)
         answer.reply = _reply(messages)
+        self._ends_with_results = _are_results(returned.items[-1:])
         answer.said_before = _said_before(messages, answer.reply)
         # The answer to an interrupt may reach the agent as a value rather than as a message.
         if self._interrupted or any(entry.message["role"] == "user" for entry in messages):
@@ -114,11 +140,42 @@ class AnswerReader:
         for converted in messages:
             message = converted.message
             if message["role"] == "assistant":
-                calls.append(ModelCall(input=self._unread, output=message, **vars(converted.usage)))
+                calls.append(
+                    ModelCall(
+                        input=self._unread,
+                        output=message,
+                        reasoning=converted.reasoning,
+                        **vars(converted.usage),
+                    )
+                )
                 self._unread = []
             else:
-                self._unread.append(_without_file_data(message))
+                self._unread.append(without_attachments(message))
         return calls
+
+
+def _read_spans(spans: Sequence[AgentSpan]) -> "OwnSpans | None":
+    if not spans:
+        return None
+    from plurai_observability.harness.turns.own_spans import OwnSpans
+
+    return OwnSpans(spans)
+
+
+def _start(call: ModelCall | ToolEvent) -> float:
+    return call.started_at
+
+
+def _are_results(items: Sequence[object]) -> bool:
+    """Not so for an answer that holds the results of tools which the provider ran on the way."""
+    return {each.message["role"] for each in convert_messages(items)} == {"tool"}
+
+
+def _end_with_results(answer: Answer, messages: list[Converted]) -> None:
+    """The agent shows a tool's result in place of another word from its model."""
+    results = takewhile(lambda each: each.message["role"] == "tool", reversed(messages))
+    if reply := "\n".join(filter(None, [text_of(each.message) for each in results][::-1])):
+        answer.reply, answer.said_before = reply, _said_before(messages, "")
 
 
 def _reply(messages: list[Converted]) -> str:
@@ -138,21 +195,6 @@ def _said_before(messages: list[Converted], reply: str) -> list[str]:
     spoken = (each.message for each in messages if each.message["role"] == "assistant")
     texts = [str(message["content"]) for message in spoken if message["content"]]
     return texts[:-1] if texts and texts[-1] == reply else texts
-
-
-def _without_file_data(message: Message) -> Message:
-    """Names each attachment in place of its bytes, which would swell every trace."""
-    if isinstance(message["content"], str):
-        return message
-    return {**message, "content": "\n".join(map(_part_text, message["content"]))}
-
-
-def _part_text(part: dict[str, Any]) -> str:
-    kind = part.get("type")
-    if kind == "text":
-        return str(part["text"])
-    name = part["file"].get("filename") if isinstance(part.get("file"), dict) else None
-    return f"[file: {name}]" if name else f"[{str(kind).removesuffix('_url')}]"
 
 
 def _not_understood(returned: object, error: Exception) -> str:

@@ -31,6 +31,13 @@ class ReportedCall:
     """The model's arguments were not a JSON object."""
     asked_by: int = -1
     """The position, in this turn, of the model call that asked for it."""
+    times: tuple[float, float] | None = None
+    """Its start and end, where a span of the agent's own has measured them."""
+    agent: str | None = None
+    not_offered: bool = False
+    """The model made the tool up, which is the agent's mistake."""
+    only_watched: bool = False
+    """It shows in a model's answer, and not in anything that the agent returned."""
     listed: bool = False
     """An earlier turn has recorded its execution."""
 

@@ -12,7 +12,8 @@ from plurai_observability.integrations.claude_agent_sdk.folders import folders_o
 from plurai_observability.integrations.claude_agent_sdk.gate import Gate, runs_code, unrouted
 from plurai_observability.integrations.claude_agent_sdk.jail import jailed_program
 from plurai_observability.integrations.claude_agent_sdk.servers import served_by_mocks, server_name
-from plurai_observability.mocks.code_actions.install import code_action_env, surface_folder
+from plurai_observability.mocks.code_actions.install import code_action_env, stand_ins_folder
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.session import HarnessFault, active
 
@@ -28,6 +29,7 @@ def confine_claude_agent(
     that runs code, such as Bash, needs bubblewrap, unless `sandbox` is False.
     """
     session = active.require_session()
+    tool_gate.decided_elsewhere = True
     if not (dataclasses.is_dataclass(options) and hasattr(options, "mcp_servers")):
         raise HarnessFault(
             f"confine_claude_agent got a {type(options).__name__}. Pass a ClaudeAgentOptions."
@@ -62,7 +64,7 @@ def confine_claude_agent(
             "path": folders.copy_in(os.path.join(origin, prompt["path"]))
         }
     if sandbox and (unbounded := sorted(filter(runs_code, granted))):
-        changes["cli_path"] = jailed_program(sdk, given, view, surface_folder(), unbounded[0])
+        changes["cli_path"] = jailed_program(sdk, given, view, stand_ins_folder(), unbounded[0])
     confined: Options = dataclasses.replace(given, **changes)
     return confined
 

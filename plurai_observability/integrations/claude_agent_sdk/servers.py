@@ -109,7 +109,7 @@ async def _answer(
     mistake: str = "",
 ) -> dict[str, Any]:
     """In the form that an SDK tool returns."""
-    mode = registry.routed.get(tool) or registry.default_mode(tool)
+    mode = registry.mode_of(tool)
     call = MockCall(tool, args, mode=mode, mistake=mistake)
     run = partial(_run, real) if real and call.mode in ("real", "observe") else None
     try:

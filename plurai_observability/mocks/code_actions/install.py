@@ -11,13 +11,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from plurai_observability.mocks.code_actions.server import CodeActionServer, code_tools
-from plurai_observability.mocks.session import HarnessFault, Session, active
-
-_PREFIX = "plurai-code-"
-_GUEST = "_plurai_stand_ins"
+from plurai_observability.mocks.code_actions.shim import FOLDER_PREFIX, MODULE, guard_launches
+from plurai_observability.mocks.gate import tool_gate
+from plurai_observability.mocks.session import HarnessFault, Session, active, running_call
 
 _lock = threading.Lock()
-_desk: CodeActionServer | None = None
+_server: CodeActionServer | None = None
 _folders: dict[Session | None, Path] = {}
 
 
@@ -28,7 +27,7 @@ def code_action_env(base: Mapping[str, str] | None = None) -> dict[str, str]:
     goes to the trial's mock. With no such tool there are no variables. `base` holds what
     that process is given beside `os.environ`, if that includes a PATH or PYTHONPATH of its own.
     """
-    folder = surface_folder()
+    folder = stand_ins_folder()
     if folder is None:
         return {}
     variables = {**os.environ, **(base or {})}
@@ -39,18 +38,27 @@ def code_action_env(base: Mapping[str, str] | None = None) -> dict[str, str]:
     }
 
 
-def surface_folder() -> Path | None:
+def guard_python_launches() -> None:
+    """For a child whose bench mocks Python functions. A mock's handler may start what it likes."""
+
+    def is_forgotten() -> bool:
+        return not _folders and tool_gate.in_turn and running_call.get() is None
+
+    guard_launches(HarnessFault, is_forgotten)
+
+
+def stand_ins_folder() -> Path | None:
     """Made while the harness is imported, it serves whichever trial the process is playing."""
-    global _desk
+    global _server
     if not code_tools():
         return None
     session = active.session()
     with _lock:
         if session not in _folders:
-            _desk = _desk or CodeActionServer()
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            _server = _server or CodeActionServer()
+            folder = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX))
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            _write(folder, _desk.address_for(session))
+            _write(folder, _server.address_for(session))
             _folders[session] = folder
         return _folders[session]
 
@@ -60,13 +68,16 @@ def _write(folder: Path, address: str) -> None:
     python, programs = folder / "python", folder / "bin"
     python.mkdir()
     programs.mkdir()
-    shutil.copyfile(Path(__file__).with_name("shim.py"), python / f"{_GUEST}.py")
+    shutil.copyfile(Path(__file__).with_name("shim.py"), python / f"{MODULE}.py")
     functions = {code.python: code.awaited for code in actions if code.python}
-    start = f"import {_GUEST}\n{_GUEST}.install({address!r}, {functions!r})\n"
+    start = f"import {MODULE}\n{MODULE}.install({address!r}, {functions!r})\n"
     (python / "sitecustomize.py").write_text(start, encoding="utf-8")
-    for name in (code.command for code in actions if code.command):
+    pythons = ("python", "python3", "python{}.{}".format(*sys.version_info))
+    commands = {name: "python" for name in pythons if functions and shutil.which(name)}
+    commands |= {code.command: "command" for code in actions if code.command}
+    for name, kind in commands.items():
         shim = programs / name
-        command = [sys.executable, "-I", "-S", str(python / f"{_GUEST}.py"), address, name]
+        command = [sys.executable, "-I", "-S", str(python / f"{MODULE}.py"), kind, address, name]
         shim.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8")
         shim.chmod(0o755)
         # A search of PATH would pass over it, and find the real program.
@@ -92,4 +103,4 @@ def _in_front(folder: Path, search_path: str) -> str:
 
 
 def _ours(path: str) -> bool:
-    return Path(path).parent.name.startswith(_PREFIX)
+    return Path(path).parent.name.startswith(FOLDER_PREFIX)

@@ -38,6 +38,8 @@ class CodeActionServer(Server):
     def answer(self, operation: str, body: _Body) -> Any:
         session = self._sessions[operation] or active.require_session()
         active.in_context.set(session)
+        if "refused" in body:
+            return str(HarnessFault(body["refused"]))
         return _command(session, body) if "command" in body else _function(session, body)
 
 

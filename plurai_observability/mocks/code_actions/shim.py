@@ -21,6 +21,12 @@ _functions: dict[str, bool] = {}
 _shared: set[str] = set()
 """Namespace packages, such as `google`, whose other members belong to other vendors."""
 _ERROR_MODULES = ("error", "errors", "exc", "exception", "exceptions")
+FOLDER_PREFIX = "plurai-code-"
+MODULE = "_plurai_stand_ins"
+_ISOLATED = (
+    "Python was about to be started with {}, which hides the stand-ins for the mocked functions, "
+    "so it was stopped. Leave that option out in a simulation."
+)
 _SCALARS = (str, int, float, type(None))
 
 
@@ -139,12 +145,117 @@ def install(address: str, functions: dict[str, bool]) -> None:
             del sys.modules[name]
     sys.meta_path.insert(0, importer)
     here = os.path.dirname(__file__)
+    if functions:
+        guard_launches(lambda problem: _ask(address, {"refused": problem}), lambda: True)
     hidden = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
     if hidden and hidden.loader:
         from importlib.util import module_from_spec
 
         module = sys.modules["sitecustomize"] = module_from_spec(hidden)
         hidden.loader.exec_module(module)
+
+
+def guard_launches(report: Any, is_agents_code: Any) -> None:
+    """Refuses to start a Python that would miss the stand-ins, and so run the vendor's real code.
+
+    `report` is given the reason. `is_agents_code` says that even a launch whose environment has no
+    trace of the stand-ins is one of the agent's code.
+    """
+
+    def check(event: str, details: Any) -> None:
+        if event == "subprocess.Popen":
+            words, variables = details[1], details[3]
+        elif event in ("os.exec", "os.posix_spawn"):
+            words, variables = details[1], details[2]
+        elif event == "os.system":
+            words, variables = ["sh", "-c", details[0]], None
+        else:
+            return
+        words = [words] if isinstance(words, (str, bytes)) else words
+        given = os.environ if variables is None else variables
+        variables = {os.fsdecode(name): os.fsdecode(given[name]) for name in given}
+        problem = _launch_problem(
+            [os.fsdecode(word) for word in words], variables, is_agents_code()
+        )
+        if problem:
+            report(problem)
+            raise PermissionError(problem)
+
+    sys.addaudithook(check)
+
+
+def _launch_problem(
+    words: list[str], variables: dict[str, str], is_agents_code: bool
+) -> str | None:
+    import re
+    import shlex
+
+    if len(words) > 2 and re.fullmatch("-[a-z]*c", words[1]) and words[0].endswith("sh"):
+        try:
+            # Only a Python that is named by its path gets past our stand-in for the command.
+            script = shlex.split(words[2], comments=True)
+        except ValueError:
+            return None
+        starts = [at for at, word in enumerate(script) if "/" in word and _is_python(word)]
+        found = (_launch_problem(script[at:], variables, is_agents_code) for at in starts)
+        return next(filter(None, found), None)
+    # Our own programs, such as the reader of documents, run no code of the agent's.
+    is_ours = any(MODULE in word or word.startswith("plurai_observability.") for word in words[1:4])
+    if not words or not _is_python(words[0]) or is_ours:
+        return None
+    if not (is_agents_code or any(FOLDER_PREFIX in value for value in variables.values())):
+        return None
+    if flag := _isolating_flag(words[1:]):
+        return _ISOLATED.format(flag)
+    if FOLDER_PREFIX not in variables.get("PYTHONPATH", ""):
+        return (
+            "Python was about to be started without the stand-ins for the mocked functions, so "
+            "it was stopped. Add plurai.code_action_env(variables) to its environment, last."
+        )
+    return None
+
+
+def _is_python(program: str) -> bool:
+    return os.path.basename(program).rstrip("0123456789.") in ("python", "pypy")
+
+
+def _isolating_flag(arguments: Any) -> str | None:
+    """One of the options before the script that make Python ignore PYTHONPATH or `site`."""
+    takes_value = False
+    for word in arguments:
+        if takes_value or word.startswith("--"):
+            takes_value = False
+            continue
+        if not word.startswith("-"):
+            return None
+        for position, letter in enumerate(word[1:], 2):
+            if letter in "IES":
+                return f"-{letter}"
+            if letter in "cm":
+                return None
+            if letter in "WX":
+                takes_value = position == len(word)
+                break
+    return None
+
+
+def _start_python(address: str, name: str, *arguments: str) -> int:
+    """Stands in for the `python` command, so that a shell's `python -I` is noticed too."""
+    import shutil
+
+    if flag := _isolating_flag(arguments):
+        _ask(address, {"refused": _ISOLATED.format(flag)})
+        print(_ISOLATED.format(flag), file=sys.stderr)
+        return 1
+    here, given = os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")
+    if here not in given.split(os.pathsep):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [here, given]))
+    folders = [each for each in os.get_exec_path() if FOLDER_PREFIX not in each]
+    program = shutil.which(name, path=os.pathsep.join(folders))
+    if program is None:
+        print(f"{name}: command not found", file=sys.stderr)
+        return 127
+    return os.execv(program, [program, *arguments])
 
 
 def _leads_to_mock(name: str) -> bool:
@@ -235,4 +346,4 @@ def _run_command(address: str, command: str, *argv: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_run_command(*sys.argv[1:]))
+    sys.exit({"python": _start_python, "command": _run_command}[sys.argv[1]](*sys.argv[2:]))

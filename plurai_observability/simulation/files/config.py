@@ -43,6 +43,8 @@ def load_config(folder: Path) -> BenchConfig:
 def _check(config: BenchConfig, place: FileLocation) -> None:
     for index, pattern in enumerate(config.redact):
         place.report_all(pattern_mistakes(pattern, ("redact", index)))
+    for index, pattern in enumerate(config.cache.ignore):
+        place.report_all(pattern_mistakes(pattern, ("cache", "ignore", index)))
     _check_code_actions(config.tools, place)
     declared = config.world_state.entity_types
     for index, name in enumerate(config.world_state.owned_types):
