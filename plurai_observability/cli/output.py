@@ -13,7 +13,7 @@ from plurai_observability.records.trials import FinishedTrial, Status, TrialStar
 from plurai_observability.reports.plain import outcome_lines, section_lines
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import counted, one_line, printable
-from plurai_observability.reports.timeline import Narrator
+from plurai_observability.reports.timeline import TimelineBuilder
 from plurai_observability.runner.progress import RunObserver
 
 if TYPE_CHECKING:
@@ -107,19 +107,19 @@ class LiveObserver(ProgressObserver):
 
     def __init__(self) -> None:
         super().__init__()
-        self._narrators: dict[str, Narrator] = defaultdict(Narrator)
+        self._timelines: dict[str, TimelineBuilder] = defaultdict(TimelineBuilder)
         self._speaking = ""
         self._heading = ""
 
     def event_recorded(self, start: TrialStart, event: Event) -> None:
-        if section := self._narrators[start.trace_id].take(event):
+        if section := self._timelines[start.trace_id].take(event):
             self._introduce(start)
             heading, *lines = section_lines(section)
             show([heading] * (section.title != self._heading) + lines)
             self._heading = section.title
 
     def attempt_ended(self, attempt: FinishedTrial) -> None:
-        self._narrators.pop(attempt.start.trace_id, None)
+        self._timelines.pop(attempt.start.trace_id, None)
         self._introduce(attempt.start)
         show(outcome_lines(attempt.result))
 

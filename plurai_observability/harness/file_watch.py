@@ -1,20 +1,22 @@
-"""Tells the runner which files the agent reads and writes, and which keys it loads.
+"""Tells the runner which files the agent reads and writes, and which variables it sets.
 
 From that the runner learns secrets that it could not see itself, and notices when the agent's code
-or prompts change in mid-run. An audit hook sees these events however a library causes them.
+or prompts change in mid-run. A few functions of the standard library are wrapped for this. An audit
+hook would see more, but Python calls it for every `id()`, which doubles the cost of a deep copy.
 """
 
+import builtins
+import io
 import os
-import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import MethodType
 from typing import Any
 
 from plurai_observability.process.channel import Channel
-from plurai_observability.process.frames import FilesUsed, SecretsSeen
-from plurai_observability.records.credentials import secrets_in
+from plurai_observability.process.frames import FilesUsed
+from plurai_observability.util.on_import import on_import
 
-_WRITING = os.O_WRONLY | os.O_RDWR
-_STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
-_EVENTS = frozenset({"open", "os.putenv", "os.rename", "os.remove", *_STARTS_A_PROCESS})
 _LIBRARY_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_USERS = (
     *("/proc/", "/sys/", "/dev/"),
@@ -33,57 +35,100 @@ class FileWatch:
         self._reported: dict[str, list[int]] = {}
         self._written: set[str] = set()
         self._starts_processes = False
-        self._notice = FilesUsed(op="files", read={}, written=[])
-
-        def hook(event: str, args: tuple[Any, ...]) -> None:
-            # Python calls this for every audited event, so the usual case must cost nothing more.
-            if event in _EVENTS:
-                try:
-                    self._take(event, args)
-                except (OSError, ValueError, TypeError):
-                    return  # There is no such file, which is for the call itself to say.
-
-        sys.addaudithook(hook)
+        self._notice = FilesUsed(op="files", read={}, written=[], variables=[])
+        builtins.open = io.open = _Watched(io.open, self._opened)
+        self._watch_os(("rename", "replace", "remove", "unlink"), self._wrote)
+        self._watch_os(("putenv",), self._set_variable)
+        self._watch_os(("system",), self._started_process)
+        _watch_method(SourceFileLoader, "get_code", lambda loader, *_: self._read(loader.path))
+        on_import("subprocess", self._watch_subprocess)
 
     def import_ended(self) -> None:
         self._importing = False
         self._send()
 
-    def _take(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "os.putenv":
-            secrets = secrets_in({os.fsdecode(args[0]): os.fsdecode(args[1])})
-            if secrets and os.getpid() == self._pid:
-                self._channel.send(SecretsSeen(op="secrets", values=sorted(secrets)))
-        elif event in _STARTS_A_PROCESS:
-            # Libraries start processes on import, to ask about the machine.
-            if not (self._importing or self._starts_processes):
-                self._starts_processes = self._notice["starts_processes"] = True
-        elif event == "open" and not args[2] & _WRITING:
-            self._read(_users_file(args[0]))
-        else:
-            for path in map(_users_file, args[: 2 if event == "os.rename" else 1]):
-                if path and path not in self._written:
-                    self._written.add(path)
-                    self._notice["written"].append(path)
-        if not self._importing:
-            self._send()
+    def _watch_os(self, names: tuple[str, ...], note: Callable[..., None]) -> None:
+        for name in names:
+            setattr(os, name, watched := _Watched(getattr(os, name), note))
+            if watched.__wrapped__ in os.supports_dir_fd:
+                os.supports_dir_fd.add(watched)
 
-    def _read(self, path: str | None) -> None:
-        if path is None or path in self._written:
-            return
-        if path.endswith(".pyc"):
-            cache, name = os.path.split(path)
-            path = os.path.join(os.path.dirname(cache), name.partition(".")[0] + ".py")
-        status = os.stat(path)
-        if self._reported.get(path) != (version := [status.st_mtime_ns, status.st_size]):
-            self._reported[path] = self._notice["read"][path] = version
+    def _watch_subprocess(self, subprocess: Any) -> None:
+        _watch_method(subprocess.Popen, "__init__", self._started_process)
+
+    def _opened(self, file: Any, mode: str = "r", *_: object, **__: object) -> None:
+        if mode.strip("rbt"):
+            self._wrote(file)
+        else:
+            self._read(file)
+
+    def _read(self, file: Any) -> None:
+        if (path := _users_file(file)) and path not in self._written:
+            status = os.stat(path)
+            if self._reported.get(path) != (version := [status.st_mtime_ns, status.st_size]):
+                self._reported[path] = self._notice["read"][path] = version
+                self._send()
+
+    def _wrote(self, *files: Any, **folders: object) -> None:
+        # With a folder's descriptor, the names are not relative to the working folder.
+        for path in map(_users_file, () if any(folders.values()) else files):
+            if path and path not in self._written:
+                self._written.add(path)
+                self._notice["written"].append(path)
+        self._send()
+
+    def _set_variable(self, name: bytes | str, value: bytes | str) -> None:
+        self._notice["variables"].append([os.fsdecode(name), os.fsdecode(value)])
+        self._send()
+
+    def _started_process(self, *_: object, **__: object) -> None:
+        # A library may start one on import, to ask about the machine. That writes no file.
+        if not self._importing and not self._starts_processes:
+            self._starts_processes = self._notice["starts_processes"] = True
+            self._send()
 
     def _send(self) -> None:
         notice = self._notice
-        if notice["read"] or notice["written"] or "starts_processes" in notice:
-            self._notice = FilesUsed(op="files", read={}, written=[])
+        if not self._importing and any(value for name, value in notice.items() if name != "op"):
+            self._notice = FilesUsed(op="files", read={}, written=[], variables=[])
             if os.getpid() == self._pid:
                 self._channel.send(notice)
+
+
+class _Watched:
+    """Notes a call and then makes it. Like a built-in function, it never becomes a method."""
+
+    def __init__(self, function: Callable[..., Any], note: Callable[..., None]) -> None:
+        self.__wrapped__ = function
+        self.__module__, self.__name__ = function.__module__, function.__name__
+        self._note = note
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:  # noqa: SIM105
+            self._note(*args, **kwargs)
+        except (OSError, ValueError, TypeError, AttributeError):
+            pass  # The arguments are wrong, which is for the call itself to say.
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        except BaseException as error:
+            # The agent's traceback reads as it would without this frame.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A process that unpickles it gets the real function."""
+        from pkgutil import resolve_name
+
+        return resolve_name, (f"{self.__module__}:{self.__name__}",)
+
+
+def _watch_method(kind: type, name: str, note: Callable[..., None]) -> None:
+    setattr(kind, name, _WatchedMethod(getattr(kind, name), note))
+
+
+class _WatchedMethod(_Watched):
+    def __get__(self, instance: object, kind: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
 
 
 def _users_file(file: Any) -> str | None:
@@ -92,8 +137,6 @@ def _users_file(file: Any) -> str | None:
         file = os.readlink(f"/proc/self/fd/{file}")
         if not file.startswith("/"):
             return None
-    path: str = os.fsdecode(file)
-    if path.startswith(_NOT_THE_USERS) or any(map(path.__contains__, _LIBRARY_FOLDERS)):
-        return None
-    # Python writes the compiled form of a module itself, through a draft with a longer name.
-    return None if ".pyc." in path else os.path.abspath(path)
+    path = os.path.abspath(os.fsdecode(file))
+    is_library = path.startswith(_NOT_THE_USERS) or any(map(path.__contains__, _LIBRARY_FOLDERS))
+    return None if is_library else path

@@ -45,12 +45,16 @@ class AgentFiles:
         self._scratch = os.path.join(scratch, "")
         self._on_secrets = on_secrets
         self._versions: dict[str, list[int]] = {}
+        self._variables: set[tuple[str, ...]] = set()
         self._written: set[str] = set()
         self._changed: set[str] = set()
         self._starts_processes = False
 
     def take(self, notice: Frame) -> None:
         self._starts_processes |= "starts_processes" in notice
+        for name, value in set(map(tuple, notice["variables"])) - self._variables:
+            self._variables.add((name, value))
+            self._on_secrets(secrets_in({name: value}))
         for path in notice["written"]:
             if name := self._name(path):
                 self._written.add(name)

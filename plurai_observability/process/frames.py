@@ -218,6 +218,8 @@ class FilesUsed(TypedDict):
     read: dict[str, list[int]]
     """The time of the last change, in nanoseconds, and the size of each file that was opened."""
     written: list[str]
+    variables: list[list[str]]
+    """The name and value of each environment variable that was set."""
     starts_processes: NotRequired[bool]
 
 

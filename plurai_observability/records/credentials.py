@@ -86,6 +86,7 @@ _FIELD_ENDINGS = (
     *("password", "passwd", "passphrase", "pwd", "secret", "token", "key"),
     *("authorization", "cookie", "signature", "sig"),
 )
+_LABEL_END = r"""(?:["'\\]|[ \t]{0,9}[:=\\])"""
 _ASSIGNED = r"""(["']?)([ \t]{0,9}[:=][ \t]{0,9})"""
 _VALUE = r""""((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|([^\s"'\\&;,<>(){}\[\]]*+)"""
 _LONGEST_NAME = 60
@@ -180,7 +181,7 @@ def may_hold_credentials(text: str) -> bool:
         or "bearer" in lowered
         or "basic" in lowered
         or "PRIVATE KEY" in text
-        or any(word in lowered and named.search(lowered) for word, named in _field_searches(""))
+        or any(_label(word, _LABEL_END).search(lowered) for word in _labels_in(lowered))
     )
 
 
@@ -202,16 +203,18 @@ def find_credentials(text: str) -> Iterator[Stretch]:
             token = text[header.start(1) : header.end(1)].rstrip(".")
             if _is_basic(token) if header[0].startswith("basic") else _is_bearer(token):
                 yield header.start(1), header.start(1) + len(token)
-    for word, named in _field_searches(_ASSIGNED):
-        if word in lowered:
-            yield from _in_fields(text, lowered, named)
+    for word in _labels_in(lowered):
+        yield from _in_fields(text, lowered, _label(word, _ASSIGNED))
+
+
+def _labels_in(lowered: str) -> Iterator[str]:
+    return filter(lowered.__contains__, _FIELD_ENDINGS)
 
 
 @functools.cache
-def _field_searches(then: str) -> list[tuple[str, re.Pattern[str]]]:
-    """One expression for each ending, because `re` finds a fixed start far faster than a choice."""
-    then = then or r"""(?:["'\\]|[ \t]{0,9}[:=\\])"""
-    return [(word, re.compile(word + then)) for word in _FIELD_ENDINGS]
+def _label(word: str, then: str) -> re.Pattern[str]:
+    """One expression for each word, because `re` finds a fixed start far faster than a choice."""
+    return re.compile(word + then)
 
 
 def _in_urls(text: str) -> Iterator[Stretch]:

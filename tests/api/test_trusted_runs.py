@@ -108,6 +108,36 @@ def test_a_file_that_is_saved_in_mid_run_stops_the_run(name, text):
     assert run_bench(out="out", resume=True).counts["passed"] == 3
 
 
+def test_watching_files_changes_nothing_for_an_agent_that_keeps_its_own():
+    harness = """
+        import os, pickle, shutil, subprocess, tempfile, traceback
+
+        class Store:
+            opener = open
+
+        def invoke_agent(payload):
+            for name in ("swapped.json", "appended.txt"):
+                with Store().opener(name) as file:
+                    file.read()
+            with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as draft:
+                draft.write(os.urandom(8).hex())
+            os.replace(draft.name, "swapped.json")
+            subprocess.run("echo more >> appended.txt", shell=True, check=True)
+            shutil.rmtree(tempfile.mkdtemp())
+            assert pickle.loads(pickle.dumps(open)) is open
+            try:
+                open("missing.txt")
+            except FileNotFoundError as error:
+                return f"{len(traceback.extract_tb(error.__traceback__))} frame"
+    """
+    one_frame = [{"name": "plain traceback", "reply_contains": "1 frame"}]
+    bench = write_bench("bench", harness, [scenario(id, evals=one_frame) for id in "abc"])
+    Path("swapped.json").touch()
+    Path("appended.txt").touch()
+    assert run_bench(bench, out="out", concurrency=1).counts["passed"] == 3
+    assert run_bench(out="out", resume=True).complete
+
+
 def test_a_bench_keeps_the_fingerprint_that_the_first_release_gave_it():
     """Otherwise no run that it left unfinished could be resumed."""
     config = {"redact": ["x{9}"], "tools": {"look": {"descriptor": {"description": "Looks."}}}}
