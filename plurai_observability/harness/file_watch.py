@@ -15,7 +15,7 @@ from typing import Any
 
 from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import FilesUsed
-from plurai_observability.util.on_import import on_import
+from plurai_observability.util.on_import import after_import
 
 _LIBRARY_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_USERS = (
@@ -41,7 +41,7 @@ class FileWatch:
         self._watch_os(("putenv",), self._set_variable)
         self._watch_os(("system",), self._started_process)
         _watch_method(SourceFileLoader, "get_code", lambda loader, *_: self._read(loader.path))
-        on_import("subprocess", self._watch_subprocess)
+        after_import("subprocess", self._watch_subprocess)
 
     def import_ended(self) -> None:
         self._importing = False
@@ -101,6 +101,7 @@ class _Watched:
     def __init__(self, function: Callable[..., Any], note: Callable[..., None]) -> None:
         self.__wrapped__ = function
         self.__module__, self.__name__ = function.__module__, function.__name__
+        self.__qualname__ = function.__qualname__
         self._note = note
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

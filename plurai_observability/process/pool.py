@@ -33,6 +33,12 @@ class ImportFailed(Exception):
 
 
 class ChildPool:
+    """Starts children, and under `reuse` keeps the idle ones for the next trial.
+
+    A child belongs to one caller from `acquire` until `release`. Whatever it reports of secrets
+    and files, at any time, goes to `on_secrets` and `agent_files`.
+    """
+
     def __init__(
         self,
         harness: Path,

@@ -28,7 +28,7 @@ class BackgroundRun(RunObserver):
         *,
         is_shared: bool,
     ) -> None:
-        """`is_shared`: other runs play the scenarios that this one is not asked for."""
+        """With `is_shared`, other xdist workers play the scenarios that this one is not given."""
         self._trials: int = options.settled("trials")
         self._on_note = on_note
         self._is_shared = is_shared
@@ -82,7 +82,7 @@ class BackgroundRun(RunObserver):
         self._items |= {item.scenario_id: item for item in remaining}
         scenario_id = await self._queue.get()
         if scenario_id is None:
-            # The other slots wait for the same word.
+            # It is put back, so that every other slot closes too.
             self._queue.put_nowait(None)
             return None
         return self._items[scenario_id]

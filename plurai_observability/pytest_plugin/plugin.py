@@ -72,7 +72,7 @@ class BenchPlugin:
         return items
 
     def play(self, test: ScenarioTest) -> list[FinishedTrial]:
-        """The test's trials that did not pass."""
+        """Plays the test's scenario, and returns its trials that did not pass."""
         if self._run is None:
             self._run = self._start(test.session)
         # With -x nothing may be played beyond the failure, and xdist deals tests one by one.
@@ -153,7 +153,7 @@ class BenchPlugin:
 
 
 def _certain_from(first: ScenarioTest) -> Iterator[ScenarioTest]:
-    """It and the scenarios after it, less those that a conftest may have marked to skip."""
+    """The scenarios that will surely run: this one and later ones, unless marked to be skipped."""
     for test in itertools.dropwhile(lambda test: test is not first, first.session.items):
         marks = {mark.name for mark in test.iter_markers()}
         if isinstance(test, ScenarioTest) and not marks & {"skip", "skipif"}:

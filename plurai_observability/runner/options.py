@@ -53,7 +53,7 @@ class TrialLimits:
     max_turns: int | None = None
     turn_timeout: float = 120.0
     time_budget: float | None = None
-    """For the agent's turns together. The time that the user takes is not the agent's."""
+    """Seconds for all of the agent's turns. The simulated user's time does not count."""
     cache: CacheMode = "off"
     mock_service_url: str | None = None
     redrive: bool = True

@@ -1,4 +1,4 @@
-"""What the scheduler plays trials with, whatever describes them."""
+"""The `Player` protocol, by which the scheduler plays a bench and a Benchmark alike."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -64,10 +64,10 @@ class Player(Protocol):
         """A digest of each part that must not change before `--resume`, by its description."""
 
     def used_files(self) -> Iterable[Path]:
-        """Those that another machine needs, beside the folder of `source`."""
+        """The files outside the folder of `source` that another machine needs."""
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
-        """Calls may overlap. What it raises stops the run, and leaves the trial unplayed."""
+        """Plays one attempt. Calls may overlap. An error stops the run, and stores no trial."""
 
 
 def files_of(player: Player) -> AgentFiles | None:

@@ -88,7 +88,7 @@ def creating(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 def connect(folder: Path) -> sqlite3.Connection:
-    """Each thread needs a connection of its own."""
+    """Opens a run's database, read-only if the folder is. Each thread needs its own connection."""
     path = folder / FILE_NAME
     if not path.is_file():
         if runs := sorted(str(each.parent) for each in folder.glob(f"*/{FILE_NAME}")):

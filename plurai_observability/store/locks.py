@@ -1,4 +1,4 @@
-"""Locks on a run folder, which any death of the holder frees."""
+"""Locks on a run folder. A lock is freed when its process ends, however it ends."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from plurai_observability.util.errors import UsageError
 
 
 def take_lock(path: Path) -> sqlite3.Connection | None:
-    """None while another holds it. Closing the connection frees it.
+    """Returns None if the lock is taken. Closing the returned connection frees the lock.
 
     SQLite's file locks work on every system, and between threads as well as processes.
     """

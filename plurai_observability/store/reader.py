@@ -34,7 +34,7 @@ class RunInfo:
     started_at: float
     kind: RunKind = "bench"
     trials: int = 1
-    """Per scenario."""
+    """How often each scenario is played."""
     agent_version: str | None = None
     harness: str = ""
     """The path of `simulate.py`, or of the Benchmark's file."""
@@ -53,7 +53,7 @@ class RunInfo:
 
 
 class TrialRow(NamedTuple):
-    """A counted attempt, without its events."""
+    """The attempt that counts for a trial, without its events."""
 
     id: int
     set_id: str

@@ -58,7 +58,7 @@ def transcript(trial: FinishedTrial) -> dict[str, Any]:
 
 
 def write_trial_files(folder: str, trial: FinishedTrial, log: str) -> None:
-    """Paths are text here: `pathlib` would double the cost of a small trial's files."""
+    """Writes the transcript, log and tracebacks. `pathlib` would double the cost of small ones."""
     if trial.result.superseded:
         folder += f"/attempt-{trial.start.attempt}"
     os.makedirs(folder, exist_ok=True)

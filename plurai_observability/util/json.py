@@ -64,7 +64,7 @@ class _Walk:
 
 
 def _is_flat_and_clean(mapping: dict[Any, Any]) -> bool:
-    """Most tools' arguments are, and need no walk."""
+    """Whether it holds only ASCII text, booleans and None, as most tools' arguments do."""
     for key, item in mapping.items():
         if type(key) is not str or not key.isascii():
             return False

@@ -23,7 +23,7 @@ from plurai_observability.util.version import __version__
 
 _CONNECT_SECONDS = 5
 _RELEASE_SECONDS = 15
-_ROLL_CALL_SECONDS = 2
+_WORKER_POLL_SECONDS = 2
 _DISTRIBUTION = "plurai-observability"
 
 
@@ -71,7 +71,7 @@ async def open_cluster(
     no_worker = f"The Dask scheduler at {options.dask} has no worker. Waiting for one."
     watching = asyncio.create_task(_watch_workers(client, lambda: on_note(no_worker)))
     try:
-        yield ClusterPlayer(local, client, *await _ship(client, job))
+        yield ClusterPlayer(local, client, *await _send_job(client, job))
     finally:
         watching.cancel()
         await asyncio.wait([watching])
@@ -94,7 +94,7 @@ async def _leave(client: Any, job: worker.Job) -> None:
 
 
 async def _watch_workers(client: Any, on_none_left: Callable[[], None]) -> None:
-    """Dask holds tasks, without a word, until a worker comes."""
+    """Warns when no worker is left, since Dask would hold the tasks silently."""
     had_workers = True
     with contextlib.suppress(Exception):
         while True:
@@ -102,14 +102,14 @@ async def _watch_workers(client: Any, on_none_left: Callable[[], None]) -> None:
             if had_workers and not has_workers:
                 on_none_left()
             had_workers = has_workers
-            await asyncio.sleep(_ROLL_CALL_SECONDS)
+            await asyncio.sleep(_WORKER_POLL_SECONDS)
 
 
-async def _ship(client: Any, job: worker.Job) -> tuple[Any, int]:
+async def _send_job(client: Any, job: worker.Job) -> tuple[Any, int]:
     """The job as tasks refer to it, and the number of threads that are ready to play it."""
     try:
         while not (threads := await client.nthreads()):
-            await asyncio.sleep(_ROLL_CALL_SECONDS)
+            await asyncio.sleep(_WORKER_POLL_SECONDS)
         await _require_same_version(client)
     except UsageError:
         raise
@@ -117,9 +117,9 @@ async def _ship(client: Any, job: worker.Job) -> tuple[Any, int]:
         raise _cluster_lost(error) from error
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         # A task, not scattered data: the scheduler can make it again after losing a worker.
-        shipped = client.submit(copy.copy, job, key=f"bench-{job.id}")
-    await asyncio.gather(*(_prepare(client, shipped, address) for address in threads))
-    return shipped, sum(threads.values())
+        sent = client.submit(copy.copy, job, key=f"bench-{job.id}")
+    await asyncio.gather(*(_prepare(client, sent, address) for address in threads))
+    return sent, sum(threads.values())
 
 
 async def _connect(address: str) -> Any:
@@ -140,7 +140,7 @@ async def _connect(address: str) -> Any:
 
 
 async def _require_same_version(client: Any) -> None:
-    """The scheduler too reads the tasks. The question itself needs nothing of ours."""
+    """The scheduler unpickles tasks too, so its version must match as well."""
     found = await client.run(importlib.metadata.version, _DISTRIBUTION, on_error="return")
     versions = {f"worker {address}": version for address, version in found.items()}
     versions["scheduler"] = None

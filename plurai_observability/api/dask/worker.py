@@ -32,10 +32,15 @@ class Job:
 
 
 class HostGone(RuntimeError):
-    """Dask tries the task again, which starts a new host."""
+    """The host process has ended. Dask tries the task again, which starts a new one."""
 
 
 class _Host:
+    """A worker's end of one host process: starting until `ready`, then serving, then `gone`.
+
+    Every request is answered, or fails with HostGone once the process has ended.
+    """
+
     def __init__(self, job: Job) -> None:
         folder = self._folder = Path(tempfile.mkdtemp(prefix="plurai-bench-"))
         try:
@@ -101,7 +106,7 @@ _lock = threading.Lock()
 
 
 def prepare(job: Job) -> Frame:
-    """Has an `error` when this worker cannot play the job."""
+    """Starts the job's host. The answer has an `error` if this worker cannot play the job."""
     with _host_of(job) as host:
         return host.ready.result()
 
