@@ -1,0 +1,127 @@
+"""Rows as people write them on a platform, and what a pull makes of each."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from plurai_observability.authoring.datasets import pulling
+from plurai_observability.authoring.datasets.rows import scenario_of
+from plurai_observability.authoring.set_file import NewSet
+from plurai_observability.bridge.trace.reading import DatasetRow
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.files.loading import load_bench
+from plurai_observability.util.errors import UsageError
+from tests.authoring.traces.recordings import SYSTEM, assistant, calling, user
+from tests.support.benches import scenario, write_bench
+
+ASKS = {"user": {"script": ["Where is o1?"]}}
+
+
+def read(given, expected=None, shape=None):
+    return scenario_of(DatasetRow("r", given, expected), shape)
+
+
+@pytest.fixture
+def pull(monkeypatch):
+    def pull(rows, out="b/scenarios/orders.yaml"):
+        monkeypatch.setattr(pulling, "_read", lambda name, settings: (rows, None))
+        return pulling.pull_dataset("orders", NewSet(Path(out)), Settings())
+
+    return pull
+
+
+def own_row(row_id, written, set_id="main"):
+    given = {key: value for key, value in written.items() if key not in ("id", "evals")}
+    expected = {"evals": written["evals"]}
+    return DatasetRow(row_id, given, expected, scenario_id=written["id"], set_id=set_id)
+
+
+@pytest.mark.parametrize(
+    ("given", "more"),
+    [
+        ("Where is o1?", {}),
+        ('{"question": "Where is o1?"}', {}),
+        ({"Frage": "Where is o1?"}, {}),
+        ({"input": ["Where is o1?"]}, {}),
+        ({"messages": [SYSTEM, user("Where is o1?")]}, {}),
+        (ASKS, {}),
+        ({"question": "Where is o1?", "plan": "gold"}, {"agent_context": {"plan": "gold"}}),
+        (
+            [user("Hi."), assistant("Hello."), user("Where is o1?")],
+            {"resume_seed": [user("Hi."), assistant("Hello.")]},
+        ),
+    ],
+)
+def test_the_input_is_what_the_user_says(given, more):
+    assert read(given) == ASKS | more
+
+
+def test_a_pipelines_row_keeps_its_fields():
+    made = read({"text": "Late again."}, {"label": "complaint"}, "pipeline")
+    assert made["inputs"] == {"text": "Late again."}
+    assert made["evals"][0]["output"] == {"label": "complaint"}
+    assert read({"width": 2, "height": 3}) == {"inputs": {"width": 2, "height": 3}}
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        ("No.", "no, it is not", "I do not know"),
+        ({"answer": 4}, "It is 4.", "It is 4.5, or 0.4"),
+        (assistant("$5 (net)"), "That is $5  (net).", "That is 5 net"),
+    ],
+)
+def test_a_short_answer_must_be_in_the_reply_as_whole_words(expected, right, wrong):
+    (check,) = read("Well?", expected)["evals"]
+    assert re.search(check["reply_matches"], right) and not re.search(check["reply_matches"], wrong)
+
+
+def test_a_long_answer_goes_to_a_judge_and_a_call_is_checked():
+    (check,) = read("Well?", {"answer": "It left our store on Monday."})["evals"]
+    assert check["judge"].endswith("\nIt left our store on Monday.")
+    (check,) = read("Well?", calling("refund", order="o1"))["evals"]
+    assert (check["tool_called"], check["args"]) == ("refund", {"order": "o1"})
+
+
+def test_a_bench_gets_only_what_is_new_or_edited_with_its_sets_world(pull):
+    kept, edited = scenario("kept"), scenario("edited")
+    files = {"world.json": '{"o1": {"_entity_type": "order"}}'}
+    write_bench("b", "", [kept, edited], world="../world.json", files=files)
+    rows = [
+        own_row("r1", kept),
+        own_row("r2", edited | ASKS),
+        own_row("r3", kept | ASKS),
+        DatasetRow("r4", "Any mugs?", "Five"),
+    ]
+    pulled = pull(rows, "b/scenarios/more/new.yaml")
+    assert pulled[1].notes == ["it differs from 'edited' in main.json. Keep one of the two"]
+    made = load_bench(Path("b")).sets["more/new"]
+    assert made.world == {"o1": {"_entity_type": "order"}}
+    assert {each["id"]: each["source"]["row"] for each in made.scenarios.values()} == {
+        "edited-2": "r2",
+        "kept-2": "r3",
+        "any-mugs-r4": "r4",
+    }
+    assert all(row.is_in_bench for row in pull(rows, "b/scenarios/again.yaml"))
+    assert not Path("b/scenarios/again.yaml").exists()
+
+
+def test_a_row_that_would_break_the_bench_is_named_and_left_out(pull):
+    bad = [
+        DatasetRow("empty", {}, "Five"),
+        own_row("typo", scenario(usr=1)),
+        own_row("pattern", scenario("s2", evals=[{"name": "e", "reply_matches": "("}])),
+    ]
+    with pytest.raises(UsageError, match=r"(?s)row empty: its input.*row typo: usr.*row pattern: "):
+        pull(bad)
+    pulled = pull([*bad, DatasetRow("good", "Hi. My key is sk-" + "a1" * 12, None)])
+    assert [len(row.notes) for row in pulled] == [1] * 4
+    (made,) = load_bench(Path("b")).sets["orders"].scenarios.values()
+    assert made["user"] == {"script": ["Hi. My key is [redacted]"]}
+
+
+def test_a_rows_python_eval_is_pointed_out_and_not_imported(pull):
+    write_bench("b", "", files={"checks.py": "open('imported', 'w')"})
+    (row,) = pull([own_row("r", scenario("s2", evals=[{"name": "e", "python": "checks:f"}]))])
+    assert "python eval" in row.notes[0] and not Path("imported").exists()
