@@ -121,7 +121,8 @@ def is_secret(value: str, hint: Hint = Hint.CREDENTIAL) -> bool:
         return len(value) >= (16 if hint is Hint.MAYBE else 8)
     if hint is Hint.MAYBE:
         return len(value) >= 12 and not _is_wordy(value, with_numbers=True)
-    return len(value) >= 12 or not _is_wordy(value)
+    changes_case = re.search(r"[a-z][A-Z]|[A-Z]{2}[a-z]", value) is not None
+    return len(value) >= 12 or changes_case or not _is_wordy(value)
 
 
 def is_placeholder(value: str) -> bool:

@@ -36,13 +36,15 @@ _CUT = re.compile(r"…|\.\.\.")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|[bfnrt"\\/])')
 # A comment or a fault quotes a value of its own trial, which was redacted moments before.
 _MATCHES_REMEMBERED, _CREDENTIALS_REMEMBERED, _LONGEST_REMEMBERED = 2_000, 100, 4_000
+_SHORTEST_REMEMBERED = 4
+_QUOTES = (('"', '"'), ("'", "'"), ('"', '\\"'))
 # An instrumentor's span holds messages as JSON, and they hold a tool's arguments as JSON.
 _DEEPEST_ESCAPING = 3
 # Fields that identify a record or say what it is. A pattern such as \d{8} must not touch them.
 _STRUCTURE = frozenset(
     {"kind", "status", "owner", "mode", "role", "span_id", "parent_id", "stop_reason", "cause"}
     | {"run_id", "set_id", "scenario_id", "thread_id", "trace_id", "world_digest", "variant_of"}
-    | {"prompt", "ended_early_cause", "source"}
+    | {"prompt", "ended_early_cause", "source", "known_tools", "tool_parameters"}
 )
 # Some data names a field in one place and holds its value in another: a header, or a difference.
 _NAMING_KEYS, _VALUE_KEYS = ("name", "key", "path"), ("value", "expected", "actual")
@@ -67,6 +69,8 @@ class Redactor:
         self._given: set[str] = set()
         self._found: list[str] = []
         """The credentials that were found lately, oldest first."""
+        self._found_words: list[str] = []
+        """Those too short or too plain to remove everywhere. They go where they stand in quotes."""
         self._secrets: list[str] = []
         """Each spelling of the given and the found ones, longest first."""
         self._telltales: list[str] = []
@@ -132,13 +136,16 @@ class Redactor:
     def _list_spellings(self) -> None:
         every = (*self._given, *self._found)
         known = set[str]().union(*map(_spellings, every))
-        self._telltales = list(set[str]().union(*map(_telltales, every)))
+        self._telltales = list(set[str]().union(*map(_telltales, (*every, *self._found_words))))
         # Longest first, so that a secret which contains another goes whole.
         self._secrets = sorted(known, key=len, reverse=True)
 
     def _without_secrets(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
+        for word in filter(text.__contains__, self._found_words):
+            for opening, closing in _QUOTES:
+                text = text.replace(opening + word + closing, opening + REDACTED + closing)
         return text
 
     def _text(self, text: str) -> str:
@@ -165,19 +172,22 @@ class Redactor:
         return found
 
     def _remember_credentials(self, values: Iterable[str]) -> None:
-        # Words and short values are blanked only where their label stands.
         new = [
             value
             for value in dict.fromkeys(values)
-            if _SHORTEST_PIECE <= len(value) <= _LONGEST_REMEMBERED
-            and value not in self._found
-            and REDACTED not in value
-            and is_secret(value)
+            if _SHORTEST_REMEMBERED <= len(value) <= _LONGEST_REMEMBERED
+            and not (value in self._found or value in self._found_words or REDACTED in value)
         ]
-        if new:
-            with self._lock:
-                self._found = (self._found + new)[-_CREDENTIALS_REMEMBERED:]
-                self._list_spellings()
+        if not new:
+            return
+        with self._lock:
+            found, words = self._found.copy(), self._found_words.copy()
+            for value in new:
+                is_distinct = len(value) >= _SHORTEST_PIECE and is_secret(value)
+                (found if is_distinct else words).append(value)
+            self._found = found[-_CREDENTIALS_REMEMBERED:]
+            self._found_words = words[-_CREDENTIALS_REMEMBERED:]
+            self._list_spellings()
 
     def _matches(self, text: str) -> list[Stretch]:
         found = [(s, e) for pattern in self._patterns for s, e in pattern.spans(text) if e > s]

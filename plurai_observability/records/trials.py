@@ -127,6 +127,8 @@ class TrialResult:
     """The limit that stopped the simulated user was the default one, which nobody chose."""
     known_tools: list[str] | None = None
     """The tools that the bench named. None where that was not stored."""
+    tool_parameters: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The type of each parameter, for the tools that the run's evals name."""
 
     @property
     def scored(self) -> bool:

@@ -113,6 +113,15 @@ def test_shapes_and_named_fields_are_redacted_and_json_stays_json(value, expecte
     assert value == expected
 
 
+def test_a_word_that_was_a_password_goes_only_where_it_is_quoted():
+    redactor = Redactor()
+    stored({"password": "tulips"}, redactor)
+    assert (
+        stored('got "tulips", in a vase of tulips', redactor)
+        == 'got "[redacted]", in a vase of tulips'
+    )
+
+
 def test_a_value_that_is_named_beside_it_is_redacted():
     difference = {"path": "args.password", "expected": "tulips", "actual": "roses"}
     assert stored(difference) == difference | {"expected": "[redacted]", "actual": "[redacted]"}
