@@ -198,6 +198,7 @@ def test_a_block_that_cannot_be_read_is_refused(role, block):
         ("<think>a ` b</think>Use `x`.", "Use `x`.", "a ` b"),
         ("Write `<think>a</think>` there.", None, None),
         ("```\n<think>a</think>\n```", None, None),
+        ("End it with </think> there.", None, None),
         ("The <think> tag opens it. ", None, None),
         ('{"tag": "<think>a</think>"}', None, None),
     ],
@@ -206,3 +207,19 @@ def test_reasoning_in_tags_is_not_the_reply(text, reply, reasoning):
     (read,) = convert_messages([{"role": "assistant", "content": text}])
     assert (text_of(read.message), read.reasoning) == (text if reply is None else reply, reasoning)
     assert convert_messages([{"role": "user", "content": text}])[0].message["content"] == text
+
+
+def test_a_tools_own_data_is_its_result_whatever_it_looks_like():
+    data = [{"type": "source", "url": "u"}]
+    (read,) = convert_messages([{"role": "tool", "tool_call_id": "c", "content": data}])
+    assert read.message["content"] == json.dumps(data)
+
+
+def test_code_that_gemini_ran_as_langchain_keeps_it():
+    blocks = [
+        {"type": "executable_code", "executable_code": "print(4)"},
+        {"type": "code_execution_result", "code_execution_result": "4"},
+    ]
+    asked, result = convert_messages([{"type": "ai", "content": [*blocks, "Four."]}])
+    assert asked.message["tool_calls"][0]["function"]["arguments"] == '{"code": "print(4)"}'
+    assert (asked.message["content"], result.message["content"]) == ("Four.", "4")

@@ -19,7 +19,8 @@ STEP_START = "step-start"
 # Bookkeeping that sits among messages or blocks and says nothing to anyone.
 SILENT = frozenset(
     {"remove", "item_reference", "compaction", "mcp_list_tools", "cache_point", STEP_START}
-    | {"mcp_approval_request", "mcp_approval_response"}
+    | {"mcp_approval_request", "mcp_approval_response", "tool_search_output"}
+    | {"citation", "reference", "input_json_delta"}
 )
 CALL_SUFFIXES = ("tool_use", "_call", "tool_call_chunk")
 RESULT_SUFFIXES = ("tool_result", "_call_output")
@@ -54,6 +55,10 @@ def _typed(block: object) -> Sequence[object]:
     if kind == "non_standard":
         # LangChain wraps a provider's block that it has no form for.
         return _typed(get(block, "value"))
+    if kind in ("executable_code", "code_execution_result"):
+        # LangChain keeps the text of these two Gemini parts under the name of their kind.
+        text = get(block, kind)
+        return [gemini.typed_block({kind: {"code": text, "output": text}})]
     if kind == "tool_call_response":
         # OpenTelemetry's GenAI conventions say `response`, and Pydantic AI writes `result`.
         content = get(block, "result") if get(block, "response") is None else get(block, "response")

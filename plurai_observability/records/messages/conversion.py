@@ -266,7 +266,9 @@ def _unread(block: object, lenient: bool) -> str:
 def _results(message: object) -> list[Converted]:
     """A tool's message is one result, unless it lists several as blocks."""
     listed = get_list(message, "parts") or get_list(message, "content")
-    if listed and all(map(is_result, blocks := blocks_of(message))):
+    blocks = blocks_of(message) if listed else ()
+    # A message that names its call is a result even if its data looks like bookkeeping.
+    if listed and all(map(is_result, blocks)) and (blocks or not get(message, "tool_call_id")):
         return [_result(block) for block in blocks]
     if listed and get(message, "content") is None:
         texts = [text_or_name(block) if is_readable(block) else block for block in blocks]

@@ -23,19 +23,19 @@ def split_reasoning(text: str) -> tuple[str, list[str]]:
     kept_from = position = 0
     while found := _TAG_OR_CODE.search(text, position):
         position, name = found.end(), (found[2] or "").lower()
-        before = text[kept_from : found.start()] if name and name not in never_closed else None
-        if before is None:
+        if not name or name in never_closed:
             continue
         if found[1]:
             # Some chat templates write the opening tag into the prompt.
-            if name == "think" and not thoughts and not never_closed:
-                thoughts.append(before)
+            is_mentioned = text[found.start() - 1 : position + 1] == f" {found[0]} "
+            if name == "think" and not (thoughts or never_closed or is_mentioned):
+                thoughts.append(text[: found.start()])
                 kept_from = position
         elif closing := re.compile(f"</{name}>", re.IGNORECASE).search(text, position):
-            said.append(before)
+            said.append(text[kept_from : found.start()])
             thoughts.append(text[position : closing.start()])
             kept_from = position = closing.end()
-        elif before.strip() or any(map(str.strip, said)):
+        elif text[kept_from : found.start()].strip() or any(map(str.strip, said)):
             never_closed.add(name)
         else:
             # The model ran out of tokens while it was thinking.
