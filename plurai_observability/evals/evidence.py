@@ -59,7 +59,10 @@ class Evidence:
         self.default_turn_limit = (earlier or played).default_turn_limit
         self.bench_tools = played.tools
         if earlier and played.tools is None and earlier.known_tools is not None:
-            self.bench_tools = {name: KnownTool() for name in earlier.known_tools}
+            self.bench_tools = {
+                name: KnownTool(parameters=earlier.tool_parameters.get(name))
+                for name in earlier.known_tools
+            }
         self.writing_tools = {name for name, tool in (played.tools or {}).items() if tool.writes}
         """Those whose descriptor has `writes_to`."""
         for name, tool in config.tools.items() if config else ():

@@ -16,7 +16,7 @@ HANDED_OVER = "data for the agent or a mock"
 EXPECTED = "values to compare with"
 """Marks data that is only compared, and is never handed to the agent or a mock."""
 
-_MATCHERS = (
+ABOUT_MATCHERS = (
     "A map whose keys start with $ is a matcher: $gt, $gte, $lt, $lte, $in, $not, $contains, "
     "$matches, $any_order or $has. A name with dots is a path."
 )
@@ -27,8 +27,8 @@ Amount = Annotated[float, Field(ge=0)]
 Row = Annotated[dict[str, Any], ROW, HANDED_OVER]
 Result = Annotated[Any, HANDED_OVER]
 Data = Annotated[dict[str, Any], HANDED_OVER]
-ExpectedRow = Annotated[dict[str, Any], ROW, EXPECTED, Field(description=_MATCHERS)]
-ExpectedFields = Annotated[dict[str, Any], EXPECTED, Field(description=_MATCHERS)]
+ExpectedRow = Annotated[dict[str, Any], ROW, EXPECTED, Field(description=ABOUT_MATCHERS)]
+ExpectedFields = Annotated[dict[str, Any], EXPECTED, Field(description=ABOUT_MATCHERS)]
 
 
 @closed

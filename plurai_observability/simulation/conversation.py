@@ -352,6 +352,7 @@ class Conversation:
             default_turn_limit=last.default_turn_limit,
             unstruck=self._unstruck,
             known_tools=list(self._bench.tools),
+            tool_parameters=self._bench.checked_parameters,
             resume_seed=self._setup.resume_seed,
             resume_state_dropped=self._dropped,
             support_calls=self._support_calls,
@@ -361,8 +362,9 @@ class Conversation:
         failure = self.failure
         if not self._setup.expects_exception or failure is None or failure.during_setup:
             return False
-        in_a_turn = failure.fault.turn is not None
-        return in_a_turn and all(fault.owner == "agent" for fault in self.log.faults)
+        # A timeout or a crash is no exception that the agent raised.
+        raised = failure.fault.turn is not None and failure.cause in ("raised", "recursion_limit")
+        return raised and all(fault.owner == "agent" for fault in self.log.faults)
 
     async def _score(self) -> None:
         played = Played(

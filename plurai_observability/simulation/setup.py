@@ -1,7 +1,7 @@
 """Makes a bench ready to play, or refuses it before any trial with the reason why."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -150,6 +150,11 @@ class LoadedBench:
             for name in (*harness.tools, *self.catalog.answered)
         }
 
+    @cached_property
+    def checked_parameters(self) -> dict[str, dict[str, str]]:
+        """Of the tools that evals name. Each trial is stored with these, so that it stays small."""
+        return {t: found for t, found in self.harness.parameters.items() if t in self.catalog.tools}
+
     async def shared_world(self, set_id: str) -> SharedWorld:
         async with self._loading:
             if set_id not in self._worlds:
@@ -208,13 +213,20 @@ async def open_bench(
     config.shape = shape or config.shape
     redactor = Redactor(settings.secrets(), config.redact)
     recordings = Recordings.of_bench(harness.parent, selection.models.cache)
+
+    def add_secrets(secrets: Iterable[str]) -> None:
+        redactor.add_secrets(secrets := list(secrets))
+        # A served backend is sent no secrets.
+        if tell_backend := getattr(backend, "add_secrets", None):
+            tell_backend(secrets)
+
     pool = ChildPool(
         harness.resolve(),
         config,
         private_prefixes=settings.private_prefixes(),
         isolation=isolation,
         fork=fork,
-        on_secrets=redactor.add_secrets,
+        on_secrets=add_secrets,
         on_note=on_note,
         program=PROGRAM,
         variables=recordings.placeholder_keys() if recordings else None,

@@ -122,7 +122,7 @@ class Quiet(NoOpSink):
 
 class Broken(NoOpSink):
     def check(self, timeout):
-        raise RuntimeError("cannot use short-key")
+        raise RuntimeError("cannot use k9Zq2VnT")
 """
 
 
@@ -138,5 +138,5 @@ def test_a_sink_without_a_check_is_not_called_tested_and_one_that_raises_is_a_pr
 
     output = doctor(0, PYTHONPATH=path, QUIET__ENABLED="true")
     assert "not tested" in output and "accepts" not in output
-    output = doctor(2, PYTHONPATH=path, BROKEN__ENABLED="true", BROKEN__KEY="short-key")
+    output = doctor(2, PYTHONPATH=path, BROKEN__ENABLED="true", BROKEN__KEY="k9Zq2VnT")
     assert "RuntimeError" in output and "cannot use [redacted]" in output

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from plurai_observability.authoring.checking.findings import Finding
 from plurai_observability.authoring.checking.history import why_forgetful
 from plurai_observability.authoring.checking.source import Source
+from plurai_observability.evals.checks.tools import expected_calls
 from plurai_observability.harness.hooks import HOOKS
 from plurai_observability.records.config import BenchConfig, HarnessInfo
 from plurai_observability.records.scenarios import Catalog
@@ -43,21 +44,21 @@ def unanswered_tools(harness: HarnessInfo, catalog: Catalog) -> Iterator[Finding
 
 
 def unmatchable_arguments(harness: HarnessInfo, catalog: Catalog) -> Iterator[Finding]:
-    """A misspelt argument makes `tool_not_called` pass whatever the agent does."""
+    """Warns before any trial of what would leave an eval undecided in each of them."""
     scenario_ids: dict[tuple[str, str], str] = {}
     for item in catalog.items:
         for spec in item.expected.get("evals", ()):
-            if tool := spec.get("tool_not_called"):
-                for name in spec.get("args", ()):
-                    scenario_ids.setdefault((tool, name), item.scenario_id)
+            for call in expected_calls(spec):
+                for name in call.get("args", ()):
+                    scenario_ids.setdefault((call["tool"], name), item.scenario_id)
     for (tool, name), scenario_id in scenario_ids.items():
-        known = harness.descriptors.get(tool, {}).get("args")
-        if known and name not in known:
+        known = harness.parameters.get(tool)
+        if known and not name.startswith("$") and {name, name.split(".")[0]}.isdisjoint(known):
             yield Finding(
                 "warning",
-                f"Scenario {scenario_id!r} forbids a call to {tool} with the argument {name!r}, "
+                f"Scenario {scenario_id!r} checks a call to {tool} with the argument {name!r}, "
                 f"and the mock names only {', '.join(known)}. Check the spelling, or the eval "
-                "may pass whatever the agent does.",
+                "will be undecided.",
             )
 
 

@@ -24,15 +24,15 @@ _SITUATION = ("user", "inputs", "world", "agent_context", "inject", "now")
 def checked(answer: dict[str, Any], kind: str, subject: Subject) -> dict[str, Any]:
     """The scenario in a model's answer. Raises ValueError, worded for the model."""
     draft = {k: v for k, v in _unwrapped(answer).items() if v or k not in _OPTIONAL}
-    place = FileLocation([], _DRAFT)
-    scenario = _SCENARIO.check(draft, place)
+    location = FileLocation([], _DRAFT)
+    scenario = _SCENARIO.check(draft, location)
     # The bench's rules import the module of a Python eval, and open the files that a user has.
     if scenario is not None and not (problems := list(_out_of_bounds(scenario))):
-        owner = ScenarioSet(id="draft", file=_DRAFT)
-        rules.check_scenario(subject.bench, owner, scenario, place)
-        rules.check_rows(subject.bench, scenario.get("world", {}), {}, place, ("world",))
+        scenario_set = ScenarioSet(id="draft", file=_DRAFT)
+        rules.check_scenario(subject.bench, scenario_set, scenario, location)
+        rules.check_rows(subject.bench, scenario.get("world", {}), {}, location, ("world",))
         problems = list(_unsound(scenario, kind, subject))
-    found = [mistake.removeprefix(str(_DRAFT)).lstrip(",: ") for mistake in place.found]
+    found = [mistake.removeprefix(str(_DRAFT)).lstrip(",: ") for mistake in location.found]
     if found := found + (problems if scenario is not None else []):
         raise ValueError(" ".join(found))
     return draft
@@ -92,5 +92,5 @@ def _unsound(scenario: Scenario, kind: str, subject: Subject) -> Iterator[str]:
             if entity_id not in world:
                 yield (
                     f"eval {spec['name']!r}: the world has no {entity_id!r}. Add that entity, or "
-                    "check the call that would create it."
+                    "check for a new one with rows."
                 )

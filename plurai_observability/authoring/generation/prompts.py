@@ -50,7 +50,9 @@ read. Include every entity that the scenario needs, with all its fields.
 {"name": "...", "world": {"<entity id>": {"<field>": value}}}: the final world has these values.
 {"name": "...", "world_changes": {}}: nothing changed.
 {"name": "...", "tool_called": "<name>", "args": {"<argument>": value}}: "args" is optional.
-{"name": "...", "tool_not_called": "<name>"}
+{"name": "...", "tool_not_called": "<name>", "args": {"<argument>": {"$gt": 50}}}: so is this.
+{"name": "...", "only_after": {"<tool>": "<tool that must succeed first>"}}
+{"name": "...", "rows": "<type>", "where": {"<field>": value}}: for an entity with a new id.
 <eval>
 {"name": "...", "judge": "a statement about what the agent did"}: only where no other form will do.
 

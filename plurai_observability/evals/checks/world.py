@@ -152,12 +152,15 @@ def _field_findings(entity_id: str, wanted: Row, made: Row, before: Row, after: 
             )
         if is_changed or (value is None and not before):
             yield from differences(value, _or_null(new), path)
+        elif isinstance(old, dict | list) and (parts := list(differences(value, old, path))):
+            # Two long values that begin alike would look the same once they are shortened.
+            yield from (Failure(f"{described(part)} (no change)", [part]) for part in parts)
         else:
             still = "" if old is MISSING else f" (still {brief(old)})"
             yield _finding(path, f"a change to {brief(value)}", f"no change{still}", value, old)
         _undo(unexplained, name, before)
     for name, value in unexplained.items():
-        if name not in before and value in ({}, []) and value != made[name]:
+        if name not in before and value != made[name] and _is_hollow(value):
             continue
         for found in differences(before.get(name, MISSING), value, f"{entity_id}.{name}"):
             got = brief(found["actual"]) if "actual" in found else "its removal"
@@ -171,15 +174,12 @@ def _undo(changes: Row, name: str, before: Row) -> None:
         return
     if not (steps := steps_to(changes, name) or steps_to(before, name)):
         return
-    holder = _follow(changes, steps[:-1])
-    if (old := value_at(before, name)) is not MISSING and isinstance(holder, dict):
-        if len(steps) > 1:
-            holder[steps[-1]] = old
-    elif _follow(changes, steps) is not MISSING:
-        if old is MISSING:
-            del holder[steps[-1]]
-        else:
-            holder[steps[-1]] = old
+    holder, old = _follow(changes, steps[:-1]), value_at(before, name)
+    is_there = _follow(changes, steps) is not MISSING
+    if old is MISSING and is_there:
+        del holder[steps[-1]]
+    elif is_there or (len(steps) > 1 and isinstance(holder, dict)):
+        holder[steps[-1]] = old
 
 
 def _follow(value: Any, steps: list[Any]) -> Any:
@@ -189,6 +189,13 @@ def _follow(value: Any, steps: list[Any]) -> Any:
     except (LookupError, TypeError):
         return MISSING
     return value
+
+
+def _is_hollow(value: Any) -> bool:
+    """Whether it holds no value at any depth, as a new map does once its one field is undone."""
+    if isinstance(value, dict | list):
+        return all(map(_is_hollow, value.values() if isinstance(value, dict) else value))
+    return False
 
 
 def _holds_matcher(value: Any) -> bool:

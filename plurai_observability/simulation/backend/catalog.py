@@ -35,26 +35,26 @@ def eval_set(bench: Bench, eval_set_id: str | None) -> list[Eval]:
     return look_up("eval set", eval_set_id, bench.eval_sets) if eval_set_id else []
 
 
-def evals_for(owner: ScenarioSet, scenario: Scenario, added: Sequence[Eval]) -> list[Eval]:
+def evals_for(scenario_set: ScenarioSet, scenario: Scenario, added: Sequence[Eval]) -> list[Eval]:
     """The set's evals, the scenario's, then an eval set's, which is refused if it does not fit."""
-    evals = owner.evals + scenario.get("evals", [])
+    evals = scenario_set.evals + scenario.get("evals", [])
     if added:
-        place = FileLocation(
-            [], owner.file, scenario=f"scenario {scenario['id']!r} with the eval set"
+        location = FileLocation(
+            [], scenario_set.file, scenario=f"scenario {scenario['id']!r} with the eval set"
         )
-        rules.check_names(added, place, (), evals)
-        rules.check_fit(added, scenario, place)
-        refuse(place.found)
+        rules.check_names(added, location, (), evals)
+        rules.check_fit(added, scenario, location)
+        refuse(location.found)
         evals += added
     return evals
 
 
-def dataset_item(owner: ScenarioSet, scenario: Scenario) -> DatasetItem:
+def dataset_item(scenario_set: ScenarioSet, scenario: Scenario) -> DatasetItem:
     """An eval set is left out: it belongs to a run, and the item outlives runs."""
     written: Mapping[str, Any] = scenario
-    evals = owner.evals + scenario.get("evals", [])
+    evals = scenario_set.evals + scenario.get("evals", [])
     return DatasetItem(
-        set_id=owner.id,
+        set_id=scenario_set.id,
         scenario_id=scenario["id"],
         input={key: written[key] for key in _INPUT_KEYS if key in written},
         expected={"evals": evals} if evals else {},
@@ -71,11 +71,11 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
     catalog.unread_files = [f.relative_to(bench.folder).as_posix() for f in bench.unread_files]
     digest = hashlib.sha256(to_json(added).encode())
     runs_code = False
-    for owner, scenarios in _select(bench, selection):
+    for scenario_set, scenarios in _select(bench, selection):
         files: dict[str, str] = {}
         for scenario in scenarios:
-            evals = evals_for(owner, scenario, added)
-            items.append(dataset_item(owner, scenario))
+            evals = evals_for(scenario_set, scenario, added)
+            items.append(dataset_item(scenario_set, scenario))
             digest.update(to_json(scenario).encode())
             if scenario.get("resume_seed"):
                 catalog.resumed.append(scenario["id"])
@@ -87,9 +87,13 @@ def build_catalog(bench: Bench, selection: Selection, code: Mapping[str, str]) -
                 if answer["tool"] not in catalog.answered:
                     catalog.answered.append(answer["tool"])
             runs_code = runs_code or any("python" in spec for spec in evals)
-            if owner.attachments:
-                files |= {typed: owner.attachments[typed].sha256 for typed in _files(scenario)}
-        digest.update(to_json([owner.id, owner.world, owner.evals, files]).encode())
+            if scenario_set.attachments:
+                files |= {
+                    typed: scenario_set.attachments[typed].sha256 for typed in _files(scenario)
+                }
+        digest.update(
+            to_json([scenario_set.id, scenario_set.world, scenario_set.evals, files]).encode()
+        )
     if runs_code:
         digest.update(to_json(code).encode())
     catalog.fingerprint = digest.hexdigest()
@@ -100,7 +104,7 @@ def refuse_models(bench: Bench, selection: Selection, roles: Roles) -> None:
     """Refuses a selection that needs a language model which is not set, or cannot be used."""
     use, needs = selection.models, dict[Role, str]()
     added = eval_set(bench, selection.eval_set_id)
-    for owner, scenarios in _select(bench, selection):
+    for scenario_set, scenarios in _select(bench, selection):
         for scenario in scenarios:
             if "goal" in scenario.get("user", ()):
                 user = f"The user of scenario {scenario['id']!r}, who has a goal,"
@@ -108,7 +112,7 @@ def refuse_models(bench: Bench, selection: Selection, roles: Roles) -> None:
                     needs.setdefault("simulator", user)
                 if roles.settings.simulator.audit:
                     needs.setdefault("judge", "SIMULATOR__AUDIT")
-            for spec in (*owner.evals, *scenario.get("evals", ()), *added):
+            for spec in (*scenario_set.evals, *scenario.get("evals", ()), *added):
                 if "judge" in spec and "judge" not in needs:
                     needs["judge"] = f"The judge eval {spec['name']!r} of {scenario['id']!r}"
     for tool in use.tools[:1]:
@@ -125,23 +129,30 @@ def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, Itera
         kind = f"scenario in the set {selection.set_id!r} with the id"
     ids, tags = set(selection.scenario_ids), set(selection.tags)
     if ids:
-        owners = {name: owner for owner in sets for name in owner.scenarios}
+        sets_by_scenario = {
+            name: scenario_set for scenario_set in sets for name in scenario_set.scenarios
+        }
         for name in selection.scenario_ids:
-            look_up(kind, name, owners)
+            look_up(kind, name, sets_by_scenario)
     if tags:
-        used = {t: t for owner in sets for s in owner.scenarios.values() for t in s.get("tags", ())}
+        used = {
+            t: t
+            for scenario_set in sets
+            for s in scenario_set.scenarios.values()
+            for t in s.get("tags", ())
+        }
         for tag in selection.tags:
             look_up("scenario with the tag", tag, used)
     chosen: list[tuple[ScenarioSet, Iterator[Scenario]]] = []
-    for owner in sets:
+    for scenario_set in sets:
         names = [
             name
-            for name in owner.scenarios
+            for name in scenario_set.scenarios
             if (not ids or name in ids)
-            and (not tags or tags.intersection(owner.scenarios[name].get("tags", ())))
+            and (not tags or tags.intersection(scenario_set.scenarios[name].get("tags", ())))
         ]
         if names:
-            chosen.append((owner, map(owner.scenarios.__getitem__, names)))
+            chosen.append((scenario_set, map(scenario_set.scenarios.__getitem__, names)))
     if not chosen:
         raise UsageError(
             f"None of the scenarios {listed(selection.scenario_ids)} has one of the tags "

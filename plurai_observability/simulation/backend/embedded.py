@@ -1,7 +1,7 @@
 """The backend that runs in the runner's own process."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from plurai_observability.evals.evidence import Evidence
@@ -59,30 +59,32 @@ class EmbeddedBackend:
         return self._set(set_id).world
 
     async def setup(self, key: TrialKey) -> ScenarioSetup:
-        owner, scenario = self._scenario(key)
+        scenario_set, scenario = self._scenario(key)
         return ScenarioSetup(
-            item=catalog.dataset_item(owner, scenario),
+            item=catalog.dataset_item(scenario_set, scenario),
             agent_context=scenario.get("agent_context", {}),
             world=scenario.get("world", {}),
-            has_shared_world=bool(owner.world),
+            has_shared_world=bool(scenario_set.world),
             inject=[to_injection(fault) for fault in scenario.get("inject", ())],
             mock_answers=[dict(answer) for answer in scenario.get("mock_answers", ())],
             now=with_offset(scenario["now"]) if "now" in scenario else None,
             resume_seed=[dict(message) for message in scenario.get("resume_seed", ())] or None,
             inputs=scenario.get("inputs"),
-            expects_exception=any("raises" in spec for spec in self._evals(key, owner, scenario)),
+            expects_exception=any(
+                "raises" in spec for spec in self._evals(key, scenario_set, scenario)
+            ),
         )
 
     async def next_turn(
         self, key: TrialKey, history: Sequence[Exchange], max_turns: int | None
     ) -> UserMove:
-        owner, scenario = self._scenario(key)
+        scenario_set, scenario = self._scenario(key)
         user = scenario.get("user", {})
         script = script_for(user, key.trial)
         max_turns = scenario.get("max_turns", max_turns)
         taken = sum(exchange.index > 0 for exchange in history)
         if "goal" not in user or taken < len(script):
-            return await next_scripted_move(owner, script, history, max_turns)
+            return await next_scripted_move(scenario_set, script, history, max_turns)
         if taken >= (max_turns or max(_GOAL_TURNS, len(script) + 1)):
             if taken == len(script):
                 # A goal that never got a turn was not tested.
@@ -91,7 +93,9 @@ class EmbeddedBackend:
         from plurai_observability.simulation.users.simulated import next_simulated_move
 
         caller = self._roles.caller("simulator", key)
-        return await next_simulated_move(caller, owner, scenario, history, taken == len(script))
+        return await next_simulated_move(
+            caller, scenario_set, scenario, history, taken == len(script)
+        )
 
     async def play_tool(self, key: TrialKey, request: ToolRequest) -> ToolPlay:
         from plurai_observability.simulation.backend.played_tools import play_tool
@@ -103,37 +107,45 @@ class EmbeddedBackend:
         return await play_tool(player, reviewer, request, world, scenario.get("now"))
 
     async def score(self, key: TrialKey, played: Played) -> Scoring:
-        owner, scenario = self._scenario(key)
+        scenario_set, scenario = self._scenario(key)
         seed = scenario.get("world", {})
         evidence = Evidence(
             played,
-            owner.world,
+            scenario_set.world,
             seed,
-            self._world_digest(owner, seed),
+            self._world_digest(scenario_set, seed),
             config=self.bench.config,
             resume_seed=[dict(message) for message in scenario.get("resume_seed", ())],
         )
-        scored = await self._scorer.score(self._evals(key, owner, scenario), evidence, key)
+        scored = await self._scorer.score(self._evals(key, scenario_set, scenario), evidence, key)
         if "goal" in scenario.get("user", ()) and self._roles.settings.simulator.audit:
             from plurai_observability.simulation.users.audit import audit_failure
 
             await audit_failure(scored, scenario, evidence, self._roles, self._scorer.judge, key)
         return scored
 
+    def add_secrets(self, secrets: Iterable[str]) -> None:
+        """Keeps keys that only the agent's process has seen out of prompts and the model cache."""
+        self._roles.add_secrets(secrets)
+
     async def aclose(self) -> None:
         await self._roles.aclose()
 
-    def _evals(self, key: TrialKey, owner: ScenarioSet, scenario: Scenario) -> list[Eval]:
-        return catalog.evals_for(owner, scenario, catalog.eval_set(self.bench, key.eval_set_id))
+    def _evals(self, key: TrialKey, scenario_set: ScenarioSet, scenario: Scenario) -> list[Eval]:
+        return catalog.evals_for(
+            scenario_set, scenario, catalog.eval_set(self.bench, key.eval_set_id)
+        )
 
-    def _world_digest(self, owner: ScenarioSet, seed: Changes) -> str:
-        if owner.id not in self._world_digests:
-            self._world_digests[owner.id] = stable_id(json.dumps(owner.world, sort_keys=True))
-        return stable_id(self._world_digests[owner.id], json.dumps(seed, sort_keys=True))
+    def _world_digest(self, scenario_set: ScenarioSet, seed: Changes) -> str:
+        if scenario_set.id not in self._world_digests:
+            self._world_digests[scenario_set.id] = stable_id(
+                json.dumps(scenario_set.world, sort_keys=True)
+            )
+        return stable_id(self._world_digests[scenario_set.id], json.dumps(seed, sort_keys=True))
 
     def _set(self, set_id: str) -> ScenarioSet:
         return catalog.look_up("scenario set", set_id, self.bench.sets)
 
     def _scenario(self, key: TrialKey) -> tuple[ScenarioSet, Scenario]:
-        owner = self._set(key.set_id)
-        return owner, catalog.look_up("scenario", key.scenario_id, owner.scenarios)
+        scenario_set = self._set(key.set_id)
+        return scenario_set, catalog.look_up("scenario", key.scenario_id, scenario_set.scenarios)

@@ -33,50 +33,52 @@ Case = Mapping[str, Any]
 """A row's cells, by `column_key`. Inline, a cell may also be a list or a map."""
 
 
-def cases_file(template: Mapping[str, Any], place: FileLocation) -> Path | None:
+def cases_file(template: Mapping[str, Any], location: FileLocation) -> Path | None:
     cases = template["cases"]
-    return beside(place.file, cases) if isinstance(cases, str) else None
+    return beside(location.file, cases) if isinstance(cases, str) else None
 
 
 def expand(
-    template: Mapping[str, Any], place: FileLocation, types: FieldTypes
+    template: Mapping[str, Any], location: FileLocation, types: FieldTypes
 ) -> Iterator[dict[str, Any]]:
-    """The scenarios, not yet checked against their format. Mistakes go to `place`."""
+    """The scenarios, not yet checked against their format. Mistakes go to `location`."""
     body = {key: value for key, value in template.items() if key != "cases"}
     columns = list(dict.fromkeys(_columns_in(body)))
-    for number, case in enumerate(_cases(template, columns, place), 1):
+    for number, case in enumerate(_cases(template, columns, location), 1):
         own_id = to_text(case.get("id", "")).strip() or str(number)
-        mistakes = len(place.found)
-        at = replace(place, scenario=f"{place.scenario}, case {own_id[:80]}")
+        mistakes = len(location.found)
+        at = replace(location, scenario=f"{location.scenario}, case {own_id[:80]}")
         scenario = _Filler(case, at, types).filled(body, _Slot(Scenario))
         if isinstance(scenario.get("id"), str | int):
             scenario["id"] = f"{scenario['id']}-{own_id}"
-        if len(place.found) == mistakes:
+        if len(location.found) == mistakes:
             yield scenario
 
 
-def _cases(template: Mapping[str, Any], columns: list[str], place: FileLocation) -> list[Case]:
+def _cases(template: Mapping[str, Any], columns: list[str], location: FileLocation) -> list[Case]:
     cases: list[Case] = []
     given = template["cases"]
-    if path := cases_file(template, place):
+    if path := cases_file(template, location):
         try:
             cases += read_table(path, columns)
         except FileMistake as mistake:
             line = f", line {mistake.line}" if mistake.line else ""
-            place.report(("cases",), f"{path}{line}: {mistake}")
+            location.report(("cases",), f"{path}{line}: {mistake}")
             return []
     elif isinstance(given, list) and all(isinstance(row, dict) for row in given):
         cases += [{column_key(name): _cell(v) for name, v in row.items()} for row in given]
     else:
-        place.report(("cases",), "must be a list of maps, or the path of a CSV, TSV or xlsx file.")
+        location.report(
+            ("cases",), "must be a list of maps, or the path of a CSV, TSV or xlsx file."
+        )
         return []
     if not 0 < len(cases) <= limits.CASES:
-        place.report(("cases",), f"has {len(cases):,} rows. Give it 1 to {limits.CASES:,}.")
+        location.report(("cases",), f"has {len(cases):,} rows. Give it 1 to {limits.CASES:,}.")
         return []
     for index, case in enumerate(cases):
         if missing := [name for name in columns if name not in case]:
             remedy = suggest(missing[0], case)
-            place.report(("cases", index), f"has no {missing[0]!r} to fill in. {remedy}")
+            location.report(("cases", index), f"has no {missing[0]!r} to fill in. {remedy}")
             return []
     return cases
 
@@ -107,9 +109,9 @@ class _Slot:
 class _Filler:
     """Fills in one case. A cell's text is never searched for placeholders of its own."""
 
-    def __init__(self, case: Case, place: FileLocation, types: FieldTypes) -> None:
+    def __init__(self, case: Case, location: FileLocation, types: FieldTypes) -> None:
         self._case = case
-        self._place = place
+        self._location = location
         self._types = types
 
     def filled(self, value: Any, slot: _Slot) -> Any:
@@ -135,7 +137,7 @@ class _Filler:
         for written, value in mapping.items():
             key, steps = self._text(written), (*slot.steps, written)
             if key in result:
-                self._place.report(steps, f"two keys are both {key!r} in this case. Change one.")
+                self._location.report(steps, f"two keys are both {key!r} in this case. Change one.")
             hint = hints.inside_map(slot.hint, key, mapping)
             kind = slot.kind if key in SAME_TYPE_OPERATORS else kinds.get(key)
             is_expected = slot.is_expected or hints.marked(hint, EXPECTED)
@@ -158,7 +160,7 @@ class _Filler:
                 return converted(cell, kind)
             except ValueError:
                 message = f"needs a {kind}, and the cell is {brief(cell, 40)}. Write {FORMS[kind]}."
-                self._place.report(slot.steps, message)
+                self._location.report(slot.steps, message)
         elif slot.is_expected and slot.steps[-1] not in ("$contains", "$matches"):
             flag = {"true": True, "false": False}.get(cell.lower())
             if (meant := number_in(cell) if flag is None else flag) is not None:

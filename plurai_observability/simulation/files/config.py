@@ -24,51 +24,53 @@ _MISNAMED = ("plurai.config.yml", "plurai.config.json", "plurai.config.yaml.txt"
 
 def load_config(folder: Path) -> BenchConfig:
     """The defaults when the folder has no config. Raises `UsageError` for any mistake."""
-    place = FileLocation([], folder / CONFIG_NAME)
+    location = FileLocation([], folder / CONFIG_NAME)
     config = None
-    if place.file.exists():
-        data = read_data(place, BenchConfig, {}, lambda root: _nest_dotted(root, BenchConfig))
+    if location.file.exists():
+        data = read_data(location, BenchConfig, {}, lambda root: _nest_dotted(root, BenchConfig))
         if data is not UNREADABLE:
-            config = CONFIG.check({} if data is None else data, place)
+            config = CONFIG.check({} if data is None else data, location)
     else:
         for name in _MISNAMED:
             if (folder / name).exists():
-                FileLocation(place.found, folder / name).report((), f"rename it to {CONFIG_NAME}.")
+                FileLocation(location.found, folder / name).report(
+                    (), f"rename it to {CONFIG_NAME}."
+                )
     if config:
-        _check(config, place)
-    refuse(place.found)
+        _check(config, location)
+    refuse(location.found)
     return config or BenchConfig()
 
 
-def _check(config: BenchConfig, place: FileLocation) -> None:
+def _check(config: BenchConfig, location: FileLocation) -> None:
     for index, pattern in enumerate(config.redact):
-        place.report_all(pattern_mistakes(pattern, ("redact", index)))
+        location.report_all(pattern_mistakes(pattern, ("redact", index)))
     for index, pattern in enumerate(config.cache.ignore):
-        place.report_all(pattern_mistakes(pattern, ("cache", "ignore", index)))
-    _check_code_actions(config.tools, place)
+        location.report_all(pattern_mistakes(pattern, ("cache", "ignore", index)))
+    _check_code_actions(config.tools, location)
     declared = config.world_state.entity_types
     for index, name in enumerate(config.world_state.owned_types):
         if declared and name not in declared:
-            place.report(
+            location.report(
                 ("world_state", "owned_types", index),
                 f"{name!r} is not in world_state.entity_types. {suggest(name, declared)}",
             )
 
 
-def _check_code_actions(tools: Mapping[str, ToolConfig], place: FileLocation) -> None:
+def _check_code_actions(tools: Mapping[str, ToolConfig], location: FileLocation) -> None:
     mocked: dict[str, CodeAction] = {}
     for name, tool in tools.items():
         if tool.code is None:
             continue
         if flaw := _flaw(tool.code, tool.mode) or _clash(tool.code, mocked):
-            place.report(("tools", name, "code"), flaw)
+            location.report(("tools", name, "code"), flaw)
         elif tool.mode != "real":
             mocked[name] = tool.code
     replaced = {_package(code.python): name for name, code in mocked.items() if code.python}
     for name, tool in tools.items():
         function = tool.code.python if tool.code and tool.mode == "real" else None
         if function and (package := _package(function)) in replaced:
-            place.report(
+            location.report(
                 ("tools", name, "mode"),
                 f"{function} cannot run for real, since the mock of {replaced[package]} replaces "
                 f"all of {package}. Mock every function of that package, or none.",

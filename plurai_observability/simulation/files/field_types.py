@@ -86,31 +86,31 @@ class FieldTypes:
         """By field. A row that names no type could be of any, so all with the field must agree."""
         return self._by_type.get(entity_type if isinstance(entity_type, str) else None, {})
 
-    def convert_rows(self, rows: Any, place: FileLocation, steps: Steps) -> None:
+    def convert_rows(self, rows: Any, location: FileLocation, steps: Steps) -> None:
         """Converts JSON rows in place. Anything of the wrong shape is left for the schema."""
         if self._declares_any and isinstance(rows, dict):
             for entity_id, row in rows.items():
                 if isinstance(row, dict):
-                    self._convert_row(row, row.get(TYPE), place, (*steps, entity_id))
+                    self._convert_row(row, row.get(TYPE), location, (*steps, entity_id))
 
-    def convert_evals(self, evals: Any, place: FileLocation, steps: Steps) -> None:
+    def convert_evals(self, evals: Any, location: FileLocation, steps: Steps) -> None:
         for index, spec in enumerate(evals if isinstance(evals, list) else ()):
             if not (self._declares_any and isinstance(spec, dict)):
                 continue
             for key in ("world", "world_changes"):
-                self.convert_rows(spec.get(key), place, (*steps, index, key))
+                self.convert_rows(spec.get(key), location, (*steps, index, key))
             if isinstance(where := spec.get("where"), dict):
-                self._convert_row(where, spec.get("rows"), place, (*steps, index, "where"))
+                self._convert_row(where, spec.get("rows"), location, (*steps, index, "where"))
 
     def _convert_row(
-        self, row: dict[str, Any], entity_type: object, place: FileLocation, steps: Steps
+        self, row: dict[str, Any], entity_type: object, location: FileLocation, steps: Steps
     ) -> None:
         for field, kind in self.of_row(entity_type).items():
             if kind and field in row:
                 try:
                     row[field] = _converted_operands(row[field], kind)
                 except ValueError:
-                    place.report(
+                    location.report(
                         (*steps, field),
                         f"is declared as {'' if kind == 'text' else 'a '}{kind}, and "
                         f"{brief(row[field], 40)} is not. Write {FORMS[kind]}, or declare the "

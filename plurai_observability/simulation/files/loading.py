@@ -11,7 +11,7 @@ from typing import Any
 from plurai_observability.evals.modules import EvalModules
 from plurai_observability.evals.spec import Eval
 from plurai_observability.records.scenarios import Rows
-from plurai_observability.simulation.files import cases, formats, rules
+from plurai_observability.simulation.files import formats, rules
 from plurai_observability.simulation.files.config import load_config
 from plurai_observability.simulation.files.contents import Bench, ScenarioSet
 from plurai_observability.simulation.files.discovery import files_under, id_of, looks_like_a_set
@@ -73,8 +73,11 @@ class _Loader:
         bench = self._bench
         folder = bench.folder / "scenarios"
         files = list(files_under(folder))
-        places = [FileLocation([], file) for file in files if file.suffix.lower() in SUFFIXES]
-        sets = [(place, self._scenario_set(place, id_of(place.file, folder))) for place in places]
+        locations = [FileLocation([], file) for file in files if file.suffix.lower() in SUFFIXES]
+        sets = [
+            (location, self._scenario_set(location, id_of(location.file, folder)))
+            for location in locations
+        ]
         # A world, a table or a handed-over file may sit among the sets.
         bench.data_files = {*self._worlds, *self._tables} | {
             attachment.path.resolve()
@@ -82,11 +85,11 @@ class _Loader:
             for attachment in (read.attachments.values() if read else ())
         }
         unread = dict.fromkeys(file for file in files if file.resolve() not in bench.data_files)
-        for place, read in sets:
-            if read and (read.scenarios or place.file in unread):
-                self._found += place.found
-                self._add(bench.sets, read.id, read, place.file)
-                unread.pop(place.file, None)
+        for location, read in sets:
+            if read and (read.scenarios or location.file in unread):
+                self._found += location.found
+                self._add(bench.sets, read.id, read, location.file)
+                unread.pop(location.file, None)
         bench.unread_files = [file for file in unread if not self._is_misnamed(file)]
         for file in sorted((bench.folder / "evals").glob("[!.~]*")):
             if not self._is_misnamed(file) and file.suffix.lower() in SUFFIXES:
@@ -113,95 +116,101 @@ class _Loader:
             )
         by_id[name] = value
 
-    def _read(self, place: FileLocation, hint: Any, collection: Callable[[], Any] = list) -> Any:
+    def _read(self, location: FileLocation, hint: Any, collection: Callable[[], Any] = list) -> Any:
         entity_types = self._bench.config.world_state.entity_types
-        return read_data(place, hint, entity_types, collection=collection)
+        return read_data(location, hint, entity_types, collection=collection)
 
-    def _eval_set(self, place: FileLocation) -> list[Eval]:
-        data = self._read(place, EVAL_SET_FILE.hint)
-        if _is_json(place):
-            self._types.convert_evals(data, place, ())
-        evals = (None if data is UNREADABLE else EVAL_SET_FILE.check(data, place)) or []
-        rules.check_evals(self._bench, evals, place, ())
-        rules.check_names(evals, place, ())
+    def _eval_set(self, location: FileLocation) -> list[Eval]:
+        data = self._read(location, EVAL_SET_FILE.hint)
+        if _is_json(location):
+            self._types.convert_evals(data, location, ())
+        evals = (None if data is UNREADABLE else EVAL_SET_FILE.check(data, location)) or []
+        rules.check_evals(self._bench, evals, location, ())
+        rules.check_names(evals, location, ())
         return evals
 
-    def _scenario_set(self, place: FileLocation, set_id: str) -> ScenarioSet | None:
+    def _scenario_set(self, location: FileLocation, set_id: str) -> ScenarioSet | None:
         """None for a file in a subfolder that holds some other data."""
-        read = ScenarioSet(id=set_id, file=place.file)
-        data = self._read(place, SET_FILE.hint, PackedList)
+        read = ScenarioSet(id=set_id, file=location.file)
+        data = self._read(location, SET_FILE.hint, PackedList)
         if data is UNREADABLE:
             return read
         if "/" in set_id and not looks_like_a_set(data):
             return None
-        if place.file.suffix.lower() == ".jsonl":
+        if location.file.suffix.lower() == ".jsonl":
             data = {"scenarios": data or []}
         if not data or (isinstance(data, dict) and data.get("scenarios") == []):
-            place.report((), "the set is empty. Add a scenario, or remove the file.")
+            location.report((), "the set is empty. Add a scenario, or remove the file.")
             return read
         if not isinstance(data, dict):
-            place.report((), "a set is a map. Put the list of scenarios under the key 'scenarios'.")
+            location.report(
+                (), "a set is a map. Put the list of scenarios under the key 'scenarios'."
+            )
             return read
         entries = data.get("scenarios")
         if not isinstance(entries, list | PackedList):
-            SET_FILE.check(data, place)
+            SET_FILE.check(data, location)
             return read
-        self._convert(data, place)
+        self._convert(data, location)
         # Scenarios are checked one by one, so that a mistake in one hides none in another.
-        head = SET_FILE.check({**data, "scenarios": _STAND_IN}, place)
+        head = SET_FILE.check({**data, "scenarios": _STAND_IN}, location)
         world = None
         if head:
             read.evals = head.get("evals", [])
-            rules.check_evals(self._bench, read.evals, place, ("evals",))
-            rules.check_names(read.evals, place, ("evals",))
-            world = self._world(head.get("world", {}), place)
+            rules.check_evals(self._bench, read.evals, location, ("evals",))
+            rules.check_names(read.evals, location, ("evals",))
+            world = self._world(head.get("world", {}), location)
             read.world = world or {}
         for index, entry in enumerate(entries):
-            at = FileLocation(place.found, place.file, place.line_of, ("scenarios", index))
+            at = FileLocation(location.found, location.file, location.line_of, ("scenarios", index))
             for scenario in self._expanded(entry, at):
-                if len(place.found) > MAX_REPORTED:
+                if len(location.found) > MAX_REPORTED:
                     return read
                 self._scenario(read, scenario, replace(at), world_is_known=world is not None)
         return read
 
-    def _expanded(self, entry: Any, place: FileLocation) -> Iterable[Any]:
+    def _expanded(self, entry: Any, location: FileLocation) -> Iterable[Any]:
         """The entry itself, or for a template the scenario of each of its cases."""
-        place.scenario = _label(entry, place)
+        location.scenario = _label(entry, location)
         if not (isinstance(entry, dict) and "cases" in entry):
             return [entry]
-        if table := cases.cases_file(entry, place):
-            self._tables.add(table.resolve())
-        return cases.expand(entry, place, self._types)
+        from plurai_observability.simulation.files import cases
 
-    def _convert(self, holder: Any, place: FileLocation) -> None:
+        if table := cases.cases_file(entry, location):
+            self._tables.add(table.resolve())
+        return cases.expand(entry, location, self._types)
+
+    def _convert(self, holder: Any, location: FileLocation) -> None:
         """Applies declared field types to a set or a scenario. The YAML reader has done so."""
-        if _is_json(place) and isinstance(holder, dict):
-            self._types.convert_rows(holder.get("world"), place, ("world",))
-            self._types.convert_evals(holder.get("evals"), place, ("evals",))
+        if _is_json(location) and isinstance(holder, dict):
+            self._types.convert_rows(holder.get("world"), location, ("world",))
+            self._types.convert_evals(holder.get("evals"), location, ("evals",))
 
     def _scenario(
-        self, owner: ScenarioSet, entry: Any, place: FileLocation, world_is_known: bool
+        self, scenario_set: ScenarioSet, entry: Any, location: FileLocation, world_is_known: bool
     ) -> None:
-        place.scenario = _label(entry, place)
-        self._convert(entry, place)
-        if (scenario := _SCENARIO.check(entry, place)) is None:
+        location.scenario = _label(entry, location)
+        self._convert(entry, location)
+        if (scenario := _SCENARIO.check(entry, location)) is None:
             return
         if first := self._files_by_id.get(scenario["id"]):
-            place.report(("id",), f"duplicate id, already used in {first.name}. Rename one.")
-        self._files_by_id[scenario["id"]] = owner.file
-        owner.scenarios[scenario["id"]] = scenario
-        rules.check_scenario(self._bench, owner, scenario, place)
+            location.report(("id",), f"duplicate id, already used in {first.name}. Rename one.")
+        self._files_by_id[scenario["id"]] = scenario_set.file
+        scenario_set.scenarios[scenario["id"]] = scenario
+        rules.check_scenario(self._bench, scenario_set, scenario, location)
         if world_is_known and "world" in scenario:
-            rules.check_rows(self._bench, scenario["world"], owner.world, place, ("world",))
+            rules.check_rows(
+                self._bench, scenario["world"], scenario_set.world, location, ("world",)
+            )
 
-    def _world(self, given: str | Rows, place: FileLocation) -> Rows | None:
+    def _world(self, given: str | Rows, location: FileLocation) -> Rows | None:
         """None when it could not be read."""
         if not isinstance(given, str):
-            rules.check_rows(self._bench, given, {}, place, ("world",))
+            rules.check_rows(self._bench, given, {}, location, ("world",))
             return given
-        path = beside(place.file, given)
+        path = beside(location.file, given)
         if not os.path.isfile(path):
-            place.report(("world",), f"there is no file {path}. Give a path from this file.")
+            location.report(("world",), f"there is no file {path}. Give a path from this file.")
             return None
         key = path.resolve()
         if key not in self._worlds:
@@ -214,12 +223,12 @@ class _Loader:
         return self._worlds[key]
 
 
-def _is_json(place: FileLocation) -> bool:
-    return place.file.suffix.lower() not in YAML_SUFFIXES
+def _is_json(location: FileLocation) -> bool:
+    return location.file.suffix.lower() not in YAML_SUFFIXES
 
 
-def _label(entry: Any, place: FileLocation) -> str:
+def _label(entry: Any, location: FileLocation) -> str:
     name = entry.get("id") if isinstance(entry, dict) else None
     if name and isinstance(name, str):
         return f"scenario {name[:80]!r}"
-    return f"scenario number {int(place.steps[-1]) + 1}"
+    return f"scenario number {int(location.steps[-1]) + 1}"

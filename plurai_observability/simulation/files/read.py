@@ -23,17 +23,17 @@ UNREADABLE = object()
 
 
 def read_data(
-    place: FileLocation,
+    location: FileLocation,
     hint: Any,
     entity_types: Mapping[str, EntityType],
     rearrange: Callable[["Node"], None] | None = None,
     collection: Callable[[], Any] = list,
 ) -> Any:
-    """The data in `place.file`, or UNREADABLE. Teaches `place` the file's lines.
+    """The data in `location.file`, or UNREADABLE. Teaches `location` the file's lines.
 
     `hint` is the file's format. A JSON Lines file gives a `collection` of its values.
     """
-    suffix = place.file.suffix.lower()
+    suffix = location.file.suffix.lower()
     try:
         if suffix not in SUFFIXES:
             raise FileMistake(f"the name must end in one of {', '.join(SUFFIXES)}.")
@@ -41,13 +41,13 @@ def read_data(
             from plurai_observability.simulation.files.yaml import parse_yaml
             from plurai_observability.simulation.files.yaml_values import YamlValues
 
-            with _open_text(place.file, limits.YAML_BYTES, "Save it as JSON.") as file:
+            with _open_text(location.file, limits.YAML_BYTES, "Save it as JSON.") as file:
                 root = parse_yaml(file.read())
             if rearrange:
                 rearrange(root)
-            place.line_of = root.line_of
-            return YamlValues(place, entity_types).data(root, hint)
-        with _open_text(place.file, limits.JSON_BYTES, "Split it into several files.") as file:
+            location.line_of = root.line_of
+            return YamlValues(location, entity_types).data(root, hint)
+        with _open_text(location.file, limits.JSON_BYTES, "Split it into several files.") as file:
             if suffix == ".json":
                 return parse_json(text) if (text := file.read()).strip() else None
             values, lines = collection(), array("q")
@@ -58,10 +58,10 @@ def read_data(
         def line_of(steps: Steps) -> int | None:
             return next((lines[step] for step in steps if isinstance(step, int)), None)
 
-        place.line_of = line_of
+        location.line_of = line_of
         return values
     except FileMistake as mistake:
-        place.report((), str(mistake), mistake.line)
+        location.report((), str(mistake), mistake.line)
         return UNREADABLE
 
 

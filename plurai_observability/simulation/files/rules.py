@@ -22,52 +22,52 @@ from plurai_observability.simulation.files.read import beside
 from plurai_observability.util.wording import brief, suggest
 
 
-def check_evals(bench: Bench, evals: Sequence[Eval], place: FileLocation, steps: Steps) -> None:
+def check_evals(bench: Bench, evals: Sequence[Eval], location: FileLocation, steps: Steps) -> None:
     """Each eval by itself."""
     declared = bench.config.world_state.entity_types
     for index, spec in enumerate(evals):
         at = (*steps, index)
-        place.report_all(mistakes_in(spec), at)
+        location.report_all(mistakes_in(spec), at)
         if declared and "rows" in spec and (kind := spec["rows"]) not in declared:
             remedy = suggest(kind, declared)
-            place.report((*at, "rows"), f"{kind!r} is not in world_state.entity_types. {remedy}")
+            location.report((*at, "rows"), f"{kind!r} is not in world_state.entity_types. {remedy}")
         if "python" in spec and (
             why := bench.modules.mistake(spec["python"], [*spec.get("args", ())])
         ):
-            place.report((*at, "python"), why)
+            location.report((*at, "python"), why)
 
 
 def check_names(
-    evals: Sequence[Eval], place: FileLocation, steps: Steps, others: Sequence[Eval] = ()
+    evals: Sequence[Eval], location: FileLocation, steps: Steps, others: Sequence[Eval] = ()
 ) -> None:
     """A platform keeps one score per name. `others` apply to the same scenario."""
     names = {spec["name"] for spec in others}
     for index, spec in enumerate(evals):
         if spec["name"] in names:
-            place.report(
+            location.report(
                 (*steps, index, "name"), f"two evals are named {spec['name']!r}. Rename one."
             )
         names.add(spec["name"])
 
 
-def check_fit(evals: Sequence[Eval], scenario: Scenario, place: FileLocation) -> None:
+def check_fit(evals: Sequence[Eval], scenario: Scenario, location: FileLocation) -> None:
     """Whether this kind of scenario has what the evals read."""
     for spec in evals if "inputs" in scenario else ():
         if any(KINDS[key].reads_replies for key in spec if key in KINDS):
-            place.report(
+            location.report(
                 (), f"eval {spec['name']!r} reads replies, and a pipeline has none. Use output."
             )
 
 
 def check_rows(
-    bench: Bench, rows: Changes | Rows, shared: Rows, place: FileLocation, steps: Steps
+    bench: Bench, rows: Changes | Rows, shared: Rows, location: FileLocation, steps: Steps
 ) -> None:
     """Rows that go over `shared`."""
     declared = bench.config.world_state.entity_types
     for entity_id, row in rows.items():
         if row is None:
             if entity_id not in shared:
-                place.report(
+                location.report(
                     (*steps, entity_id),
                     "is empty, which deletes an entity, but the set's world has none of that id. "
                     "Indent its fields under it, or remove it.",
@@ -76,106 +76,114 @@ def check_rows(
             try:
                 check_entity_type(entity_id, row, declared)
             except WorldWriteError as error:
-                place.report((*steps, entity_id), str(error))
+                location.report((*steps, entity_id), str(error))
 
 
 def check_scenario(
-    bench: Bench, owner: ScenarioSet, scenario: Scenario, place: FileLocation
+    bench: Bench, scenario_set: ScenarioSet, scenario: Scenario, location: FileLocation
 ) -> None:
-    _check_shape(bench, scenario, place)
+    _check_shape(bench, scenario, location)
     if "user" in scenario:
-        _check_user(bench, owner, scenario["user"], place)
+        _check_user(bench, scenario_set, scenario["user"], location)
     own_evals = scenario.get("evals", [])
-    check_evals(bench, own_evals, place, ("evals",))
-    check_names(own_evals, place, ("evals",), owner.evals)
-    check_fit(owner.evals + own_evals, scenario, place)
+    check_evals(bench, own_evals, location, ("evals",))
+    check_names(own_evals, location, ("evals",), scenario_set.evals)
+    check_fit(scenario_set.evals + own_evals, scenario, location)
     for key in ("messages", "interrupt_choice", "channel_inputs"):
         declared = bench.config.agent.context.get(key)
         in_payload = "user" in scenario and not (declared and declared.inject == "request")
         if in_payload and key in scenario.get("agent_context", ()):
-            place.report(("agent_context", key), "the payload has a key of this name. Rename it.")
+            location.report(
+                ("agent_context", key), "the payload has a key of this name. Rename it."
+            )
     for index, fault in enumerate(scenario.get("inject", ())):
-        place.report_all(fault_mistakes(fault), ("inject", index))
+        location.report_all(fault_mistakes(fault), ("inject", index))
     for index, answer in enumerate(scenario.get("mock_answers", ())):
-        place.report_all(matcher_mistakes(answer.get("args"), ("mock_answers", index, "args")))
+        location.report_all(matcher_mistakes(answer.get("args"), ("mock_answers", index, "args")))
     for index, message in enumerate(scenario.get("resume_seed", ())):
         if "content" not in message and "tool_calls" not in message:
-            place.report(("resume_seed", index), "has no content or tool_calls. Add one.")
+            location.report(("resume_seed", index), "has no content or tool_calls. Add one.")
     if "now" in scenario:
         try:
             with_offset(scenario["now"])
         except ValueError:
-            place.report(
+            location.report(
                 ("now",), f"{brief(scenario['now'])} is not a time. Write 2026-03-01T09:00:00Z."
             )
 
 
-def _check_shape(bench: Bench, scenario: Scenario, place: FileLocation) -> None:
+def _check_shape(bench: Bench, scenario: Scenario, location: FileLocation) -> None:
     """An undeclared shape is left to the runner, whose caller may override it."""
     shape = bench.config.shape
     if "inputs" not in scenario:
         if "user" not in scenario:
-            place.report((), "has no user. Add user: {script: [...]}, or inputs for a pipeline.")
+            location.report((), "has no user. Add user: {script: [...]}, or inputs for a pipeline.")
         elif shape == "pipeline":
-            place.report(("user",), f"{CONFIG_NAME} has shape: pipeline. Give inputs instead.")
+            location.report(("user",), f"{CONFIG_NAME} has shape: pipeline. Give inputs instead.")
     elif "user" in scenario:
-        place.report((), "has both user and inputs. Keep user for a dialog, inputs for a pipeline.")
+        location.report(
+            (), "has both user and inputs. Keep user for a dialog, inputs for a pipeline."
+        )
     elif shape == "dialog":
-        place.report(("inputs",), f"needs shape: pipeline in {CONFIG_NAME}. Or give a user.")
+        location.report(("inputs",), f"needs shape: pipeline in {CONFIG_NAME}. Or give a user.")
     elif "max_turns" in scenario:
-        place.report(("max_turns",), "a pipeline has no turns to limit. Remove it.")
+        location.report(("max_turns",), "a pipeline has no turns to limit. Remove it.")
     elif scenario.get("resume_seed"):
-        place.report(("resume_seed",), "a pipeline has no conversation to resume. Remove it.")
+        location.report(("resume_seed",), "a pipeline has no conversation to resume. Remove it.")
 
 
-def _check_user(bench: Bench, owner: ScenarioSet, user: User, place: FileLocation) -> None:
+def _check_user(
+    bench: Bench, scenario_set: ScenarioSet, user: User, location: FileLocation
+) -> None:
     scripts: list[tuple[Steps, Script]] = [
         (("user", "scripts", index), script) for index, script in enumerate(user.get("scripts", ()))
     ]
     if "script" in user:
         if scripts:
-            place.report(("user",), "has both script and scripts. Keep one.")
+            location.report(("user",), "has both script and scripts. Keep one.")
         scripts.append((("user", "script"), user["script"]))
     if "goal" not in user:
         if "files" in user:
-            place.report(("user", "files"), "is for a user with a goal. Put it in a script's turn.")
+            location.report(
+                ("user", "files"), "is for a user with a goal. Put it in a script's turn."
+            )
         elif "persona" in user or "knows" in user:
-            place.report(("user",), "persona and knows are for a user with a goal. Add goal.")
+            location.report(("user",), "persona and knows are for a user with a goal. Add goal.")
         elif not scripts:
-            place.report(("user",), "says nothing. Add script, scripts or goal.")
+            location.report(("user",), "says nothing. Add script, scripts or goal.")
     elif files := user.get("files"):
-        _check_turn(bench, owner, {"files": files}, place, ("user",))
+        _check_turn(bench, scenario_set, {"files": files}, location, ("user",))
         if len({PurePath(typed).name for typed in files}) < len(set(files)):
-            place.report(("user", "files"), "two files have the same name. Rename one.")
+            location.report(("user", "files"), "two files have the same name. Rename one.")
     for steps, script in scripts:
         if not script and "goal" not in user and not bench.config.agent.io.may_open:
-            place.report(steps, "is empty. Add a turn, or set agent.io.may_open in the config.")
+            location.report(steps, "is empty. Add a turn, or set agent.io.may_open in the config.")
         for index, turn in enumerate(script):
             if not isinstance(turn, str):
-                _check_turn(bench, owner, turn, place, (*steps, index))
+                _check_turn(bench, scenario_set, turn, location, (*steps, index))
 
 
 def _check_turn(
-    bench: Bench, owner: ScenarioSet, turn: ScriptTurn, place: FileLocation, steps: Steps
+    bench: Bench, scenario_set: ScenarioSet, turn: ScriptTurn, location: FileLocation, steps: Steps
 ) -> None:
     io = bench.config.agent.io
     if "text" not in turn and all(value in (None, [], {}) for value in turn.values()):
-        place.report(steps, "is empty. Add text, files, interrupt_choice or channel_inputs.")
+        location.report(steps, "is empty. Add text, files, interrupt_choice or channel_inputs.")
     if turn.get("files") and "file" not in io.input:
-        place.report(
+        location.report(
             (*steps, "files"),
             f"the agent takes no files. Add agent.io: {{input: [text, file]}} to {CONFIG_NAME}.",
         )
     for index, typed in enumerate(turn.get("files", ())):
-        if typed not in owner.attachments:
-            path = beside(owner.file, typed)
+        if typed not in scenario_set.attachments:
+            path = beside(scenario_set.file, typed)
             try:
-                owner.attachments[typed] = Attachment.of(path)
+                scenario_set.attachments[typed] = Attachment.of(path)
             except FileMistake as mistake:
-                place.report((*steps, "files", index), f"{path}: {mistake}")
+                location.report((*steps, "files", index), f"{path}: {mistake}")
     for channel in turn.get("channel_inputs", ()):
         if channel not in io.channels:
-            place.report(
+            location.report(
                 (*steps, "channel_inputs", channel),
                 f"is not a declared channel. Add it to agent.io.channels in {CONFIG_NAME}.",
             )

@@ -26,6 +26,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _HEADER_WITHIN = 30
 _SMALLER = "Split it into several files."
+_TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum):?")
 _FIXED_FORMAT = re.compile(r"(0*)(?:\.(0+))?(%?)")
 
 Line = tuple[int, list[str]]
@@ -68,7 +69,7 @@ def read_table(path: Path, needed: Collection[str]) -> list[dict[str, str]]:
     for name in (*needed, "id"):
         if names.count(name) > 1:
             raise FileMistake(f"two columns are named {name!r}. Rename one.", number)
-    rows = []
+    rows: dict[int, dict[str, str]] = {}
     for number, cells in lines[header.position + 1 :]:
         if suffix != ".xlsx" and any(map(str.strip, cells[len(names) :])):
             raise FileMistake(
@@ -78,8 +79,28 @@ def read_table(path: Path, needed: Collection[str]) -> list[dict[str, str]]:
             )
         # A header that is repeated, as where two exports were joined, is no case.
         if len(names) == 1 or list(map(column_key, cells)) != names:
-            rows.append(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)))
-    return rows
+            rows[number] = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+    if len(rows) > 1:
+        _refuse_notes(rows, needed)
+    return list(rows.values())
+
+
+def _refuse_notes(rows: dict[int, dict[str, str]], needed: Collection[str]) -> None:
+    """A row of units at the top, or a total or a footnote at the end, must not be played."""
+    for number in (min(rows), max(rows)):
+        row = rows[number]
+        others = [other for other in rows.values() if other is not row]
+        gaps = [name for name in needed if not row[name] and all(other[name] for other in others)]
+        label = column_key(next(filter(str.strip, row.values()), ""))
+        is_sparse = len(gaps) > max(1, len(needed) / 2)
+        if (gaps and _TOTAL.fullmatch(label)) or (
+            is_sparse and (len(gaps) == len(needed) or not row.get("id"))
+        ):
+            raise FileMistake(
+                f"the row seems to be a total or a note: only it leaves {listed(gaps)} empty. "
+                "Remove it. If it is a case, move it between two others.",
+                number,
+            )
 
 
 def _find_header(lines: list[Line], needed: Collection[str]) -> _Header:

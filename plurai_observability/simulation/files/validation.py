@@ -37,7 +37,7 @@ class Schema(Generic[T]):
     def adapter(self) -> TypeAdapter[T]:
         return TypeAdapter(self.hint)
 
-    def check(self, data: Any, place: FileLocation, steps: Steps = ()) -> T | None:
+    def check(self, data: Any, location: FileLocation, steps: Steps = ()) -> T | None:
         """None when mistakes were reported."""
         try:
             return self.adapter.validate_python(data, extra=self._extra)
@@ -47,13 +47,13 @@ class Schema(Generic[T]):
         errors.sort(key=lambda error: error["type"] == "missing")
         reported = set()
         for error in errors:
-            if len(place.found) > MAX_REPORTED:
+            if len(location.found) > MAX_REPORTED:
                 break
             # A value that fits no member of a union has an error for each.
             if (located := _locate(error["loc"], self.hint, data)) and located[0] not in reported:
                 path, holder = located
                 reported.add(path)
-                place.report(steps + path, _explain(error, path, holder))
+                location.report(steps + path, _explain(error, path, holder))
         return None
 
 

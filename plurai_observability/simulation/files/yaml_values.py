@@ -40,8 +40,8 @@ _PRONOUN_I = re.compile(r"I\b")
 
 
 class YamlValues:
-    def __init__(self, place: FileLocation, entity_types: Mapping[str, EntityType]) -> None:
-        self._place = place
+    def __init__(self, location: FileLocation, entity_types: Mapping[str, EntityType]) -> None:
+        self._location = location
         self._types = FieldTypes(entity_types)
 
     def data(
@@ -69,8 +69,9 @@ class YamlValues:
         value = self._unquoted(node, node.value, str | None if kind == "text" else hint, steps)
         if kind in ("flag", "number") and value is not None:
             return self._as_declared(node, kind, steps)
-        if is_handed_over and hint is Any and not kind and node.value.lower() in _FALSE_WORDS:
-            self._place.report(
+        is_untyped = is_handed_over and not kind and Any in hints.options(hint)
+        if is_untyped and node.value.lower() in _FALSE_WORDS:
+            self._location.report(
                 steps,
                 f"a bare {node.value} could be false or a word, and as a word it counts as true. "
                 f'Write false, or "{node.value}" in quotes.',
@@ -110,7 +111,7 @@ class YamlValues:
         try:
             return converted(node.value, kind)
         except ValueError:
-            self._place.report(
+            self._location.report(
                 steps,
                 f"is declared as a {kind}, and {brief(node.value, 40)} is not one. Write "
                 f"{FORMS[kind]}, or put it in quotes to keep it as text.",
@@ -121,7 +122,7 @@ class YamlValues:
     def _unquoted(self, node: Node, text: str, hint: Any, steps: Steps) -> Any:
         allowed = hints.options(hint)
         if node.doubt and (str in allowed or Any in allowed):
-            self._place.report(steps, node.doubt, node.line)
+            self._location.report(steps, node.doubt, node.line)
         is_text = str in allowed or any(get_origin(option) is Literal for option in allowed)
         if text in _NULLS:
             # `world: null` means no world, where a script line `null` is a word.
@@ -134,7 +135,7 @@ class YamlValues:
         if not (DECIMAL.fullmatch(text) or UNCLEAR_NUMBER.fullmatch(text)):
             return text
         if (number := number_in(text)) is None:
-            self._place.report(
+            self._location.report(
                 steps,
                 f"{brief(text, 40)} could be text or a number. Put it in quotes, or write a "
                 "finite number in plain digits.",
@@ -147,7 +148,7 @@ class YamlValues:
         for index, (left, right) in enumerate(pairwise(turns)):
             is_bare = all(n.unquoted and n.in_brackets and not n.doubt for n in (left, right))
             if is_bare and left.line == right.line and _is_one_sentence(left.value, right.value):
-                self._place.report(
+                self._location.report(
                     (*steps, index),
                     f"inside brackets, YAML splits {brief(f'{left.value}, {right.value}')} at the "
                     "comma into two turns. Put each turn in quotes.",

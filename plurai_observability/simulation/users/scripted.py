@@ -23,7 +23,7 @@ def script_for(user: User, trial: int) -> Script:
 
 
 async def next_scripted_move(
-    owner: ScenarioSet, script: Script, history: Sequence[Exchange], max_turns: int | None
+    scenario_set: ScenarioSet, script: Script, history: Sequence[Exchange], max_turns: int | None
 ) -> UserMove:
     taken = sum(exchange.index > 0 for exchange in history)
     if taken >= len(script):
@@ -54,13 +54,15 @@ async def next_scripted_move(
             f"The script answers {brief(choice)}, but the agent offered "
             f"{brief(offered, 300)}. Give one of those as interrupt_choice.",
         )
-    return await attach(owner, turn, line.get("files", ()), taken + 1)
+    return await attach(scenario_set, turn, line.get("files", ()), taken + 1)
 
 
-async def attach(owner: ScenarioSet, turn: UserTurn, paths: Sequence[str], number: int) -> UserMove:
+async def attach(
+    scenario_set: ScenarioSet, turn: UserTurn, paths: Sequence[str], number: int
+) -> UserMove:
     for typed in paths:
         try:
-            turn.files.append(await asyncio.to_thread(owner.attachments[typed].read))
+            turn.files.append(await asyncio.to_thread(scenario_set.attachments[typed].read))
         except FileMistake as mistake:
             return _cannot_play(number, f"{typed}: {mistake}")
     return UserMove(turn=turn)

@@ -71,7 +71,11 @@ def conversation_of(scenario: Scenario, history: Sequence[Exchange]) -> list[dic
 
 
 async def next_simulated_move(
-    caller: Caller, owner: ScenarioSet, scenario: Scenario, history: Sequence[Exchange], first: bool
+    caller: Caller,
+    scenario_set: ScenarioSet,
+    scenario: Scenario,
+    history: Sequence[Exchange],
+    first: bool,
 ) -> UserMove:
     """A message always reaches the agent, even one marked `done`: the user is then asked again.
 
@@ -115,7 +119,7 @@ async def next_simulated_move(
     else:
         turn = turn_of(answer)
         files = [paths[name] for name in files_of(answer)]
-        move = await attach(owner, turn, files, number) if turn else UserMove()
+        move = await attach(scenario_set, turn, files, number) if turn else UserMove()
     if caller.calls and not first:
         # The rest is in the earlier calls, and repeating it would make a trace grow quadratically.
         newest = conversation_of(scenario, history)[-1]
