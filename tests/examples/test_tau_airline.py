@@ -69,6 +69,10 @@ def test_every_tool_result_and_verdict_equals_the_recording(airline, recordings)
             m["content"] for m in recorded if m["role"] == "assistant" and not m.get("tool_calls")
         ]
         assert transcript["status"] == ("passed" if recording["reward"] else "failed")
+        for verdict in transcript["verdicts"]:
+            if verdict["name"] == "database" and not verdict["passed"]:
+                sides = [(d.get("expected"), d.get("actual")) for d in verdict["differences"]]
+                assert sides and all(expected != actual for expected, actual in sides)
         results += len(calls)
         errors += sum(call["status"] == "error" for call in calls)
 

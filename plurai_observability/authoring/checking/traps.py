@@ -35,7 +35,7 @@ def nested_loops(source: Source) -> Iterator[Finding]:
 
 def unanswered_tools(harness: HarnessInfo, catalog: Catalog) -> Iterator[Finding]:
     for tool, mode in harness.routed.items():
-        if mode == "mock" and tool not in (*harness.mocks, *harness.unreached, *catalog.answered):
+        if mode == "mock" and tool not in (*harness.mocks, *catalog.answered):
             yield Finding(
                 "warning",
                 f"The tool {tool!r} is mocked, and nothing answers it. Register a handler with "

@@ -19,8 +19,9 @@ from plurai_observability.simulation.backend.embedded import EmbeddedBackend
 from plurai_observability.simulation.backend.protocol import BackendError
 from plurai_observability.simulation.backend.server import BackendServer
 from plurai_observability.util.errors import UsageError
+from tests.models.cast import play
 from tests.support.bench_files import one_set, write_files
-from tests.support.benches import scenario
+from tests.support.benches import scenario, write_bench
 
 KEY = TrialKey(set_id="main", scenario_id="a/b ?é")
 QUICK = RetryPolicy(attempts=3, first_delay=0.001)
@@ -190,6 +191,19 @@ def test_an_oversized_body_is_refused_before_it_is_sent(backend):
         with contextlib.closing(connection):
             connection.request("POST", "/v1/score", headers={"Content-Length": str(2**40)})
             assert connection.getresponse().status == 413
+
+
+def test_an_oversized_trial_is_unscored_and_the_run_goes_on(monkeypatch):
+    monkeypatch.setattr(api, "MAX_BODY_BYTES", 20_000)
+    harness = "def invoke_agent(payload): return 'x' * int(payload['messages'][0]['content'])"
+    long = scenario("long", ["30000"])
+    longer = scenario("longer", ["30000", {"text": "1"}])
+    bench = write_bench("bench", harness, [long, longer, scenario("short", ["1"])])
+    with served(EmbeddedBackend(bench)) as url:
+        monkeypatch.setenv("BACKEND__URL", url)
+        run = play(bench)
+    assert run.statuses == {"long": "not_valid", "longer": "not_valid", "short": "passed"}
+    assert "over the limit" in run.transcript("long")["reason"]
 
 
 def test_a_port_in_use_names_the_remedy(backend):
