@@ -26,7 +26,11 @@ _ERRORS = {"request": RequestRefused, "answer": BadAnswer}
 _LONGEST_WAIT = 300.0
 _SHOWN_CHARACTERS = 300
 # Providers report these under a status that means something else, mostly 400 or 429.
-_NO_CREDIT = re.compile("insufficient_quota|credit balance|api usage limits|billing_", re.I)
+_NO_CREDIT = re.compile(
+    "insufficient_quota|credit balance is too low|api usage limits|billing_hard_limit"
+    "|billing_not_active|budget has been exceeded",
+    re.I,
+)
 _NO_MODEL = re.compile("model_not_found|model identifier is invalid|not a valid model", re.I)
 
 

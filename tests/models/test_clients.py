@@ -143,7 +143,7 @@ def test_a_harnesss_malformed_message_is_refused_and_not_retried(serve):
         ),
         (failure(400, "API key not valid"), ProviderFailed, "SIMULATOR__API_KEY", 1),
         (failure(400, "x is not a valid model ID"), ProviderFailed, "SIMULATOR__MODEL", 1),
-        (failure(400, "bad role"), RequestRefused, "bad role", 1),
+        (failure(400, "bad schema for billing_lookup"), RequestRefused, "bad schema", 1),
         (failure(500, "maximum context length is 8192"), RequestRefused, "8192", 1),
         (failure(529, "Overloaded"), ProviderFailed, "Overloaded", 4),
         (Raw(200, {"error": {"code": 502, "message": "gone"}}), ProviderFailed, "gone", 4),
