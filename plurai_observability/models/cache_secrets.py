@@ -2,20 +2,24 @@
 
 A model often repeats a credential from its request, as a simulated user does with the password in
 their scenario. Blanking it would make the replayed agent fail to log in. So the file holds a
-reference to its place in the request, and a replay takes it from there.
+reference to its place in the request, and a replay takes it from there:
+
+- `${REQUEST_SECRET_2}` is the third credential that is found in the request.
+- `${REQUEST_TEXT_40_52}` is those characters of the redacted request. It stands for a value that
+  only the answer labels as a credential, such as one that the request gives in a sentence.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from plurai_observability.records.credentials import find_credentials
+from plurai_observability.records.credentials import NUMBER_FIELD, find_credentials
 from plurai_observability.records.events import Message
 from plurai_observability.records.redaction import REDACTED, Redactor
 
-_REFERENCE = re.compile(r"\$\{REQUEST_SECRET_([0-9]{1,9})\}")
+_REFERENCE = re.compile(r"\$\{REQUEST_(?:SECRET_([0-9]{1,9})|TEXT_([0-9]{1,9})_([0-9]{1,9}))\}")
 # A shorter value is more likely to stand in the answer by chance than to have been repeated.
-_SHORTEST_REPEATED = 4
+_SHORTEST_REPEATED = 3
 
 
 class RequestSecrets:
@@ -26,33 +30,49 @@ class RequestSecrets:
         self._redactor = Redactor(known)
         self.messages = self._redactor.copy(messages)
         """The request's messages without them."""
-        texts = _texts(messages) if self.messages != messages else ()
-        self._values = list(dict.fromkeys(each for text in texts for each in _found(text, known)))
+        self._values = _credentials(messages, known) if self.messages != messages else []
+        self._text = "\n".join(_texts(self.messages))
 
     def hide(self, answer: Message) -> Message:
-        if self._values:
-            longest_first = sorted(self._values, key=len, reverse=True)
+        references = {
+            value: f"${{REQUEST_TEXT_{start}_{start + len(value)}}}"
+            for value in _credentials(answer, ())
+            if (start := self._text.find(value)) >= 0
+        }
+        references |= {value: f"${{REQUEST_SECRET_{n}}}" for n, value in enumerate(self._values)}
+        if references:
+            longest_first = sorted(references, key=len, reverse=True)
             repeated = re.compile("|".join(map(re.escape, longest_first)))
-            answer = _replaced(answer, repeated, self._reference_to)
+            answer = _replaced(answer, repeated, lambda value: references[value[0]])
         return self._redactor.copy(answer)
 
     def restore(self, answer: Message) -> Message:
         restored: Message = _replaced(answer, _REFERENCE, self._value_of)
         return restored
 
-    def _reference_to(self, value: re.Match[str]) -> str:
-        return f"${{REQUEST_SECRET_{self._values.index(value[0])}}}"
-
     def _value_of(self, reference: re.Match[str]) -> str:
-        place = int(reference[1])
-        return self._values[place] if place < len(self._values) else REDACTED
+        place, start, end = reference.groups()
+        if place is None:
+            return self._text[int(start) : int(end)]
+        return self._values[int(place)] if int(place) < len(self._values) else REDACTED
 
 
-def _found(text: str, known: Collection[str]) -> list[str]:
+def _credentials(data: object, known: Collection[str]) -> list[str]:
     """In the order in which they stand, which is the same on a machine with other credentials."""
-    places = {(start, text[start:end]) for start, end in find_credentials(text)}
-    places |= {(text.find(value), value) for value in known if value in text}
-    return [value for _, value in sorted(places) if len(value) >= _SHORTEST_REPEATED]
+    values: list[str] = []
+    for whole in _texts(data):
+        # A prompt is JSON, and a tool's result in it may be JSON again.
+        for text in dict.fromkeys([whole, whole.replace('\\"', '"')]):
+            places = {(start, text[start:end]) for start, end in find_credentials(text)}
+            places |= {(text.find(value), value) for value in known if value in text}
+            for field in re.finditer(NUMBER_FIELD, text):
+                places.add((field.end(), text[field.end(1) : field.end()]))
+            values += [value for _, value in sorted(places)]
+    return [
+        value
+        for value in dict.fromkeys(values)
+        if len(value) >= _SHORTEST_REPEATED and REDACTED not in value
+    ]
 
 
 def _texts(data: object) -> Iterator[str]:

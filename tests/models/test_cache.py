@@ -185,3 +185,19 @@ def test_a_key_that_is_learnt_during_a_trial_reaches_neither_the_model_nor_the_c
     asyncio.run(work())
     assert server.requests[0]["messages"] == [user("The agent said [redacted].")]
     assert late not in stored("model_cache")
+
+
+@pytest.mark.parametrize(
+    ("secret", "asked", "said"),
+    [
+        ("s3cr3tPa55", "postgres://app:s3cr3tPa55@db", '{"url": "postgres://app:s3cr3tPa55@db"}'),
+        ("90817263", '{"password": 90817263}', '{"password": 90817263}'),
+        ("Hunter2xyz", r'{"result": "{\"password\": \"Hunter2xyz\"}"}', "It is Hunter2xyz."),
+        ("Hunter2xyz", "Log in with Hunter2xyz.", '{"message": "password: Hunter2xyz"}'),
+    ],
+)
+def test_a_credential_from_the_request_is_left_out_and_put_back(serve, secret, asked, said):
+    serve([said])
+    converse("record", [user(asked)])
+    assert secret not in stored()
+    assert converse("replay", [user(asked)])[0].output["content"] == said
