@@ -131,7 +131,6 @@ def read_content(
     completion = _openinference_messages(take(rest, "llm.output_messages"))
     prompt = prompt or take(rest, "gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt")
     completion = completion or take(rest, "gen_ai.output.messages", "gen_ai.completion")
-    is_openllmetry = look_up(rest, "traceloop.span.kind") is not None
     content = SpanContent(
         kind=_kind(name, rest, declared),
         input=take(rest, *_INPUT),
@@ -142,8 +141,7 @@ def read_content(
     take(rest, "input.mime_type", "output.mime_type")
     if content.kind == "tool":
         _read_tool(content, name, events)
-        if is_openllmetry:
-            content.input, content.output = _openllmetry_call(content.input, content.output)
+        content.input, content.output = without_callback_wrapper(content.input, content.output)
     else:
         content.prompt = prompt or _messages_in_events(events)
         content.completion = completion or _vercel_answer(rest) or _choice_in_events(events)
@@ -167,6 +165,14 @@ def read_span(span: AgentSpan) -> OwnSpan:
         own.input = parsed(content.prompt) or None if own.input is None else own.input
         own.output = parsed(content.completion) or None if own.output is None else own.output
     return own
+
+
+def without_callback_wrapper(given: Any, returned: Any) -> tuple[Any, Any]:
+    """A tool's input and output. OpenLLMetry records all that LangChain's callbacks were given."""
+    callback = as_map(given)
+    if "input_str" not in callback or callback.keys().isdisjoint(("inputs", "kwargs")):
+        return given, returned
+    return callback.get("inputs") or callback["input_str"], as_map(returned).get("output", returned)
 
 
 def _kind(name: str, attributes: Attributes, declared: object) -> Kind:
@@ -198,8 +204,8 @@ def _text(value: object) -> str:
 
 def _read_tool(content: SpanContent, name: str, events: Sequence[Event]) -> None:
     rest = content.rest
-    if look_up(rest, "ai.toolCall.name") is not None:
-        # Vercel writes a result as JSON, even a plain word.
+    if look_up(rest, "ai.toolCall.name", "traceloop.span.kind") is not None:
+        # Vercel and OpenLLMetry write a result as JSON, even a plain word.
         content.output = _from_json(content.output)
     named = _text(take(rest, *_TOOL_NAME) or look_up(rest, "traceloop.entity.name"))
     content.tool = named or name.removeprefix("execute_tool ")
@@ -209,13 +215,6 @@ def _read_tool(content: SpanContent, name: str, events: Sequence[Event]) -> None
             content.input = fields.get("content")
         elif event == "gen_ai.choice" and content.output is None:
             content.output = {"role": "tool", "content": parsed(fields.get("message"))}
-
-
-def _openllmetry_call(given: Any, returned: Any) -> tuple[Any, Any]:
-    """For a LangChain tool, it records all that its callbacks were called with."""
-    if "input_str" not in (callback := as_map(given)):
-        return given, _from_json(returned)
-    return callback.get("inputs") or callback["input_str"], as_map(returned).get("output", returned)
 
 
 def _openinference_messages(rows: Any) -> list[Message]:

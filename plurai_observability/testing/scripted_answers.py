@@ -172,7 +172,7 @@ def _response(answer: ScriptedAnswer) -> Json:
 
 def _response_events(answer: ScriptedAnswer) -> Iterator[Json]:
     response = _response(answer)
-    begun = response | {"status": "in_progress", "output": [], "usage": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None}
     events: list[tuple[str, Json]] = [("created", {"response": begun})]
     for index, item in enumerate(response["output"]):
         place = {"output_index": index, "item_id": item["id"]}

@@ -15,6 +15,7 @@ from plurai_observability.authoring.traces.spans import (
     seconds,
     text,
     thread_in,
+    tool_named_in,
 )
 from plurai_observability.records.otel import Event, read_content
 from plurai_observability.records.span_attributes import as_list, as_map, look_up
@@ -61,6 +62,7 @@ def read_span(record: Record) -> Span:
         call_id=content.call_id,
         thread_id=content.thread_id or thread_in(metadata),
         metadata=metadata,
+        named_tool=tool_named_in(content.rest | metadata),
     )
 
 

@@ -11,8 +11,9 @@ from plurai_observability.authoring.traces.spans import (
     seconds,
     text,
     thread_in,
+    tool_named_in,
 )
-from plurai_observability.records.otel import kind_of, read_content
+from plurai_observability.records.otel import kind_of, read_content, without_callback_wrapper
 from plurai_observability.records.span_attributes import as_list, as_map
 from plurai_observability.util.json import to_jsonable, to_text
 
@@ -142,8 +143,12 @@ def _with_attributes(span: Span, attributes: Record) -> Span:
         if content.kind == "tool":
             span.kind, span.name = "tool", content.tool
             span.call_id = span.call_id or content.call_id
-            span.input = content.input if span.input is None else span.input
-            span.output = content.output if span.output is None else span.output
+            span.input, span.output = without_callback_wrapper(
+                content.input if span.input is None else span.input,
+                content.output if span.output is None else span.output,
+            )
+        else:
+            span.named_tool = tool_named_in(attributes)
     return span
 
 

@@ -73,8 +73,8 @@ def reviews_on(record: Record) -> Iterator[Review]:
     for name, score in as_map(record.get("scores")).items():
         is_scorer = look_up(record, "span_attributes.type") == "score"
         yield Review.of(name, score, by_human=False if is_scorer else None)
-    for comment in map(as_map, as_list(record.get("comments"))):
-        yield Review("comment", comment=text(comment, "text", "content") or None, by_human=True)
+    for note in map(as_map, as_list(record.get("comments"))):
+        yield Review("comment", comment=text(note, "text", "content") or None, by_human=True)
     for key in _REVIEW_LISTS:
         for entry in map(as_map, as_list(record.get(key))):
             if entry.get("valid") is not False and "expectation" not in entry:

@@ -13,6 +13,7 @@ from plurai_observability.records.otel import Kind
 Record = dict[str, Any]
 
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "threadId", "sessionId")
+_TOOL_KEY = re.compile(r"(\D*[._])?tool([._]?call)?([._]?(name|id))?", re.IGNORECASE)
 # In the year 5138. A larger number counts in smaller units than seconds.
 _LAST_SECOND = 1e11
 
@@ -33,6 +34,8 @@ class Span:
     call_id: str = ""
     thread_id: str = ""
     metadata: Record = field(default_factory=dict)
+    named_tool: str = ""
+    """A tool or a call that its attributes name, in a convention that is not known."""
     reviews: list[Review] = field(default_factory=list)
     order: str = ""
     """Sorts spans that began at the same recorded time, where their records tell."""
@@ -62,6 +65,10 @@ def text(record: Mapping[str, Any], *names: str) -> str:
 
 def thread_in(metadata: Record) -> str:
     return text(metadata, *_THREAD_KEYS)
+
+
+def tool_named_in(attributes: Record) -> str:
+    return text(attributes, *(key for key in attributes if _TOOL_KEY.fullmatch(key)))
 
 
 def seconds(time: object) -> float:

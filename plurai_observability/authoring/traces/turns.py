@@ -22,7 +22,6 @@ _NAMED_LIKE_A_TOOL = re.compile(
     r"(execute|call|run|running|invoke)[ _.-]?tool\b|tool(s/call|[ _.-]?call)?\s*[ .:/]|.*\.tool$",
     re.IGNORECASE,
 )
-_TOOL_METADATA = ("tool", "tool_name", "toolName", "tool_call_id", "toolCallId")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -128,8 +127,8 @@ def unread_tool_spans(root: Span, turns: Sequence[Turn]) -> Iterator[str]:
         if not span.is_read:
             yield f"the tool span {span.name!r} is left out, since it belongs to no user turn"
     for span in root.walk(not_under="tool"):
-        label = f"{span.name} {text(span.metadata, *_TOOL_METADATA)}"
-        is_likely = _NAMED_LIKE_A_TOOL.match(span.name) or text(span.metadata, *_TOOL_METADATA)
+        label = f"{span.name} {span.named_tool}"
+        is_likely = _NAMED_LIKE_A_TOOL.match(span.name) or span.named_tool
         if span.kind != "step" or not is_likely or any(tool in label for tool in answered):
             continue
         if all(each.kind == "step" for each in span.walk()):
@@ -183,8 +182,9 @@ def _call_of(span: Span) -> Call:
 def _with_results(message: Any) -> Any:
     """A list of Bedrock's blocks is one result's content."""
     content = as_map(message).get("content")
-    is_list = isinstance(content, list) and content
-    if not is_list or not all(as_map(each).keys() in ({"text"}, {"json"}) for each in content):
+    if not (isinstance(content, list) and content):
+        return message
+    if not all(as_map(each).keys() in ({"text"}, {"json"}) for each in content):
         return message
     result = {"content": content, "toolUseId": text(message, "tool_call_id")}
     return {"role": "tool", "content": [{"toolResult": result | {"status": message.get("status")}}]}
@@ -208,7 +208,8 @@ def _arguments(recorded: Any) -> dict[str, Any] | None:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return None
     if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:
-        value = value["kwargs"]
+        # Arguments that were given by position have no names.
+        value = value["kwargs"] or (None if value["args"] else {})
     elif isinstance(value, dict) and value.get("type") == "tool_call" and "args" in value:
         value = value["args"]
     return to_jsonable(value) if isinstance(value, dict) else None

@@ -162,8 +162,8 @@ class _Output:
 
     def finish(self, source: object = None, provider: str | None = None) -> list[Converted]:
         text, tagged = split_reasoning("\n\n".join(filter(None, self._paragraphs)))
-        text = text or get_text(source, "refusal") or get_text(get(source, "audio"), "transcript")
-        message: Message = {"role": "assistant", "content": text or ""}
+        instead = get_text(source, "refusal") or get_text(get(source, "audio"), "transcript")
+        message: Message = {"role": "assistant", "content": text or instead or ""}
         # LangChain lists a call beside the content and leaves the provider's block in it too.
         listed = listed_tool_calls(source)
         ids = {call["id"] for call in listed}

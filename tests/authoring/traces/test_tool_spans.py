@@ -76,6 +76,7 @@ def test_geminis_contents_without_a_role(contents):
     [
         {"arguments": '{"sku": "mug"}'},
         {"kwargs": {"sku": "mug"}},
+        {"input_str": "{'sku': 'mug'}", "kwargs": {"color": "green"}},
         {"input": "{'sku': 'mug'}"},
         {"type": "tool_call", "id": "c", "name": "stock", "args": {"sku": "mug"}},
     ],
@@ -97,7 +98,8 @@ def test_a_parameter_that_is_named_like_a_box_stays():
         (row("tool: stock", "task", {"sku": "mug"}, "5"), "the span 'tool: stock' is left out"),
         (row("s", "task", {}, "5", metadata={"tool_name": "stock"}), "the span 's' is left out"),
         (row("x", "tool") | {"span_attributes": {"type": "tool"}}, "the tool span x is left out"),
-        (row("stock", "tool", ["mug"], "5"), "the arguments of stock cannot be read"),
+        (row("s", "task", metadata={"acme.tool.name": "stock"}), "the span 's' is left out"),
+        (row("stock", "tool", {"args": ["mug"], "kwargs": {}}, "5"), "the arguments of stock"),
     ],
 )
 def test_what_cannot_be_read_is_named(span, note):
