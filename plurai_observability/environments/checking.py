@@ -55,7 +55,7 @@ def list_of(name: str, values: Any, kind: type[T]) -> list[T]:
     """A single value stands for a list of one."""
     if isinstance(values, kind):
         return [values]
-    remedy = f"Give a list of {'names' if kind is str else f'{kind.__name__} objects'}."
+    remedy = f"Give a list of {'strings' if kind is str else f'{kind.__name__} objects'}."
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise wrong(name, values, remedy)
     listed = list(values)

@@ -17,7 +17,6 @@ from plurai_observability.environments.agent.built_in import built_in_harness
 from plurai_observability.environments.agent.harnesses import Harness, HarnessResult
 from plurai_observability.environments.callables import on_own_loop
 from plurai_observability.environments.frames import (
-    ChangesRead,
     EpisodeOpened,
     EpisodeRequest,
     HarnessReturned,
@@ -27,7 +26,6 @@ from plurai_observability.environments.frames import (
     Running,
     StepTaken,
     TimeLimit,
-    VerifierRan,
 )
 from plurai_observability.integrations import PRELOADED_LIBRARIES
 from plurai_observability.mocks.integration import use_registered
@@ -35,6 +33,7 @@ from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import Done, Frame, SecretsSeen
 from plurai_observability.process.preload import ImportLog
 from plurai_observability.records.redaction import secrets_in
+from plurai_observability.records.scenarios import Injection
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import describe, to_jsonable
 
@@ -66,7 +65,8 @@ class EpisodeChild:
             case "open":
                 return self._open(frame)
             case "step":
-                result = self._episode.step(frame["tool"], frame["arguments"])
+                faults = [Injection(**fields) for fields in frame["inject"]]
+                result = self._episode.step(frame["tool"], frame["arguments"], faults)
                 return StepTaken(
                     observation=result.observation,
                     reward=result.reward,
@@ -75,10 +75,10 @@ class EpisodeChild:
                     info=result.info,
                 )
             case "changes":
-                return ChangesRead(changes=self._episode.state_changes())
+                return self._episode.state_changes(frame["with_start"])
             case "score":
                 ending = frame["response"], frame["stop_reason"]
-                return VerifierRan(verdict=self._episode.score(frame["name"], *ending))
+                return self._episode.run_verifier(frame["name"], *ending)
             case "close":
                 self._episode.close()
                 return Done()
@@ -144,7 +144,13 @@ class EpisodeChild:
         tasks = {to_jsonable(task.id): task for task in self._load().benchmark.tasks}
         if frame["task"] not in tasks:
             raise LookupError(f"The Task {frame['task']!r} is gone. Keep ids the same each time.")
-        self._episode = Episode(tasks[frame["task"]], self._announce, frame["hook_seconds"])
+        arguments = tasks[frame["task"]], self._announce, frame["hook_seconds"]
+        if frame["stored"] is None:
+            self._episode = Episode(*arguments)
+        else:
+            from plurai_observability.environments.host.stored import StoredEpisode
+
+            self._episode = StoredEpisode(*arguments, frame["stored"])
         return EpisodeOpened(
             actions=self._episode.open(),
             observation=self._episode.reset(),

@@ -57,7 +57,8 @@ class Environment:
 class Verifier:
     """Scores a finished trial, rewards each step, or both.
 
-    `score(trial)` returns True, False or a number from 0 to 1, which passes from `threshold` up.
+    `score(trial)` returns True, False, a `Verdict`, or a number from 0 to 1, which passes from
+    `threshold` up.
     `reward(step)` or `reward(step, trial)` returns any number, which never touches a score.
     """
 
@@ -86,6 +87,7 @@ class Task:
     """What an Agent is asked to do in an Environment, and how the outcome is scored.
 
     A key of `initial_state` goes to every App, unless it is one App's name and holds a dict.
+    `evals` and `inject` hold dicts, with the keys that they have in a scenario.
     """
 
     def __init__(
@@ -96,6 +98,8 @@ class Task:
         *,
         initial_state: Mapping[str, Any] | BaseModel | None = None,
         verifiers: Sequence[Verifier] = (),
+        evals: Sequence[Mapping[str, Any]] = (),
+        inject: Sequence[Mapping[str, Any]] = (),
         tags: Sequence[str] = (),
     ) -> None:
         require_text("A Task's id", id)
@@ -110,15 +114,21 @@ class Task:
         self.initial_state: dict[str, Any] = dict(initial_state or {})
         self.verifiers = list_of("verifiers", verifiers, Verifier)
         require_unique(f"Verifiers of {id!r}", (v.name for v in self.verifiers), "Rename one.")
+        self.evals = list_of("evals", evals, dict)
+        self.inject = list_of("inject", inject, dict)
         self.tags = list_of("tags", tags, str)
 
 
 @dataclass
 class Benchmark:
-    """The Tasks of a run. `name` names its dataset, and is by default the file's name."""
+    """The Tasks of a run. `name` names its dataset, and is by default the file's name.
+
+    What the regular expressions in `redact` match is removed from all that is stored or sent.
+    """
 
     tasks: Sequence[Task]
     name: str | None = None
+    redact: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.tasks = list_of("tasks", self.tasks, Task)
@@ -127,6 +137,7 @@ class Benchmark:
         require_unique("Tasks", (task.id for task in self.tasks), "Give each its own id.")
         if self.name is not None:
             require_text("The Benchmark's name", self.name)
+        self.redact = list_of("redact", self.redact, str)
 
 
 class Agent:

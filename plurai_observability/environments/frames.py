@@ -75,6 +75,16 @@ class PackedHarness(TypedDict):
 # Between the runner and the Apps' process.
 
 
+class StoredEpisodeFields(TypedDict):
+    """What a run folder has of a finished episode."""
+
+    steps: list[dict[str, Any]]
+    changes: dict[str, Any]
+    digest: str | None
+    missing: dict[str, str]
+    """Why a part of a Verifier's `trial` cannot be rebuilt, by the name of its attribute."""
+
+
 class OpenEpisode(TypedDict):
     op: Literal["open"]
     task: str
@@ -82,6 +92,8 @@ class OpenEpisode(TypedDict):
     """The folder of `run_cache.py`."""
     hook_seconds: float
     """How long anything but an action may run. An action has its own `timeout_seconds`."""
+    stored: StoredEpisodeFields | None
+    """Set when the episode is only to be scored again."""
 
 
 class EpisodeOpened(Done):
@@ -94,6 +106,8 @@ class TakeStep(TypedDict):
     op: Literal["step"]
     tool: str
     arguments: Any
+    inject: list[Record]
+    """The faults that strike this call. The runner has seen to their delays."""
 
 
 class StepTaken(Done):
@@ -108,11 +122,16 @@ class StepTaken(Done):
 
 class ReadChanges(TypedDict):
     op: Literal["changes"]
+    with_start: bool
 
 
 class ChangesRead(Done):
     changes: dict[str, Any]
     """For each App whose State changed, the fields that differ."""
+    digest: str | None
+    """Of the starting State, by which a later rescoring knows that it has rebuilt the same one."""
+    start: NotRequired[dict[str, dict[str, Any]]]
+    """Each App's State after `reset`."""
 
 
 class RunVerifier(TypedDict):
@@ -124,6 +143,8 @@ class RunVerifier(TypedDict):
 
 class VerifierRan(Done):
     verdict: Record
+    lacks_data: NotRequired[bool]
+    """It is undecided because it needs something that a stored episode does not have."""
 
 
 class CloseEpisode(TypedDict):

@@ -1,11 +1,15 @@
 """A Benchmark and its Agents as plain data, for the runner, which never imports their file."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plurai_observability.environments.frames import DeclaredTool, PackedHarness
 from plurai_observability.environments.policy import HarnessPolicy, Limits
 from plurai_observability.environments.runtimes.spec import Runtime
+
+if TYPE_CHECKING:
+    from plurai_observability.evals.faults import Inject
+    from plurai_observability.evals.spec import Eval
 
 
 @dataclass(kw_only=True)
@@ -19,11 +23,16 @@ class TaskOutline:
     limits: Limits
     runtime: Runtime
     policy: HarnessPolicy
+    evals: "list[Eval]" = field(default_factory=list)
+    inject: "list[Inject]" = field(default_factory=list)
+    tools: dict[str, dict[str, str] | None] = field(default_factory=dict)
+    """For evals: each tool, with the types of its parameters where it can take no others."""
 
     def identity(self) -> dict[str, Any]:
         """What must not change before `--resume`. Stored runs hold a digest of exactly this."""
         runtime = vars(self.runtime) | {"kind": self.runtime.kind or "local"}
-        return vars(self) | {"runtime": runtime}
+        fields = vars(self) | {"runtime": runtime, "tools": None}
+        return {k: v for k, v in fields.items() if v or k not in ("evals", "inject", "tools")}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TaskOutline":

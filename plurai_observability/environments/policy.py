@@ -42,6 +42,8 @@ StopReason = Literal[
     "provider_error",
 ]
 TRUNCATIONS = ("max_steps", "max_turns", "max_seconds")
+SCORED_STOPS = ("terminated", "finished", "replied", *TRUNCATIONS)
+"""Those for which nothing went wrong, so that the Verifiers decide the trial."""
 
 
 def capabilities_in(name: str, values: object) -> list[str]:

@@ -21,6 +21,10 @@ _GOOGLE_ENTRY = re.compile(r"^(\w+)(?: \(.*?\))?:(.*(?:\n[ \t]+.*)*)", re.M)
 _SPHINX_ENTRY = re.compile(r"^:param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)\n?", re.M)
 
 
+class InvalidArguments(ValueError):
+    """An action was refused before it ran, so evals do not count the call as made."""
+
+
 class Signature:
     def __init__(self, method: Callable[..., Any]) -> None:
         """`method` is bound. Raises UsageError for parameters that JSON cannot fill."""
@@ -43,11 +47,11 @@ class Signature:
         del self.parameters["title"]
 
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The keyword arguments for the method. Raises ValueError, in words for the Agent."""
+        """The keyword arguments for the method. Raises InvalidArguments, in words for the Agent."""
         try:
             checked = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise ValueError(f"Invalid arguments. {mistakes(error)}") from None
+            raise InvalidArguments(f"Invalid arguments. {mistakes(error)}") from None
         return dict(zip(self._names, vars(checked).values(), strict=True))
 
     def _fields(

@@ -1,6 +1,7 @@
 """A mistake in a Benchmark's file is refused before anything runs, with its cause."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -64,6 +65,15 @@ def checked(app=None, initial_state=None, harness=None):
     return inspect_benchmark(BenchmarkFile(Benchmark([task]), [Agent("openai/m", harness=harness)]))
 
 
+def with_task(redact=(), **fields):
+    task = Task("t", "Go.", Environment([Live()]), **fields)
+    return inspect_benchmark(BenchmarkFile(Benchmark([task], redact=redact), [Agent("openai/m")]))
+
+
+def with_eval(**spec):
+    return with_task(evals=[{"name": "e", **spec}], verifiers=[Verifier("v", score=bool)])
+
+
 def a_task(**fields):
     return Task("t", "Go.", Environment(), **fields)
 
@@ -107,6 +117,16 @@ MISTAKES = {
     'no effect without "mode": "allowlist"': lambda: Environment(
         harness_policy={"allowed_harnesses": ["native"]}
     ),
+    "names no tool: 'lok'. Did you mean 'look'": lambda: with_eval(tool_not_called="lok"),
+    "names no App: 'lives'": lambda: with_eval(world={"lives": {"a": 1}}),
+    "an episode is one turn": lambda: with_eval(reply_contains="a", turn=2),
+    "evals[0].reply_has": lambda: with_eval(reply_has="a"),
+    "has the name of a Verifier": lambda: with_eval(name="v", reply_contains="a"),
+    "take only data": lambda: with_eval(reply_matches=re.compile("a")),
+    "names no action: 'send'": lambda: with_task(inject=[{"tool": "send", "error": "No."}]),
+    "cannot fail the Agent's model": lambda: with_task(inject={"model": 429}),
+    "A pattern in redact is '('": lambda: with_task(redact=["("]),
+    "holds a backspace": lambda: with_task(redact="\bpin"),
     "*values cannot be passed by name": lambda: checked(Loose()),
     "are not read-only: send": lambda: checked(LiveAndWriting()),
 }

@@ -26,6 +26,7 @@ from plurai_observability.environments.checking import (
     require_positive,
     wrong,
 )
+from plurai_observability.environments.signatures import InvalidArguments
 from plurai_observability.records.redaction import secrets_in
 from plurai_observability.util.errors import UsageError, missing_extra
 
@@ -144,7 +145,7 @@ class MCPApp(App[State]):
             result = on_apps_loop(self._client.call_tool_mcp(tool, arguments))
         except MCPError as error:
             if error.error.code == _INVALID_PARAMS:
-                raise ValueError(error.error.message) from None
+                raise InvalidArguments(error.error.message) from None
             raise
         except ValueError as error:
             # A malformed answer is no feedback for the Agent.

@@ -4,20 +4,29 @@ import copy
 import math
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, SupportsFloat
 
 from plurai_observability.environments.apps.python import feedback, render
 from plurai_observability.environments.callables import call_hook, on_apps_loop, on_own_loop
 from plurai_observability.environments.definitions import Task, Verifier
-from plurai_observability.environments.frames import ActionDescription, TimeLimit
+from plurai_observability.environments.frames import (
+    ActionDescription,
+    ChangesRead,
+    TimeLimit,
+    VerifierRan,
+)
 from plurai_observability.environments.host import states
 from plurai_observability.environments.host.actions import ActionTable, NamedAction
 from plurai_observability.environments.host.views import Apps, Step, Trial
+from plurai_observability.environments.signatures import InvalidArguments
+from plurai_observability.evals.verdict import Undecided, failed_assertion, to_verdict, undecided
 from plurai_observability.mocks.errors import error_text
+from plurai_observability.mocks.injection import exception_for
+from plurai_observability.records.scenarios import Injection
 from plurai_observability.records.trials import Verdict
-from plurai_observability.util.json import describe, escape_surrogates
+from plurai_observability.util.json import describe
 
 Announce = Callable[[str, float, TimeLimit], None]
 
@@ -30,7 +39,10 @@ class StepResult(NamedTuple):
     terminated: bool
     truncated: bool
     info: dict[str, Any]
-    """The step's `status`, its `rewards` by Verifier, and the `reward_seconds` that they took."""
+    """The step's `status`, its `rewards` by Verifier, and the `reward_seconds` that they took.
+
+    It has `rejected` if the arguments did not fit.
+    """
 
 
 class Episode:
@@ -76,7 +88,7 @@ class Episode:
         self._at_start = states.snapshot(self._environment.apps)
         return "\n\n".join(filter(None, shown))
 
-    def step(self, name: str, arguments: Any) -> StepResult:
+    def step(self, name: str, arguments: Any, faults: Sequence[Injection] = ()) -> StepResult:
         """Runs one action. An unknown one counts toward `max_steps`, but Verifiers never see it."""
         self._tried += 1
         at_limit = self._tried >= self._environment.limits.max_steps
@@ -86,14 +98,16 @@ class Episode:
             return StepResult(
                 f"Error: {error}", None, False, at_limit, {"status": "not_dispatchable"}
             )
-        step = self._act(tool, arguments)
+        step, rejected = self._act(tool, arguments, faults)
         self._steps.append(step)
         if on_step := self._environment.on_step:
             with self._time_limited("on_step"):
                 call_hook(on_step, copy.deepcopy(step), Apps(self._task, self._call))
         began = time.monotonic()
         rewards = self._rewards(step)
-        info = {"rewards": rewards, "reward_seconds": time.monotonic() - began}
+        info: dict[str, Any] = {"rewards": rewards, "reward_seconds": time.monotonic() - began}
+        if rejected:
+            info["rejected"] = True
         known = [reward for reward in rewards.values() if reward is not None]
         terminated = self.terminated()
         return StepResult(
@@ -111,8 +125,17 @@ class Episode:
                     return True
         return False
 
-    def state_changes(self) -> dict[str, Any]:
-        return states.changes(self._at_start, states.snapshot(self._environment.apps))
+    def state_changes(self, with_start: bool = False) -> ChangesRead:
+        apps, start = self._environment.apps, self._at_start
+        changes = states.changes(start, states.snapshot(apps))
+        exact = len(start) == len(apps) and states.is_restorable(apps, start, changes)
+        answer = ChangesRead(changes=changes, digest=states.digest(start, exact=exact))
+        if with_start:
+            answer["start"] = start
+        return answer
+
+    def run_verifier(self, name: str, response: str, stop_reason: str) -> VerifierRan:
+        return VerifierRan(verdict=self.score(name, response, stop_reason))
 
     def score(self, name: str, response: str, stop_reason: str) -> Verdict:
         (verifier,) = (each for each in self._task.verifiers if each.name == name)
@@ -124,17 +147,24 @@ class Episode:
             with suppress(Exception):
                 app._close()
 
-    def _act(self, tool: NamedAction, arguments: Any) -> Step:
+    def _act(
+        self, tool: NamedAction, arguments: Any, faults: Sequence[Injection]
+    ) -> tuple[Step, bool]:
+        """The step, and whether its arguments were refused."""
+        rejected = False
         with self._time_limited(str(tool), tool.action.timeout_seconds):
-            try:
-                if not isinstance(arguments, dict):
-                    raise ValueError("The arguments must be a JSON object.")
-                returned, failed = tool.action.run(copy.deepcopy(arguments)), False
-            except ValueError as error:
-                returned, failed = feedback(error), True
-            # Outside the `try`: a ValueError from `render` is a bug, not feedback.
-            observation = render(returned)
-        return Step(
+            if (outcome := _injected(faults, "before")) is None:
+                try:
+                    if not isinstance(arguments, dict):
+                        raise InvalidArguments("The arguments must be a JSON object.")
+                    returned, failed = tool.action.run(copy.deepcopy(arguments)), False
+                except ValueError as error:
+                    returned, failed = feedback(error), True
+                    rejected = isinstance(error, InvalidArguments)
+                # Outside the `try`: a ValueError from `render` is a bug, not feedback.
+                outcome = render(returned), failed
+            observation, failed = _injected(faults, "after") or outcome
+        step = Step(
             number=len(self._steps) + 1,
             app=tool.app.name,
             action=tool.action.name,
@@ -142,6 +172,7 @@ class Episode:
             observation=observation,
             failed=failed,
         )
+        return step, rejected
 
     def _rewards(self, step: Step) -> dict[str, float | None]:
         rewards = {}
@@ -194,21 +225,27 @@ def verdict_of(verifier: Verifier, trial: Trial) -> Verdict:
     name = verifier.name
     try:
         answer = on_own_loop(verifier.score(trial))
+        return to_verdict(name, answer, verifier.threshold)
     except AssertionError as error:
-        line = traceback.extract_tb(error.__traceback__)[-1].line
-        comment = escape_surrogates(str(error))[:1000] or f"failed at: {line}"
-        return Verdict(name=name, passed=False, score=0.0, comment=comment)
+        return failed_assertion(name, error)
+    except Undecided as reason:
+        return undecided(name, reason)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return Verdict(name=name, passed=None, score=None, comment=f"raised {error_text(error)}")
-    score = _number(answer)
-    if score is None or not 0 <= score <= 1:
-        comment = f"returned {describe(answer):.100}. Return True, False or a number from 0 to 1."
-        return Verdict(name=name, passed=None, score=None, comment=comment)
-    passed = score >= verifier.threshold
-    shortfall = f"scored {score:g}, below the threshold of {verifier.threshold:g}"
-    comment = "" if passed else "returned False" if answer is False else shortfall
-    return Verdict(name=name, passed=passed, score=score, comment=comment)
+        return undecided(name, f"raised {error_text(error)}")
+
+
+def _injected(faults: Sequence[Injection], when: str) -> tuple[str, bool] | None:
+    """The observation that these faults give in place of the action's, and if it is an error."""
+    outcome = None
+    for fault in (fault for fault in faults if fault.when == when):
+        if fault.raises:
+            outcome = f"Error: {error_text(exception_for(fault))}", True
+        elif fault.error is not None:
+            outcome = f"Error: {fault.error}", True
+        elif fault.replaces_result:
+            outcome = render(fault.result), False
+    return outcome
 
 
 def reward_of(verifier: Verifier, step: Step, trial: Trial) -> float | None:

@@ -1,22 +1,24 @@
 """Imports a Benchmark's file, checks it before any trial, and outlines it for the runner."""
 
 import importlib.util
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from plurai_observability.environments.agent.built_in import is_built_in
+from plurai_observability.environments.agent.built_in import is_built_in, vendor_harness
 from plurai_observability.environments.agent.harnesses import TOOL_MARK, Harness
 from plurai_observability.environments.agent.packing import content_hash
-from plurai_observability.environments.apps.python import App
-from plurai_observability.environments.callables import accepts, marked_methods
+from plurai_observability.environments.apps.python import Action, App
+from plurai_observability.environments.callables import accepts, marked_methods, safe_name
 from plurai_observability.environments.checking import list_of, require_unique, wrong
 from plurai_observability.environments.definitions import Agent, Benchmark, Task
 from plurai_observability.environments.frames import DeclaredTool
 from plurai_observability.environments.host import states
+from plurai_observability.environments.host.actions import ActionTable
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.policy import capabilities_in
 from plurai_observability.environments.signatures import Signature
@@ -66,17 +68,19 @@ def load(path: Path) -> BenchmarkFile:
 def inspect_benchmark(loaded: BenchmarkFile) -> dict[str, Any]:
     """Raises UsageError for what cannot be played."""
     tasks = loaded.benchmark.tasks
-    for app in apps_of(tasks):
-        check_app(app)
+    _check_patterns(loaded.benchmark.redact)
+    actions = {id(app): check_app(app) for app in apps_of(tasks)}
     for task in tasks:
         states.check_initial_state(task)
     runtimes = [task.environment.runtime for task in tasks]
     isolated = any(runtime.settled(own_code=True).isolated for runtime in runtimes)
+    agents = [_outline_agent(agent, isolated) for agent in loaded.agents]
     return {
+        "redact": loaded.benchmark.redact,
         "name": loaded.benchmark.name,
-        "tasks": [_outline_task(task) for task in tasks],
+        "tasks": [_outline_task(task, actions, agents) for task in tasks],
         "app_files": sorted({file for app in apps_of(tasks) for file in app._files()}),
-        "agents": [_outline_agent(agent, isolated) for agent in loaded.agents],
+        "agents": agents,
     }
 
 
@@ -84,7 +88,8 @@ def apps_of(tasks: Iterable[Task]) -> list[App[Any]]:
     return list({id(app): app for task in tasks for app in task.environment.apps}.values())
 
 
-def check_app(app: App[Any]) -> None:
+def check_app(app: App[Any]) -> list[Action]:
+    """Connects the App once, and returns its actions."""
     if not accepts(app.reset, 1):
         raise UsageError(f"Define reset of the App {app.name!r} as reset(self, initial_state).")
     try:
@@ -105,10 +110,34 @@ def check_app(app: App[Any]) -> None:
             f"actions are not read-only: {', '.join(writing)}. Offer only the others with "
             "actions=[...], or pass live=False if each trial has a server of its own."
         )
+    return actions
 
 
-def _outline_task(task: Task) -> TaskOutline:
+def _check_patterns(patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        from plurai_observability.util.patterns import compile_pattern
+
+        try:
+            compile_pattern(pattern)
+        except re.error as error:
+            raise wrong("A pattern in redact", pattern, f"Correct it: {error}.") from None
+        if "\b" in pattern:
+            raise wrong("A pattern in redact", pattern, 'It holds a backspace. Write it as r"...".')
+
+
+def _outline_task(
+    task: Task, actions: Mapping[int, list[Action]], agents: Sequence[AgentOutline]
+) -> TaskOutline:
     environment = task.environment
+    tools: dict[str, dict[str, str] | None] = {}
+    if task.evals or task.inject:
+        from plurai_observability.environments.host.task_checks import check_evals_and_faults
+
+        table = ActionTable([(app, each) for app in environment.apps for each in actions[id(app)]])
+        tools = {each["name"]: _parameter_types(each["parameters"]) for each in table.describe()}
+        others = [name for agent in agents for name in _own_tool_names(agent, tools)]
+        check_evals_and_faults(task, tools, others)
+        tools |= dict.fromkeys(others)
     return TaskOutline(
         id=escape_surrogates(task.id),
         instructions=escape_surrogates(task.instructions),
@@ -118,7 +147,28 @@ def _outline_task(task: Task) -> TaskOutline:
         limits=environment.limits,
         runtime=environment.runtime,
         policy=environment.harness_policy,
+        evals=to_jsonable(task.evals),
+        inject=to_jsonable(task.inject),
+        tools=tools,
     )
+
+
+def _parameter_types(schema: Mapping[str, Any]) -> dict[str, str] | None:
+    """None for an action that may take other arguments than those that it lists."""
+    if "properties" not in schema or schema.get("additionalProperties"):
+        return None
+    return {
+        name: kind if isinstance(each, dict) and isinstance(kind := each.get("type"), str) else ""
+        for name, each in schema["properties"].items()
+    }
+
+
+def _own_tool_names(agent: AgentOutline, actions: Mapping[str, object]) -> list[str]:
+    """The names under which the calls of a Harness's own tools are recorded."""
+    if vendor := vendor_harness(agent.harness):
+        return [name for names in vendor.tools.values() for name in names]
+    methods = (tool["method"] for tool in agent.tools)
+    return [safe_name(f"harness__{m}" if m in (*actions, "finish") else m) for m in methods]
 
 
 def _outline_agent(agent: Agent, isolated: bool) -> AgentOutline:

@@ -7,12 +7,13 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from plurai_observability.environments.apps.python import App
 from plurai_observability.environments.checking import choices
 from plurai_observability.environments.definitions import Task
 from plurai_observability.environments.signatures import mistakes
+from plurai_observability.records.trials import stable_id
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_jsonable
 
@@ -74,6 +75,41 @@ def changes(
         for app, state in before.items()
     }
     return {app: fields for app, fields in differing.items() if fields}
+
+
+def digest(start: Mapping[str, dict[str, Any]], *, exact: bool) -> str:
+    """Names a starting State, and says whether `restore` would give back the final one."""
+    return stable_id(start, exact)
+
+
+def is_restorable(
+    apps: list[App[Any]], start: Mapping[str, dict[str, Any]], changed: Mapping[str, Any]
+) -> bool:
+    """False where JSON loses something, such as a private attribute or an untyped tuple."""
+    try:
+        return all(_rebuilt(app, start, changed) == app.state for app in apps)
+    except Exception:
+        return False  # The State's own validators and comparisons may raise anything.
+
+
+def restore(
+    apps: list[App[Any]], start: Mapping[str, dict[str, Any]], changed: Mapping[str, Any]
+) -> bool:
+    """Gives each App the State that it ended with. False if its class now makes another of it."""
+    try:
+        for app in apps:
+            app.state = _rebuilt(app, start, changed)
+    except Exception:
+        return False
+    return changes(start, snapshot(apps)) == changed
+
+
+def _rebuilt(
+    app: App[Any], start: Mapping[str, dict[str, Any]], changed: Mapping[str, Any]
+) -> BaseModel:
+    kind: type[BaseModel] = type(app.state)
+    fields = copy.deepcopy(start[app.name] | changed.get(app.name, {}))
+    return kind.model_validate(fields, by_name=True)
 
 
 def _split(task: Task) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

@@ -1,27 +1,36 @@
 """The Agent's model, which the runner calls on the Harness's behalf."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from plurai_observability.environments.agent.built_in import vendor_harness
 from plurai_observability.environments.agent.coding.relay import RelayCaller, RelayModel
 from plurai_observability.environments.outline import AgentOutline
+from plurai_observability.environments.play.benchmark import InspectedBenchmark
 from plurai_observability.models import Cache, Caller, Endpoint, Model
 from plurai_observability.models.cache import FOLDER
-from plurai_observability.models.prices import has_price
+from plurai_observability.models.prices import has_price, has_price_list
+from plurai_observability.records.credentials import is_secret
 from plurai_observability.records.trials import TrialStart
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.util.errors import UsageError
+from plurai_observability.util.errors import UsageError, missing_extra
 
 
 class AgentModel:
     def __init__(
-        self, agent: AgentOutline, folder: Path, options: RunOptions, variables: Mapping[str, str]
+        self,
+        agent: AgentOutline,
+        benchmark: InspectedBenchmark,
+        options: RunOptions,
+        variables: Mapping[str, str],
     ) -> None:
         mode = options.cache or "off"
         self._agent = agent
         self._priced = options.max_cost is not None
-        self._cache = None if mode == "off" else Cache(folder / FOLDER, mode)
+        folder, secrets = (
+            benchmark.source.parent / FOLDER,
+            set(filter(is_secret, benchmark.secrets)),
+        )
+        self._cache = None if mode == "off" else Cache(folder, mode, secrets)
         self._model = Model(_endpoint(agent, variables)) if agent.endpoint["model"] else None
         if self._model and (vendor := vendor_harness(agent.harness)):
             if self._cache:
@@ -42,6 +51,10 @@ class AgentModel:
         if self._agent.native_loop or self._agent.built_in:
             self._model.prepare()
         if self._priced and not has_price(self._model.endpoint):
+            if not has_price_list():
+                raise missing_extra(
+                    f"--max-cost, for the price of {self._model.endpoint.model},", "models"
+                )
             raise UsageError(
                 f"--max-cost needs the price of {self._model.endpoint.model}. Give the Agent "
                 "price=(input, output), in US dollars per million tokens."

@@ -14,15 +14,18 @@ from plurai_observability.environments.frames import (
     Running,
     RunVerifier,
     StepTaken,
+    StoredEpisodeFields,
     TakeStep,
     TimeLimit,
     VerifierRan,
 )
 from plurai_observability.environments.play.errors import EpisodeStopped
+from plurai_observability.evals.verdict import undecided
 from plurai_observability.process.frames import Frame
 from plurai_observability.process.handle import ChildGone, ChildHandle
 from plurai_observability.process.pool import IMPORT_SECONDS
 from plurai_observability.records.events import FaultEvent
+from plurai_observability.records.scenarios import Injection
 from plurai_observability.records.trials import Verdict
 
 _CLOSE_SECONDS = 5.0
@@ -39,35 +42,44 @@ class AppProcess:
         self._limit: TimeLimit = "--turn-timeout"
         child.listener = self._on_notice
 
-    async def open(self, task_id: str, run_cache: str) -> EpisodeOpened:
+    async def open(
+        self, task_id: str, run_cache: str, stored: StoredEpisodeFields | None = None
+    ) -> EpisodeOpened:
         frame = OpenEpisode(
-            op="open", task=task_id, run_cache=run_cache, hook_seconds=self._hook_seconds
+            op="open",
+            task=task_id,
+            run_cache=run_cache,
+            hook_seconds=self._hook_seconds,
+            stored=stored,
         )
         answer = await self._request(frame, "Importing the Benchmark", IMPORT_SECONDS)
         return cast(EpisodeOpened, answer)
 
-    async def step(self, tool: str, arguments: Any) -> StepTaken:
-        frame = TakeStep(op="step", tool=tool, arguments=arguments)
+    async def step(self, tool: str, arguments: Any, faults: list[Injection]) -> StepTaken:
+        frame = TakeStep(op="step", tool=tool, arguments=arguments, inject=faults)
         return cast(StepTaken, await self._request(frame, "The step"))
 
-    async def changes(self) -> dict[str, Any]:
+    async def changes(self, with_start: bool) -> ChangesRead:
         if not self._child.idle:
-            return {}
-        answer = await self._request(ReadChanges(op="changes"), "Reading the State")
-        return cast(ChangesRead, answer)["changes"]
+            return ChangesRead(changes={}, digest=None)
+        frame = ReadChanges(op="changes", with_start=with_start)
+        return cast(ChangesRead, await self._request(frame, "Reading the State"))
 
-    async def score(self, name: str, response: str, stop_reason: str) -> Verdict:
-        """A Verifier that hangs or crashes takes the State with it, so later ones are undecided."""
+    async def score(self, name: str, response: str, stop_reason: str) -> tuple[Verdict, bool]:
+        """The verdict, and whether the Verifier lacked something that a stored episode leaves out.
+
+        A Verifier that hangs or crashes takes the State with it, so later ones are undecided.
+        """
         comment = "did not run, because an earlier Verifier ended the Apps' process"
         if self._child.idle:
             frame = RunVerifier(op="score", name=name, response=response, stop_reason=stop_reason)
             try:
-                answer = await self._request(frame, f"The Verifier {name!r}")
-                return Verdict(**cast(VerifierRan, answer)["verdict"])
+                answer = cast(VerifierRan, await self._request(frame, f"The Verifier {name!r}"))
+                return Verdict(**answer["verdict"]), answer.get("lacks_data", False)
             except EpisodeStopped as stopped:
                 assert stopped.fault is not None
                 comment = stopped.fault.message
-        return Verdict(name=name, passed=None, score=None, comment=comment)
+        return undecided(name, comment), False
 
     async def disconnect_apps(self) -> None:
         if self._child.idle:

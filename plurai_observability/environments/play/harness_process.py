@@ -104,6 +104,8 @@ class HarnessProcess:
         texts = {name: to_text(said.get(name, "")) for name in ("error_type", "traceback")}
         stopped = _agent_error(to_text(said.get("message", "")), **texts)
         assert stopped.fault is not None
+        if isinstance(bases := said.get("error_bases"), list):
+            stopped.fault.error_bases = [to_text(name) for name in bases]
         if self._is_trusted and said.get("owner") in ("provider", "harness"):
             stopped.fault.owner = said["owner"]
             stopped.reason = "provider_error" if said["owner"] == "provider" else "runtime_error"

@@ -48,7 +48,11 @@ class OfferedTools:
 
     def action(self, name: str) -> ActionDescription | None:
         """Looks an action up in the runner, so that its step is recorded even if the App hangs."""
-        return self._by_name.get(name)
+        action = self._by_name.get(name)
+        if action is None or name == action["name"]:
+            return action
+        # An action's own name stands for it only if no other App has the same.
+        return action if sum(name == each["action"] for each in self._actions) < 2 else None
 
     def listing(self) -> ToolListing:
         return ToolListing(

@@ -1,18 +1,17 @@
 """Makes a Benchmark's file ready to play: checks what was selected, and plays its trials."""
 
-import hashlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from plurai_observability.environments.agent import packing
 from plurai_observability.environments.agent.built_in import vendor_harness
 from plurai_observability.environments.agent.coding import admission
-from plurai_observability.environments.child import PROGRAM
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.play.agent_model import AgentModel
+from plurai_observability.environments.play.benchmark import open_benchmark, open_pool
 from plurai_observability.environments.play.episode import BenchmarkSetup, EpisodeAttempt
 from plurai_observability.environments.play.launch import HarnessLauncher
 from plurai_observability.environments.play.selection import (
@@ -21,21 +20,17 @@ from plurai_observability.environments.play.selection import (
     one_run_per_agent,
     refuse_bench_options,
 )
-from plurai_observability.process.frames import Frame
-from plurai_observability.process.pool import ChildPool, ImportFailed
-from plurai_observability.records.config import BenchConfig
+from plurai_observability.process.pool import ImportFailed
 from plurai_observability.records.events import Event, ToolEvent
-from plurai_observability.records.redaction import Redactor
+from plurai_observability.records.scenarios import ModelUse
 from plurai_observability.records.trials import DatasetItem, RunKind, TrialStart, stable_id
 from plurai_observability.runner.options import RunOptions
-from plurai_observability.runner.player import NotABenchmark, PlayedAttempt
+from plurai_observability.runner.player import PlayedAttempt
 from plurai_observability.runner.scheduler import allow_descriptors
-from plurai_observability.util.errors import UsageError
 
 if TYPE_CHECKING:
     from plurai_observability.settings.settings import Settings
 
-_SHOWN_LOG_CHARACTERS = 2000
 # Two children, and a model's or a proxy's connections.
 _CHILDREN_PER_TRIAL = 3
 
@@ -45,42 +40,36 @@ class EpisodePlayer:
 
     def __init__(
         self,
-        source: Path,
-        found: Frame,
         tasks: Sequence[TaskOutline],
         setup: BenchmarkSetup,
         model: AgentModel,
-        redactor: Redactor,
         on_note: Callable[[str], None],
     ) -> None:
-        self.source = source
-        self.items: Sequence[DatasetItem] = [_item(found["name"], task) for task in tasks]
-        self.redactor = redactor
+        benchmark = setup.benchmark
+        self.source = benchmark.source
+        self.items: Sequence[DatasetItem] = [benchmark.item(task) for task in tasks]
+        self.redactor = benchmark.redactor
         self.limits = setup.limits
-        self._files = [source, *map(Path, found["own_files"].values())]
-        self._app_files = [Path(file) for file in found["app_files"]]
         self._declared = tasks
         self._tasks = {task.id: task for task in _settled(tasks, setup.agent)}
+        self._eval_digests = benchmark.scorer.load_python_evals(tasks)
         self._setup = setup
         self._model = model
         self._on_note = on_note
         self._broken_rewards: set[str] = set()
 
     def used_files(self) -> list[Path]:
-        return [*self._files, *self._app_files]
+        return [*self._setup.benchmark.python_files, *self._setup.benchmark.app_files]
 
     def fingerprint(self) -> dict[str, str]:
         agent = self._setup.agent
-        files: dict[str, str] = {}
-        for file in dict.fromkeys(file.resolve() for file in self._files if file.is_file()):
-            label = f"the file {file.name}"
-            files[label] = stable_id(
-                files.get(label), hashlib.sha256(file.read_bytes()).hexdigest()
-            )
-        return files | {
+        parts = self._setup.benchmark.file_digests() | {
             "the Tasks": stable_id([task.identity() for task in self._declared]),
             "the Agent": stable_id(agent.endpoint["model"], agent.instructions, agent.harness),
         }
+        if self._eval_digests:
+            parts["the Python evals"] = stable_id(self._eval_digests)
+        return parts
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
         def record(event: Event) -> None:
@@ -89,7 +78,7 @@ class EpisodePlayer:
             on_event(event)
 
         task = self._tasks[start.variant_of or start.scenario_id]
-        attempt = EpisodeAttempt(self._setup, task, self._model.caller(start), record)
+        attempt = EpisodeAttempt(self._setup, task, start, self._model.caller(start), record)
         result = await attempt.play()
         return PlayedAttempt(result, "".join(attempt.printed))
 
@@ -108,24 +97,24 @@ async def open_episode_player(
     options: RunOptions, settings: "Settings", on_note: Callable[[str], None]
 ) -> AsyncIterator[EpisodePlayer]:
     assert options.path is not None
-    source, redactor = options.path.resolve(), Redactor(settings.secrets())
-    pool = _open_pool(source, settings, redactor, on_note)
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(pool.close)
-        found = await _inspect(pool, options, redactor)
-        found["name"] = found["name"] or source.stem
-        every_task = [TaskOutline.from_json(task) for task in found["tasks"]]
-        tasks = choose_tasks(found["name"], every_task, options)
-        agents = choose_agents([AgentOutline(**a) for a in found["agents"]], options)
+        benchmark = await stack.enter_async_context(open_benchmark(options.path, settings, on_note))
+        refuse_bench_options(options)
+        tasks = choose_tasks(benchmark.name, benchmark.tasks, options)
+        agents = choose_agents(benchmark.agents, options)
+        source, cache = benchmark.source, options.cache or "off"
+        if not options.dask:
+            use = ModelUse(cache=cache, priced=options.max_cost is not None)
+            benchmark.scorer.require_judge(tasks, use)
         hidden = [path.resolve() for path in (source.parent, Path(), options.out or Path("runs"))]
         # Every Agent is checked before the first one plays.
         for agent in agents:
-            launcher = HarnessLauncher(pool, agent, hidden, found["run_cache"])
+            launcher = HarnessLauncher(benchmark.pool, agent, hidden, benchmark.run_cache)
             for task in tasks:
                 task.policy.admit(agent.harness, task.id)
             if vendor := vendor_harness(agent.harness):
                 admission.check_tasks(vendor, _settled(tasks, agent), here=not options.dask)
-            model = AgentModel(agent, source.parent, options, settings.variables.values)
+            model = AgentModel(agent, benchmark, options, settings.variables.values)
             await stack.enter_async_context(aclosing(model))
             # With Dask the Runtime and the model's key are each worker's, which checks its own.
             if not options.dask:
@@ -135,63 +124,27 @@ async def open_episode_player(
             raise one_run_per_agent(agents, options)
         for warning in _warnings(agent, _settled(tasks, agent)):
             on_note(warning)
-        at_once = min(options.settled("concurrency"), len(tasks)) * options.settled("trials")
+        at_once = options.trials_at_once(len(tasks))
         allow_descriptors(at_once * _CHILDREN_PER_TRIAL)
         setup = BenchmarkSetup(
+            benchmark=benchmark,
             agent=agent,
-            pool=pool,
             launcher=launcher,
             limits=options.limits(),
-            run_cache=found["run_cache"],
+            cache=cache,
         )
-        yield EpisodePlayer(source, found, tasks, setup, model, redactor, on_note)
+        yield EpisodePlayer(tasks, setup, model, on_note)
 
 
 async def imports_as_benchmark(path: Path, settings: "Settings") -> bool:
     """False too for a file that cannot be imported, since that shows nothing."""
-    pool = _open_pool(path.resolve(), settings, Redactor(()), lambda note: None)
+    pool = open_pool(path.resolve(), settings, lambda values: None, lambda note: None)
     try:
         return not (await pool.inspect()).get("is_harness")
     except ImportFailed:
         return False
     finally:
         await pool.close()
-
-
-def _open_pool(
-    source: Path, settings: "Settings", redactor: Redactor, on_note: Callable[[str], None]
-) -> ChildPool:
-    return ChildPool(
-        source,
-        BenchConfig(),
-        private_prefixes=settings.private_prefixes(),
-        isolation="fresh",
-        fork=True,
-        on_secrets=redactor.add_secrets,
-        on_note=on_note,
-        program=PROGRAM,
-        preload_is_configurable=False,
-    )
-
-
-async def _inspect(pool: ChildPool, options: RunOptions, redactor: Redactor) -> dict[str, Any]:
-    try:
-        found = await pool.inspect()
-    except ImportFailed as failed:
-        said = f"{failed.log[-_SHOWN_LOG_CHARACTERS:]}{failed.fault.traceback or failed}"
-        raise UsageError(
-            f"{options.path} cannot be imported. Fix this first:\n{redactor.text(said).strip()}"
-        ) from None
-    # That child has tried out the Apps, so no trial gets it.
-    inspector = await pool.acquire(None)
-    printed = inspector.take_log()[-_SHOWN_LOG_CHARACTERS:]
-    await inspector.close()
-    if found.get("is_harness"):
-        raise NotABenchmark
-    refuse_bench_options(options)
-    if refusal := found.get("refusal"):
-        raise UsageError(redactor.text(f"{refusal}\n{printed}").strip())
-    return found
 
 
 def _settled(tasks: Sequence[TaskOutline], agent: AgentOutline) -> list[TaskOutline]:
@@ -215,13 +168,3 @@ def _warnings(agent: AgentOutline, tasks: Sequence[TaskOutline]) -> Iterator[str
             f"files or {packing.MAX_MEGABYTES} MB, so its content hash covers its own file "
             "only. Move the Harness to a folder of its own."
         )
-
-
-def _item(benchmark: str, task: TaskOutline) -> DatasetItem:
-    return DatasetItem(
-        set_id=benchmark,
-        scenario_id=task.id,
-        input={"instructions": task.instructions, "initial_state": task.initial_state},
-        expected={"verifiers": task.scorers} if task.scorers else {},
-        tags=task.tags,
-    )

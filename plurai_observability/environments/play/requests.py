@@ -17,10 +17,12 @@ from plurai_observability.environments.play.app_process import AppProcess
 from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.environments.play.offered_tools import OfferedTools
 from plurai_observability.environments.policy import Limits, StopReason
+from plurai_observability.mocks.injection import Injector
 from plurai_observability.models import Caller, ModelError, ProviderFailed
 from plurai_observability.models.errors import RequestRefused
 from plurai_observability.process.frames import Frame
 from plurai_observability.records.events import Event, Message, ToolEvent
+from plurai_observability.records.scenarios import Injection
 from plurai_observability.util.json import to_jsonable, to_text
 
 TURN = 1
@@ -59,6 +61,7 @@ class RequestHandler:
         limits: Limits,
         caller: Caller | None,
         on_event: Callable[[Event], None],
+        injector: Injector,
     ) -> None:
         self.stop_reason: StopReason | None = None
         self.response: str | None = None
@@ -72,6 +75,7 @@ class RequestHandler:
         self._limits = limits
         self._caller = caller
         self._on_event = on_event
+        self._injector = injector
         self._started = time.monotonic()
         self._calls = self._turns = self._idle_turns = 0
         self._late_turns = self._late_requests = 0
@@ -139,13 +143,18 @@ class RequestHandler:
 
     async def _act(self, event: ToolEvent, arguments: Any) -> None:
         name, event.status = event.tool, "error"
+        faults: list[Injection] = []
         if action := self._offered.action(name):
             event.tool, event.app, event.action = action["name"], action["app"], action["action"]
+            faults = self._injector.for_tool_call(event.tool, event.args)
+            event.injected = bool(faults)
+        await self._delay(faults, "before")
         try:
-            result = await self._apps.step(name, arguments)
+            result = await self._apps.step(name, arguments, faults)
         except EpisodeStopped as stopped:
             event.result = stopped.fault and stopped.fault.message
             raise
+        await self._delay(faults, "after")
         # A slow reward would otherwise use up `max_seconds`, and so change a score.
         self._started += result["info"].pop("reward_seconds", 0.0)
         vars(event).update(result["info"], result=result["observation"], reward=result["reward"])
@@ -154,6 +163,12 @@ class RequestHandler:
         self.moves, self._idle_turns = self.moves + 1, 0
         if result["terminated"] or result["truncated"]:
             self.stop_reason = "terminated" if result["terminated"] else "max_steps"
+
+    async def _delay(self, faults: list[Injection], when: str) -> None:
+        """An injected delay uses up `max_seconds`, as a slow action would, and ends with it."""
+        if seconds := sum(fault.delay or 0.0 for fault in faults if fault.when == when):
+            left = self.seconds_left()
+            await asyncio.sleep(seconds if left is None else min(seconds, left))
 
     def _record_own_tool(self, tool: str, report: Frame) -> None:
         event = self._begin(tool, report.get("arguments"))

@@ -10,6 +10,7 @@ import pytest
 from plurai_observability.environments.play.offered_tools import OfferedTools
 from plurai_observability.environments.play.requests import RequestHandler
 from plurai_observability.environments.policy import Limits
+from plurai_observability.mocks.injection import Injector
 from plurai_observability.models import Caller, Endpoint, Model
 from plurai_observability.models.failures import FIRST_WAIT
 from plural import App, Verifier, action
@@ -175,14 +176,19 @@ def test_a_rate_limit_and_a_slow_reward_are_off_the_clock():
     episode = Opened(Bell(), verifiers=[Verifier("slow", reward=lambda step: time.sleep(0.3))])
 
     class InProcessApps:
-        async def step(self, tool, arguments):
+        async def step(self, tool, arguments, faults):
             return episode.step(tool, arguments)._asdict()
 
     async def seconds_off_the_clock(url):
         async with aclosing(Model(Endpoint(model="openai/m", base_url=url))) as model:
             began, caller = time.monotonic(), Caller(model, "agent")
             handler = RequestHandler(
-                InProcessApps(), OfferedTools([], [], {}), Limits(max_seconds=600), caller, print
+                InProcessApps(),
+                OfferedTools([], [], {}),
+                Limits(max_seconds=600),
+                caller,
+                print,
+                Injector(),
             )
             said = [{"role": "user", "content": "Hi"}]
             await handler.answer(

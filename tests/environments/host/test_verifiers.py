@@ -108,7 +108,7 @@ def test_on_step_runs_between_the_action_and_the_rewards_unseen_by_the_agent():
     episode = Opened(Bank(), Auditor(), on_step=match_payment, verifiers=[audited, steps])
     assert episode.step("bank__pay", {"coins": 4})[:4] == ("paid", 5, True, False)
     assert episode.score("steps", "", "terminated").passed
-    assert episode.state_changes() == {"bank": {"coins": 4}, "auditor": {"coins": 5}}
+    assert episode.state_changes()["changes"] == {"bank": {"coins": 4}, "auditor": {"coins": 5}}
 
 
 @pytest.mark.parametrize(("coins", "ended"), [(1, (False, True)), (5, (True, False))])

@@ -20,6 +20,7 @@ from plurai_observability.environments.apps.python import DEFAULT_TIMEOUT_SECOND
 from plurai_observability.environments.callables import on_apps_loop
 from plurai_observability.environments.checking import wrong
 from plurai_observability.environments.run_cache import once_per_run
+from plurai_observability.environments.signatures import InvalidArguments
 from plurai_observability.util.errors import UsageError, missing_extra
 from plurai_observability.util.json import to_jsonable
 from plurai_observability.util.wording import listed
@@ -174,7 +175,7 @@ class OpenAPIApp(MCPApp):
         for name in operation["in_path"]:
             # The path would be another operation's, which may not be on offer.
             if arguments.get(name) in ("", []):
-                raise ValueError(f"Invalid arguments. {name}: It cannot be empty.")
+                raise InvalidArguments(f"Invalid arguments. {name}: It cannot be empty.")
         path, method = operation["path"], operation["method"]
         if tool not in self._clients:
             self._clients[tool] = self._connect_operation(path, method)
@@ -185,7 +186,7 @@ class OpenAPIApp(MCPApp):
             super()._call(name, arguments)
         except ValueError as error:
             if not self._sent:
-                raise
+                raise InvalidArguments(str(error)) from None
             if self._response is None:
                 raise ConnectionError(f"{self._server} gave no answer. {error}") from None
         assert self._response is not None
