@@ -95,14 +95,14 @@ class MCPApp(App[State]):
     def _server_actions(self) -> list[Action]:
         return [
             Action(
-                name=tool.name,
-                description=tool.description or "",
-                parameters=tool.input_schema,
-                read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+                name=tool["name"],
+                description=tool["description"] or "",
+                parameters=tool["inputSchema"],
+                read_only=bool(tool["annotations"] and tool["annotations"]["readOnlyHint"]),
                 timeout_seconds=self._timeout_seconds,
-                run=partial(self._call, tool.name),
+                run=partial(self._call, tool["name"]),
             )
-            for tool in on_apps_loop(self._connect(self._transport()))
+            for tool in map(_as_sent, on_apps_loop(self._connect(self._transport())))
         ]
 
     def _close(self) -> None:
@@ -138,21 +138,21 @@ class MCPApp(App[State]):
         return transports.StdioTransport(program, arguments, env=self._env, keep_alive=False)
 
     def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
-        from mcp.shared.exceptions import MCPError
+        from fastmcp.exceptions import McpError
 
         self._raised.clear()
         try:
-            result = on_apps_loop(self._client.call_tool_mcp(tool, arguments))
-        except MCPError as error:
+            result = _as_sent(on_apps_loop(self._client.call_tool_mcp(tool, arguments)))
+        except McpError as error:
             if error.error.code == _INVALID_PARAMS:
                 raise InvalidArguments(error.error.message) from None
             raise
         except ValueError as error:
             # A malformed answer is no feedback for the Agent.
             raise RuntimeError(f"The MCP server's answer cannot be read: {error}") from error
-        if result.is_error and self._raised:
+        if result["isError"] and self._raised:
             raise self._raised[-1]
-        if result.is_error:
+        if result["isError"]:
             raise ValueError(_shown(result) or "The call failed.")
         return _shown(result)
 
@@ -185,15 +185,20 @@ def _command(server: Any) -> list[str]:
     return [os.fspath(word) for word in words]
 
 
-def _shown(result: "CallToolResult") -> Any:
-    if not result.content:
-        structured = result.structured_content
+def _as_sent(message: "Tool | CallToolResult") -> dict[str, Any]:
+    """Its fields by the protocol's names, since mcp 1 and 2 name their attributes differently."""
+    return message.model_dump(by_alias=True)
+
+
+def _shown(result: dict[str, Any]) -> Any:
+    if not result["content"]:
+        structured = result["structuredContent"]
         # FastMCP sends a tool's None or empty list in this wrapping, with no text.
         wrapped = isinstance(structured, dict) and list(structured) == ["result"]
         return structured["result"] if wrapped else structured
     return "\n".join(
-        getattr(getattr(block, "resource", block), "text", f"[{block.type}]")
-        for block in result.content
+        block.get("resource", block).get("text", f"[{block['type']}]")
+        for block in result["content"]
     )
 
 

@@ -1,5 +1,6 @@
 """An App whose actions are the operations of an OpenAPI document."""
 
+import importlib.metadata
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
@@ -71,6 +72,13 @@ class OpenAPIApp(MCPApp):
     ) -> None:
         if importlib.util.find_spec("fastmcp") is None:
             raise missing_extra(type(self).__name__, "apps")
+        if importlib.metadata.version("mcp").startswith("1."):
+            # FastMCP 3 sends a request that lacks a path's argument, and drops some of a body's.
+            raise UsageError(
+                "OpenAPIApp needs fastmcp 4 and mcp 2, and mcp 1 is installed. Upgrade with: pip "
+                'install "fastmcp>=4.2". If the agent needs mcp 1, serve the API as an MCP server '
+                "from another environment, and use MCPApp."
+            )
         if not (isinstance(base_url, str) and base_url.lower().startswith(("http://", "https://"))):
             raise wrong("base_url", base_url, "Give a URL that starts with http:// or https://.")
         if isinstance(document, Mapping):
