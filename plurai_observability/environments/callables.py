@@ -115,6 +115,8 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
         inspect.signature(function).bind(*range(count))
     except TypeError:
         return False
+    except ValueError:
+        return True  # Some built-in functions do not say what they take.
     return True
 
 

@@ -8,8 +8,9 @@ This looks at what the function's code can reach, and errs toward finding someth
 import dis
 import functools
 import gc
+import inspect
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -42,9 +43,11 @@ def outside_read(verifier: Verifier, task: Task) -> str | None:
     scoring = _Reach([verifier.score, *states])
     if scoring.impure:
         return scoring.impure[0]
-    # Whatever else is defined may have run in the episode. A Harness ran in another process.
+    # Any other function may have run in the episode, but for a Harness's and a Verifier's score.
+    hooks = [task.environment.on_step, *(each.reward for each in task.verifiers)]
     elsewhere = {id(each) for kind in _subclasses(Harness) for each in vars(kind).values()}
     elsewhere |= {id(each.score) for each in gc.get_objects() if type(each) is Verifier}
+    elsewhere -= set(map(id, hooks))
     others = [
         each
         for each in gc.get_objects()
@@ -52,8 +55,7 @@ def outside_read(verifier: Verifier, task: Task) -> str | None:
         and not (id(each) in scoring.seen or id(each) in elsewhere)
         and _is_the_users(each.__module__)
     ]
-    rewards = [each.reward for each in task.verifiers]
-    playing = _Reach([*others, *apps, *states, task.environment.on_step, *rewards])
+    playing = _Reach([*others, *apps, *states, *hooks], skipped=elsewhere)
     shared = (name for key, name in scoring.mutable.items() if key in playing.seen)
     return next(shared, None) or min(scoring.names & playing.assigned, default=None)
 
@@ -61,7 +63,7 @@ def outside_read(verifier: Verifier, task: Task) -> str | None:
 class _Reach:
     """All that some objects lead to through the user's own functions, classes and data."""
 
-    def __init__(self, roots: Iterable[object]) -> None:
+    def __init__(self, roots: Iterable[object], skipped: Collection[int] = ()) -> None:
         self.seen: dict[int, object] = {}
         self.mutable: dict[int, str] = {}
         """The name by which each object that can change was reached, by its `id`."""
@@ -72,7 +74,7 @@ class _Reach:
         waiting: list[tuple[str, Any]] = [("an object of its own", root) for root in roots]
         while waiting:
             name, value = waiting.pop()
-            if type(value) not in _SCALARS and id(value) not in self.seen:
+            if not (type(value) in _SCALARS or id(value) in self.seen or id(value) in skipped):
                 self.seen[id(value)] = value
                 waiting += self._within(name, value)
 
@@ -116,7 +118,7 @@ class _Reach:
         kind = type(value)
         if issubclass(kind, App | Environment | Task | Benchmark) or is_fastmcp(value):
             self.impure.append(name)
-        if kind.__hash__ is None or kind.__hash__ is object.__hash__:
+        if inspect.getattr_static(value, "__hash__") in (None, vars(object)["__hash__"]):
             self.mutable[id(value)] = name
         yield name, kind
         if issubclass(kind, list | tuple | set | frozenset):
@@ -175,7 +177,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _subclasses(kind: type) -> list[type]:
-    return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
+    children: list[type] = kind.__subclasses__()
+    return [each for child in children for each in (child, *_subclasses(child))]
 
 
 @functools.cache

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from plurai_observability.environments.child import PROGRAM
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.play.scoring import EpisodeScorer
+from plurai_observability.environments.play.selection import refuse_bench_options
 from plurai_observability.process.pool import ChildPool, ImportFailed
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.records.trials import DatasetItem, stable_id
+from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.player import NotABenchmark
 from plurai_observability.util.errors import UsageError
 
@@ -63,7 +65,7 @@ class InspectedBenchmark:
 
 @asynccontextmanager
 async def open_benchmark(
-    path: Path, settings: "Settings", on_note: Callable[[str], None]
+    path: Path, options: RunOptions, settings: "Settings", on_note: Callable[[str], None]
 ) -> AsyncIterator[InspectedBenchmark]:
     """Raises UsageError for a mistake in the file, and NotABenchmark for a bench's harness."""
     source, secrets = path.resolve(), set(settings.secrets())
@@ -76,7 +78,7 @@ async def open_benchmark(
     pool = open_pool(source, settings, add_secrets, on_note)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)
-        found = await _inspect(path, pool, redactor)
+        found = await _inspect(path, options, pool, redactor)
         redactor = Redactor(secrets, found["redact"])
         yield InspectedBenchmark(
             source=source,
@@ -114,7 +116,9 @@ def open_pool(
     )
 
 
-async def _inspect(path: Path, pool: ChildPool, redactor: Redactor) -> dict[str, Any]:
+async def _inspect(
+    path: Path, options: RunOptions, pool: ChildPool, redactor: Redactor
+) -> dict[str, Any]:
     try:
         found = await pool.inspect()
     except ImportFailed as failed:
@@ -128,6 +132,7 @@ async def _inspect(path: Path, pool: ChildPool, redactor: Redactor) -> dict[str,
     await inspector.close()
     if found.get("is_harness"):
         raise NotABenchmark
+    refuse_bench_options(options)
     if refusal := found.get("refusal"):
         raise UsageError(redactor.text(f"{refusal}\n{printed}").strip())
     return found

@@ -18,7 +18,6 @@ from plurai_observability.environments.play.selection import (
     choose_agents,
     choose_tasks,
     one_run_per_agent,
-    refuse_bench_options,
 )
 from plurai_observability.process.pool import ImportFailed
 from plurai_observability.records.events import Event, ToolEvent
@@ -98,8 +97,9 @@ async def open_episode_player(
 ) -> AsyncIterator[EpisodePlayer]:
     assert options.path is not None
     async with AsyncExitStack() as stack:
-        benchmark = await stack.enter_async_context(open_benchmark(options.path, settings, on_note))
-        refuse_bench_options(options)
+        benchmark = await stack.enter_async_context(
+            open_benchmark(options.path, options, settings, on_note)
+        )
         tasks = choose_tasks(benchmark.name, benchmark.tasks, options)
         agents = choose_agents(benchmark.agents, options)
         source, cache = benchmark.source, options.cache or "off"

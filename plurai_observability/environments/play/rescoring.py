@@ -18,7 +18,6 @@ from plurai_observability.environments.play.benchmark import InspectedBenchmark,
 from plurai_observability.environments.play.episode import OVER_AT_ONCE
 from plurai_observability.environments.play.errors import EpisodeStopped
 from plurai_observability.environments.play.scoring import EndedEpisode, needs_start
-from plurai_observability.environments.play.selection import refuse_bench_options
 from plurai_observability.environments.policy import SCORED_STOPS
 from plurai_observability.evals.verdict import undecided
 from plurai_observability.process.pool import ImportFailed
@@ -189,7 +188,6 @@ async def open_episode_rescorer(
     old: RunStore, options: RunOptions, settings: "Settings", on_note: Callable[[str], None]
 ) -> AsyncIterator[EpisodeRescorer]:
     """`options.path` is the Benchmark's file or its folder, if it has moved since the run."""
-    refuse_bench_options(options)
     played_from = Path(old.info.harness)
     path = options.path or played_from
     if path.is_dir():
@@ -198,7 +196,9 @@ async def open_episode_rescorer(
         raise UsageError(f"There is no Benchmark at {path}. Name its file with --bench.")
     async with AsyncExitStack() as stack:
         try:
-            benchmark = await stack.enter_async_context(open_benchmark(path, settings, on_note))
+            benchmark = await stack.enter_async_context(
+                open_benchmark(path, options, settings, on_note)
+            )
         except NotABenchmark:
             raise UsageError(f"{path} defines no Benchmark. Name its file with --bench.") from None
         yield EpisodeRescorer(benchmark, old, options, on_note)

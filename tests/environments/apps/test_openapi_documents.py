@@ -268,3 +268,10 @@ def test_an_unknown_style_is_refused(web):
         OpenAPIApp(
             posting({"encoding": {"a": {"style": "deepobject"}}}, URLENCODED), base_url=web.url
         )
+
+
+def test_a_schema_that_is_not_openapi_is_named_in_a_line(web):
+    media = {"schema": {"type": "object", "properties": {"note": {"type": "text"}}}}
+    with pytest.raises(UsageError, match=r"not valid OpenAPI.*note.*'text'") as raised:
+        opened(posting(media), web)
+    assert len(str(raised.value)) < 500

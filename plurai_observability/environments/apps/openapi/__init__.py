@@ -2,11 +2,14 @@
 
 import importlib.metadata
 import importlib.util
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
+
+from pydantic import ValidationError
 
 from plurai_observability.environments.apps.mcp import MCPApp
 from plurai_observability.environments.apps.openapi import forms
@@ -133,7 +136,17 @@ class OpenAPIApp(MCPApp):
         from fastmcp.utilities.json_schema import dereference_refs
 
         document, tools = self._document["bundled"], []
-        self._mcp_server(document, mcp_component_fn=lambda *pair: tools.append(pair))
+        # FastMCP would log each way in which a mistake might have been meant, over many pages.
+        logging.getLogger("fastmcp.utilities.openapi.parser").setLevel(logging.CRITICAL)
+        try:
+            self._mcp_server(document, mcp_component_fn=lambda *pair: tools.append(pair))
+        except ValueError as error:
+            if not isinstance(error.__cause__, ValidationError):
+                raise
+            raise UsageError(
+                f"The document of the App {self.name!r} is not valid OpenAPI "
+                f"{document['openapi']}. {_innermost_mistake(error.__cause__)} Correct that."
+            ) from None
         operations = {}
         for route, tool in tools:
             names = [each.name for each in route.parameters if each.location == "path"]
@@ -208,6 +221,14 @@ class OpenAPIApp(MCPApp):
             # A ValueError would reach the Agent as feedback on its arguments.
             raise RuntimeError(f"{method.upper()} {path} cannot be prepared: {error}") from error
         return self._client, tool.name
+
+
+def _innermost_mistake(error: ValidationError) -> str:
+    """Most objects may also be a `$ref`, so the errors that are nearer the top only say so."""
+    own = [each for each in error.errors() if "Reference" not in each["loc"]]
+    mistake = max(own or error.errors(), key=lambda each: len(each["loc"]))
+    place = ".".join(map(str, mistake["loc"]))
+    return f"At {place}: {mistake['msg']}, and is {mistake['input']!r:.100}."
 
 
 def _shown(response: "Response") -> str:

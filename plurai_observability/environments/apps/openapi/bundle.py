@@ -111,7 +111,8 @@ class _Bundler:
         bundled["responses"] = {"204": {"description": ""}}
         if (body := self._part(operation, "requestBody")).value is not None:
             bundled["requestBody"] = request = self._with_schema(body, "a requestBody")
-            media_type, media = next(iter(request.get("content", {}).items()), ("", {}))
+            content: dict[str, dict[str, Any]] = request.get("content") or {"": {}}
+            media_type, media = next(iter(content.items()))
             if forms.is_form(media_type) and (encoding := media.pop("encoding", None)):
                 forms.check_encoding(encoding, self._files.label)
                 bundled[FORM_KEY] = {"media_type": media_type, "encoding": encoding}
@@ -156,9 +157,9 @@ class _Bundler:
         if (reference := reference_in(value)) is not None:
             bundled["$ref"] = self._refer(reference, file)
         match value.get("discriminator"):
-            case {"mapping": dict(mapping)} as discriminator:
+            case {"mapping": dict(mapping)}:
                 subtypes = {tag: self._subtype(str(name), at) for tag, name in mapping.items()}
-                bundled["discriminator"] = discriminator | {"mapping": subtypes}
+                bundled["discriminator"] = value["discriminator"] | {"mapping": subtypes}
         return bundled
 
     def _subtype(self, name: str, parent: Located) -> str:
