@@ -24,6 +24,7 @@ __all__ = [
     "OtlpRunContext",
     "OtlpSink",
     "OtlpSinkConfig",
+    "Recorder",
     "RollupMetric",
     "Settings",
     "ToolEvent",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.errors import swallowable_error_types
     from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
     from plurai_observability.bridge.sink.factory import create_observability_sink
+    from plurai_observability.recorder.recorder import Recorder
     from plurai_observability.records.events import FaultEvent, ModelCall, ToolEvent, TurnEvent
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, Verdict
@@ -63,6 +65,7 @@ if not TYPE_CHECKING:
             "plurai_observability.bridge.errors": ["swallowable_error_types"],
             "plurai_observability.bridge.protocol": ["NoOpSink", "ObservabilitySink"],
             "plurai_observability.bridge.sink.factory": ["create_observability_sink"],
+            "plurai_observability.recorder.recorder": ["Recorder"],
             "plurai_observability.records.events": [
                 "FaultEvent",
                 "ModelCall",

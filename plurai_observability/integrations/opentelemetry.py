@@ -5,11 +5,12 @@ turn. So the tap sits on the two classes that every span passes through, not on 
 """
 
 import functools
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from plurai_observability.mocks.integration import Integration
+from plurai_observability.mocks.integration import Integration, SpanFinder
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.events import AgentSpan
 from plurai_observability.util.json import to_jsonable
@@ -29,11 +30,15 @@ class OpenTelemetry(Integration):
     def take_spans(self) -> list[AgentSpan]:
         return self._capture.drain() if self._capture else []
 
+    def follow_spans(self, find: SpanFinder) -> None:
+        _finders.append(find)
+        _patch()
+
 
 class SpanCapture:
     """Unless `export`, the agent's own span processors and exporters see nothing."""
 
-    active: ClassVar["SpanCapture"]
+    active: ClassVar["SpanCapture | None"] = None
 
     def __init__(self, export: bool = False) -> None:
         self.export = export
@@ -42,8 +47,7 @@ class SpanCapture:
     def install(self) -> None:
         """Starts capturing: now, or as soon as OpenTelemetry is imported. Imports nothing."""
         SpanCapture.active = self
-        while _unpatched:
-            after_import(*_unpatched.popitem())
+        _patch()
 
     def drain(self) -> list[AgentSpan]:
         """The spans that ended since the last call, in the order they started."""
@@ -52,19 +56,40 @@ class SpanCapture:
 
 
 class _Tap:
-    """Stands in for one span's processor."""
+    """Stands in for one span's processor. `keep` gets the span when it ends."""
 
-    def __init__(self, processor: Any) -> None:
-        self._capture = SpanCapture.active
+    def __init__(self, processor: Any, keep: Callable[[Any], None], *, export: bool) -> None:
         self._processor = processor
+        self._keep = keep
+        self._export = export
 
     def on_end(self, span: Any) -> None:
-        self._capture.ended.append(span)
-        if self._capture.export:
+        self._keep(span)
+        if self._export:
             self._processor.on_end(span)
 
     def __getattr__(self, hook: str) -> Any:
-        return getattr(self._processor, hook) if self._capture.export else lambda *_, **__: None
+        return getattr(self._processor, hook) if self._export else lambda *_, **__: None
+
+
+_finders: list[SpanFinder] = []
+
+
+def _open_turns_spans() -> list[AgentSpan] | None:
+    """The spans of the turn that a `Recorder` has open in this thread or task."""
+    return next((spans for find in _finders if (spans := find()) is not None), None)
+
+
+def _keep_in(spans: list[AgentSpan], span: Any) -> None:
+    try:
+        spans.append(_agent_span(span))
+    except Exception:
+        logging.getLogger("plurai").exception("An OpenTelemetry span was not recorded.")
+
+
+def _patch() -> None:
+    while _unpatched:
+        after_import(*_unpatched.popitem())
 
 
 def _tap_spans(sdk: Any) -> None:
@@ -72,8 +97,15 @@ def _tap_spans(sdk: Any) -> None:
 
     @functools.wraps(start)
     def tapped_start(span: Any, *args: Any, **kwargs: Any) -> None:
-        if not isinstance(span._span_processor, _Tap):
-            span._span_processor = _Tap(span._span_processor)
+        processor = getattr(span, "_span_processor", None)
+        if processor is None:
+            _warn_of_unknown_version()
+        elif isinstance(processor, _Tap):
+            pass
+        elif (spans := _open_turns_spans()) is not None:
+            span._span_processor = _Tap(processor, functools.partial(_keep_in, spans), export=True)
+        elif capture := SpanCapture.active:
+            span._span_processor = _Tap(processor, capture.ended.append, export=capture.export)
         start(span, *args, **kwargs)
 
     sdk.Span.start = tapped_start
@@ -81,13 +113,27 @@ def _tap_spans(sdk: Any) -> None:
 
 def _record_without_provider(api: Any) -> None:
     """The global provider can be set only once, so it is left free for the agent to set."""
+    if not isinstance(getattr(api.ProxyTracer, "_tracer", None), property):
+        _warn_of_unknown_version()
+        return
     resolve = api.ProxyTracer._tracer.fget
 
     def tracer(proxy: Any) -> Any:
         found = resolve(proxy)
-        return (_spare_tracer() or found) if isinstance(found, api.NoOpTracer) else found
+        is_wanted = SpanCapture.active is not None or _open_turns_spans() is not None
+        if is_wanted and isinstance(found, api.NoOpTracer):
+            return _spare_tracer() or found
+        return found
 
     api.ProxyTracer._tracer = property(tracer)
+
+
+@functools.cache
+def _warn_of_unknown_version() -> None:
+    logging.getLogger("plurai").warning(
+        "The agent's own spans cannot be recorded with this version of OpenTelemetry. "
+        "Upgrade plurai-observability."
+    )
 
 
 @functools.cache

@@ -7,7 +7,7 @@ with an entry point in the group below, named after the package that it serves.
 import functools
 import importlib
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -27,6 +27,8 @@ ErrorKind = Literal["pause", "provider", "bad_request", "step_limit", "missing_i
 - `step_limit`: the framework stopped an agent that took too many steps.
 - `missing_input`: the agent read a key that its input did not have.
 """
+
+SpanFinder = Callable[[], list[AgentSpan] | None]
 
 
 @dataclass
@@ -93,6 +95,12 @@ class Integration:
         """The spans that the agent has made itself since the last call."""
         return []
 
+    def follow_spans(self, find: SpanFinder) -> None:
+        """For a `Recorder`: adds the application's spans to the list that `find` gives.
+
+        Ask `find` as each span starts. Like `start`, this must not import the package.
+        """
+
 
 _registered: dict[str, str] | None = None
 
@@ -112,6 +120,13 @@ def start_integrations(config: BenchConfig, of_others: dict[str, str]) -> None:
     use_registered(of_others)
     for package, reference in _references().items():
         before_import(package, functools.partial(_start, reference, config))
+
+
+@functools.cache
+def follow_spans(find: SpanFinder) -> None:
+    """Has each integration follow a live application's spans, once its package is imported."""
+    for package, reference in _references().items():
+        before_import(package, functools.partial(_follow_spans, reference, find))
 
 
 def use_registered(of_others: dict[str, str] | None) -> None:
@@ -160,6 +175,10 @@ def _references() -> dict[str, str]:
 
 def _start(reference: str, config: BenchConfig) -> None:
     _load(reference).start(config)
+
+
+def _follow_spans(reference: str, find: SpanFinder) -> None:
+    _load(reference).follow_spans(find)
 
 
 @functools.cache

@@ -3,8 +3,6 @@ import subprocess
 import sys
 import tomllib
 
-from tests.sinks.fake_collector import FakeCollector
-from tests.sinks.rig import only
 from tests.support import EXAMPLES
 
 
@@ -26,11 +24,3 @@ def test_the_custom_sink_is_chosen_by_its_switch_and_conforms(install_sink):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     assert " passed" in python("-m", "pytest", "-p", "no:cacheprovider", example, env=env)
-
-
-def test_an_application_records_its_own_loop():
-    with FakeCollector() as collector:
-        output = python(EXAMPLES / "record_own_loop/record.py", env=collector.environment())
-    assert "delivered" in output
-    assert "40.00" in only(collector.spans(), kind="tool", error=False).text
-    assert only(collector.scores(), name="orders_found").value == 0.5

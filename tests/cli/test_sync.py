@@ -5,10 +5,12 @@ import os
 import shlex
 import subprocess
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from plurai_observability.cli.sync import sync as sync_command
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 from tests.sinks.fake_collector import FakeCollector
 from tests.sinks.fake_server import Reply
@@ -164,3 +166,23 @@ def test_a_sync_that_cannot_start_exits_with_2(collector, arguments, enabled, me
     done = plurai("sync", *arguments, env=collector.environment() | {"OTLP__ENABLED": enabled})
     assert (done.returncode, collector.requests) == (2, [])
     assert done.stderr.startswith("Error: ") and message in done.stderr
+
+
+def test_verify_needs_a_platform_that_can_be_read_and_resend_does_not(collector, langfuse):
+    folder = finished_run()
+    assert sync(folder, collector).returncode == 0
+    refused = sync(folder, collector, "--verify")
+    assert refused.returncode == 2 and "Use --resend" in refused.stderr
+    assert sync(folder, collector, "--resend").returncode == 0
+    assert set(Counter(span.id for span in collector.spans()).values()) == {2}
+    assert sync(folder, langfuse).returncode == 0
+    done = sync(folder, langfuse, "--verify")
+    assert done.returncode == 0 and "Read back 3 trials: none lacked a span." in done.stdout
+
+
+def test_a_read_only_run_is_refused_with_the_remedy(monkeypatch):
+    folder = finished_run()
+    # Permissions do not bind root, who may be running the tests.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    with pytest.raises(ValueError, match=r"is read-only.*sync a copy"):
+        sync_command(folder)
