@@ -54,9 +54,9 @@ def tracing(folder: Path) -> Iterator[str]:
             assert min(server.received[side] for side in ("ours", "theirs")) > 10_000
             off, ours, theirs, all_ours, all_theirs = map(float, cost.output.split())
             yield (
-                f"{name}: {ours:.0f} µs a turn on the application's thread, against {theirs:.0f} µs "
-                f"for its decorator ({ours / theirs:.0%}). All threads: {all_ours:.0f} against "
-                f"{all_theirs:.0f} µs. With no sink: {off:.0f} µs"
+                f"{name}: {ours:.0f} µs a turn on the application's thread, against "
+                f"{theirs:.0f} µs for its decorator ({ours / theirs:.0%}). All threads: "
+                f"{all_ours:.0f} against {all_theirs:.0f} µs. With no sink: {off:.0f} µs"
             )
         server.shutdown()
 
@@ -70,8 +70,8 @@ def tracing_memory(folder: Path) -> Iterator[str]:
         early, late, on_disk, flushed = cost.output.split()
         assert flushed == str(status == 200)
         yield (
-            f"platform {name}: {early} MB after {CONVERSATIONS // 10:,} conversations and {late} MB "
-            f"after {CONVERSATIONS:,}, with {on_disk} MB left in the spool"
+            f"platform {name}: {early} MB after {CONVERSATIONS // 10:,} conversations and "
+            f"{late} MB after {CONVERSATIONS:,}, with {on_disk} MB left in the spool"
         )
 
 

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -33,6 +33,8 @@ from plurai_observability.simulation.setup import (
 )
 from plurai_observability.store.transcripts import transcript
 from plurai_observability.util.json import to_jsonable
+
+_DEFAULT_MAX_TURNS = 5
 
 
 @dataclass
@@ -204,7 +206,7 @@ class Orchestrator:
         scenario_set_id: str | None = None,
         scenario_id: str,
         eval_set_id: str | None = None,
-        max_turns: int = 5,
+        max_turns: int | None = None,
         agent_version: str | None = None,
         mock_service_url: str | None = None,
         scenario_time_budget: float | None = None,
@@ -217,6 +219,9 @@ class Orchestrator:
         With `redrive_available`, it is replayed once after a provider failure, or after a turn
         timeout if that is allowed too. When a hook raises, hangs or dies, the trial is recorded
         and OrchestratorAdapterError is raised.
+
+        `max_turns` is 5 if it is left out. A simulated user who is cut off by that default leaves
+        the trial unscored, since nobody chose the limit.
         """
         # The agent would be blamed for overrunning a limit of nothing.
         require_above_zero("max_turns", max_turns)
@@ -265,6 +270,10 @@ class Orchestrator:
         self, bench: LoadedBench, limits: TrialLimits, trial: int, agent_version: str | None
     ) -> ThreadResult:
         (item,) = bench.catalog.items
+        user = item.input.get("user")
+        if limits.max_turns is None and not (isinstance(user, dict) and "goal" in user):
+            # The backend has the same default for a user with a goal, and none for a script.
+            limits = replace(limits, max_turns=_DEFAULT_MAX_TURNS)
         recorded = await play_trial(
             BenchPlayer(self._harness, bench, limits),
             TrialSpec(item, trial),
