@@ -33,7 +33,8 @@ def application(code, **options):
 
 
 def roots(collector):
-    return Counter(span.name for span in collector.spans() if span.parent_id is None)
+    names = (span.name for span in collector.spans() if span.parent_id is None)
+    return Counter(name.removeprefix("invoke_workflow ") for name in names)
 
 
 def spooled(table):
@@ -57,15 +58,15 @@ def test_forked_workers_and_an_exit_without_close_send_everything_once(collector
     with recorder.conversation("open across the fork") as chat:
         fork = multiprocessing.get_context("fork")
         workers = [fork.Process(target=work, args=(name,)) for name in "ab"]
-        for worker in workers:
-            worker.start()
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             work("c")
             sys.exit()
+        for worker in workers:
+            worker.start()
         work("parent")
         for worker in workers:
             worker.join()
-        os.wait()
+        os.waitpid(child, 0)
         with chat.turn("still the parent's"):
             pass
     """
@@ -76,7 +77,7 @@ def test_forked_workers_and_an_exit_without_close_send_everything_once(collector
         sync_spool(SPOOL, sink, PATIENCE)
     names = [f"{name} {number}" for name in ("a", "b", "c", "parent") for number in range(20)]
     assert roots(collector) == Counter([*names, "before", "open across the fork"])
-    assert "still the parent's" in only(collector.spans(), name="open across the fork").text
+    assert "still the parent's" in only(collector.spans(), name="invoke_workflow open across the fork").text
     assert spooled("traces") == spooled("events") == 0
 
 
@@ -101,7 +102,7 @@ def test_after_a_kill_sync_delivers_even_the_conversation_that_was_open(collecto
     done = plurai("sync", SPOOL)
     assert (done.returncode, done.stdout) == (0, "Sent to otlp: 2 delivered, 0 pending\n")
     assert roots(collector) == {"ended": 1, "open": 1}
-    root = only(collector.spans(), name="open")
+    root = only(collector.spans(), name="invoke_workflow open")
     assert "first answer" in root.text and "process_ended" in root.text and not root.error
     assert only(collector.scores(), name="early").trace_id == root.trace_id
 
