@@ -90,13 +90,13 @@ class BackgroundDelivery:
             return False
         self._start()
         self._worker.hurry()
+        self._is_stopped = False
         try:
             through = self._spool.last_id()
             while waiting := self._spool.count_pending(own=False, through=through, most=1):
-                if self._closed or not deadline.left():
+                if self._closed or self._is_stopped or not deadline.left():
                     break
-                if not self._is_stopped:
-                    self._deadline.wake()
+                self._deadline.wake()
                 deadline.sleep(_FLUSH_POLL_SECONDS)
         except (sqlite3.Error, OSError):
             return False

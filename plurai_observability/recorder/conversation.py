@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self
 
 from plurai_observability.mocks.integration import classify
@@ -132,8 +133,8 @@ class Conversation:
     def _begin_turn(self) -> int:
         if self._delivery and self._process != os.getpid():
             # The parent still owns the trace, so a forked child starts another in the same thread.
-            fields = vars(self._start) | {"trace_id": os.urandom(16).hex()}
-            self._begin(self._delivery, TrialStart(**fields | {"started_at": time.time()}))
+            start = replace(self._start, trace_id=os.urandom(16).hex(), started_at=time.time())
+            self._begin(self._delivery, start)
         self._open_turns.add(index := next(self._indexes))
         return index
 

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from plurai_observability.bridge import HttpClient, SendError
 from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.bridge.delivery.spool_sync import sync_spool
+from plurai_observability.bridge.protocol import PendingTrial
 from plurai_observability.bridge.sink import http
 from plurai_observability.store import spool
 from tests.bridge.fake_platform import ToyPlatform, ToySink
@@ -171,6 +173,21 @@ def test_a_sink_that_discards_everything_fails_conformance(rig, tmp_path):
     sink.send_spans = lambda spans: None
     with pytest.raises(AssertionError, match="the platform lacks"):
         SinkConformance().test_the_platform_holds_what_was_delivered(sink, tmp_path, Fixtures())
+
+
+@pytest.mark.parametrize("rig", ["always"], indirect=True)
+def test_steady_traffic_does_not_keep_a_lost_trace_waiting(rig):
+    sink, (lost, fresh) = rig.sink(), rig.trials(2)
+    sink.settle_seconds = 600
+    lost.start.maybe_sent, lost.start.state = True, {"sent_at": time.time() - 3600}
+
+    def upload(trial):
+        return sink.upload([PendingTrial(**vars(trial), metrics=[])], PATIENCE)[0]
+
+    fresh.start.maybe_sent, fresh.start.state = True, upload(fresh).state
+    assert upload(fresh).outcome == "delivered"
+    upload(lost)
+    assert len(traces(rig)) == 2
 
 
 @pytest.mark.parametrize("rig", ["sample"], indirect=True)

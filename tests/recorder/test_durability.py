@@ -77,7 +77,10 @@ def test_forked_workers_and_an_exit_without_close_send_everything_once(collector
         sync_spool(SPOOL, sink, PATIENCE)
     names = [f"{name} {number}" for name in ("a", "b", "c", "parent") for number in range(20)]
     assert roots(collector) == Counter([*names, "before", "open across the fork"])
-    assert "still the parent's" in only(collector.spans(), name="invoke_workflow open across the fork").text
+    assert (
+        "still the parent's"
+        in only(collector.spans(), name="invoke_workflow open across the fork").text
+    )
     assert spooled("traces") == spooled("events") == 0
 
 
@@ -156,7 +159,7 @@ def test_a_refused_key_is_logged_once_and_nothing_is_lost(collector, caplog):
     with Recorder() as recorder:
         for _ in range(3):
             talk(recorder)
-        wait_until(lambda: "OTLP__HEADERS" in caplog.text)
+        assert not recorder.flush(PATIENCE)
     assert caplog.text.count("OTLP__HEADERS") == 1 and "3 traces are not delivered" in caplog.text
     collector.fault = lambda request: None
     with Recorder():

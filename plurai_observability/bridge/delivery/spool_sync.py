@@ -43,7 +43,7 @@ def sync_spool(
         report.notes |= {receipt.note: None for receipt in receipts if receipt.note}
 
     try:
-        with closing(open_spool(sink, SpoolSettings(spool=folder, _env_file=None))) as spool:
+        with closing(open_spool(sink, SpoolSettings(spool=folder))) as spool:
             spool.open_file()
             spool.recover()
             spool.redirect(other_projects=other_projects)

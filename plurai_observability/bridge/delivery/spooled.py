@@ -94,7 +94,7 @@ class SpooledDelivery:
     def flush(self, timeout: float) -> list[Receipt]:
         """Tries each trial that is due once. Those that it did not try get a receipt too."""
         deadline = Deadline(timeout)
-        if not (self._added or self in _unfinished or self._lost):
+        if not (self in _unfinished or self._lost):
             return []
         try:
             with self._turn(deadline) as worker:
@@ -102,8 +102,7 @@ class SpooledDelivery:
                 lost, self._lost = self._lost, []
                 tried = worker.send_due(deadline) if worker else []
                 untried = self._untried(tried, added, busy=worker is None)
-                if not self._spool.count_pending(own=True, most=1):
-                    _unfinished.discard(self)
+                self._has_finished()
                 return [*lost, *tried, *untried]
         except (sqlite3.Error, OSError) as error:
             logger.error("%s: cannot use the spool %s: %s", self._name, self._spool.folder, error)
@@ -124,9 +123,9 @@ class SpooledDelivery:
                 if worker:
                     worker.hurry()
                     worker.run(deadline)
-                if left := self._spool.count_pending(own=True):
+                if not self._has_finished():
+                    left = self._spool.count_pending(own=True)
                     return f"{left} pending: {self._worker.problem or 'no time was left to send'}"
-                _unfinished.discard(self)
         except (sqlite3.Error, OSError) as error:
             return f"cannot use the spool: {error}"
         rejections = self._rejections - rejections
@@ -143,6 +142,14 @@ class SpooledDelivery:
             )
         _unfinished.discard(self)
         self._spool.close()
+
+    def _has_finished(self) -> bool:
+        # In a transaction, so that no thread adds a trial between the two steps.
+        with self._spool.transaction():
+            if self._spool.count_pending(own=True, most=1):
+                return False
+            _unfinished.discard(self)
+            return True
 
     def _store(self, trial: PendingTrial, *, link: bool) -> str:
         # The program may have loaded a key since the sink was built.

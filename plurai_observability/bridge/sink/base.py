@@ -28,7 +28,7 @@ from plurai_observability.bridge.protocol import (
 )
 from plurai_observability.bridge.sink.hooks import Config, SinkHooks
 from plurai_observability.bridge.sink.http import HttpClient
-from plurai_observability.bridge.sink.upload import BatchUpload
+from plurai_observability.bridge.sink.upload import BatchUpload, Growth
 from plurai_observability.bridge.trace.cleaning import SMALLEST_CUT, SpanSanitizer
 from plurai_observability.bridge.trace.mapping import Mapper, RunContext, cut_item
 from plurai_observability.bridge.trace.reading import DatasetRow, Review
@@ -66,7 +66,7 @@ class BaseSink(SinkHooks[Config], Uploader):
         self._sanitizer = sanitizer(record_content=self.config.record_content)
         self._mapper = Mapper(self._sanitizer, self.config.dataset)
         self._mapper_without_content = Mapper(sanitizer(record_content=False), self.config.dataset)
-        self._last_growth = 0.0
+        self._last_growth = Growth()
         self._experiments_by_run: dict[str, dict[str, dict[str, Any]]] = {}
         # These are kept by process id, because a forked child must not use its parent's.
         self._upload_locks: dict[int, threading.Lock] = {}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plurai_observability.bridge.deadlines import call_by
 from plurai_observability.bridge.delivery.queue import batch_size
@@ -64,6 +64,14 @@ def starting_over(state: dict[str, Any] | None, *, seen: int | None) -> dict[str
     return vars(progress)
 
 
+class Growth(NamedTuple):
+    """The last sign that the platform is working through a queue of what it has acknowledged."""
+
+    seen_at: float = 0.0
+    sent_at: float = 0.0
+    """When the spans that then appeared had been sent."""
+
+
 @dataclass(eq=False)
 class _Entry:
     trace_id: str
@@ -99,13 +107,12 @@ class BatchUpload:
         trials: Sequence[tuple[PendingTrial, Trace]],
         deadline: float,
         explain: Callable[[SendError], str],
-        last_growth: float,
+        last_growth: Growth,
     ) -> None:
         self._sink = sink
         self._deadline = deadline
         self._explain = explain
         self.last_growth = last_growth
-        """When a read-back last showed the platform working through its queue."""
         self._entries = {trace: _entry(trial, trace) for trial, trace in trials}
 
     def run(self) -> list[Receipt]:
@@ -137,13 +144,21 @@ class BatchUpload:
             self._look_up(rest)
         for entry in (entry for entry in doubtful if not entry.progress.stored):
             progress = entry.progress
-            quiet_for = time.time() - max(progress.sent_at or 0, self.last_growth)
-            if 0 <= quiet_for < self._sink.settle_seconds:
+            if self._may_still_appear(progress.sent_at or 0):
                 self._await_storage(entry)
             elif progress.acknowledged >= _MOST_UNSTORED_SENDS:
                 lost = f"the platform acknowledged {len(entry.unsent)} spans and never stored them"
                 reason, progress.acknowledged = progress.complaint or lost, 0
                 self._settle(entry, "rejected", reason)
+
+    def _may_still_appear(self, sent_at: float) -> bool:
+        """A platform with a backlog gets more time, until it shows spans that were sent far later.
+
+        Without that end, a busy server's other traces would keep a lost one waiting for ever.
+        """
+        settle, growth = self._sink.settle_seconds, self.last_growth
+        since = max(sent_at, growth.seen_at) if growth.sent_at <= sent_at + settle else sent_at
+        return 0 <= time.time() - since < settle
 
     def _is_in_doubt(self, entry: _Entry) -> bool:
         progress, read_back = entry.progress, self._sink.read_back
@@ -175,7 +190,8 @@ class BatchUpload:
             entry.unsent = [span for span in entry.unsent if span.id not in found]
             seen = len(entry.trace.spans) - len(entry.unsent)
             if seen > entry.progress.seen:
-                entry.progress.seen, self.last_growth = seen, time.time()
+                entry.progress.seen = seen
+                self.last_growth = Growth(time.time(), entry.progress.sent_at or 0)
             entry.progress.stored = not entry.unsent
 
     def _groups(self) -> list[list[_Entry]]:
