@@ -25,7 +25,7 @@ TEST_TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "jsonschema"]
 CORE_TESTS = [
     "tests/simulation/files",
     "tests/properties",
-    "tests/evals/test_builtin.py",
+    "tests/evals/test_checks.py",
     "tests/evals/test_judge.py",
     "tests/evals/test_python.py",
     "tests/bridge/test_delivery.py",

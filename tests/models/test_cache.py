@@ -35,7 +35,7 @@ def converse(mode, *requests, scope=("s1", 1), **options):
 
 
 def stored(folder="cache"):
-    return "".join(path.read_text("utf-8") for path in Path(folder).iterdir())
+    return "".join(path.read_text("utf-8") for path in Path(folder).rglob("*.json"))
 
 
 def test_a_cache_that_the_first_release_recorded_still_replays(monkeypatch):

@@ -100,4 +100,4 @@ def test_a_served_backend_plays_every_role_with_its_own_settings(serve, monkeypa
         assert run.statuses == {"s1": "passed"}
         assert list(run.summary["usage"]) == ["simulator", "judge", "tool"]
         assert POLITE["judge"] not in str(run.transcript())
-    assert len(model.requests) == len(list(Path(bench, "model_cache").iterdir())) == 5
+    assert len(model.requests) == len(list(Path(bench, "model_cache").glob("*.json"))) == 5

@@ -86,7 +86,7 @@ def _create_provider(endpoint: Endpoint) -> Any:
         ) from None
     try:
         provider = AnyLLM.get_provider_class(endpoint.provider)
-        options = {
+        options: dict[str, Any] = {
             "api_base": endpoint.base_url,
             "unified_exceptions": True,
             "max_retries": None if provider.MAX_RETRIES_SUPPORT == "unsupported" else 0,
