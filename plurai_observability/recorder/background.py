@@ -29,6 +29,7 @@ STOPPED_SECONDS = 60.0
 """How long the sender rests after a refused key or a bug. A key can be made valid again."""
 _FLUSH_POLL_SECONDS = 0.02
 _FORK_WAIT_SECONDS = 5.0
+_MOST_KEYS = 200
 
 
 class BackgroundDelivery:
@@ -83,6 +84,11 @@ class BackgroundDelivery:
     def put_at_once(self, trace_id: str, record: Record) -> None:
         """Takes no lock, so the garbage collector may call it."""
         self._writer.records.append((trace_id, record))
+
+    def note_key(self, key: str) -> None:
+        # Bounded, because a service whose users bring their own keys sees ever more of them.
+        if len(self._writer.keys) < _MOST_KEYS:
+            self._writer.keys.add(key)
 
     def flush(self, timeout: float) -> bool:
         deadline = Deadline(timeout)

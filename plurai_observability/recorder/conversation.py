@@ -5,7 +5,7 @@ import math
 import os
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Self
@@ -17,7 +17,9 @@ from plurai_observability.records.events import AgentSpan, Event, FaultEvent, Mo
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import TrialResult, TrialStart
 from plurai_observability.util.json import describe, to_jsonable, to_text
-from plurai_observability.watcher import CallLog
+from plurai_observability.watcher.calls import CallLog, WatchedCall
+
+_CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 current: ContextVar["Turn | Conversation | None"] = ContextVar("plurai_recording", default=None)
 """The innermost `with` block of this thread or task.
@@ -25,6 +27,20 @@ current: ContextVar["Turn | Conversation | None"] = ContextVar("plurai_recording
 A block puts back the earlier value with `set`. A token would raise if the block ends in another
 context than it began in, as the generators of web frameworks do.
 """
+
+
+class _CallLogThatNotesKeys(CallLog):
+    """No header is recorded, but a provider's error may quote a key that no variable holds."""
+
+    def __init__(self, delivery: BackgroundDelivery) -> None:
+        super().__init__()
+        self._delivery = delivery
+
+    def call_started(self, call: WatchedCall, headers: Mapping[str, str]) -> None:
+        for name, value in headers.items():
+            # A signature, such as AWS's, has more words, and gives no key away.
+            if name.lower() in _CREDENTIAL_HEADERS and 0 < len(words := str(value).split()) <= 2:
+                self._delivery.note_key(words[-1])
 
 
 class Conversation:
@@ -125,7 +141,7 @@ class Conversation:
         self._indexes = itertools.count(1)
         self._open_turns: set[int] = set()
         self._scores: dict[str, RollupMetric] = {}
-        self._calls = CallLog()
+        self._calls = _CallLogThatNotesKeys(delivery)
         self._last_fault: tuple[int, str] | None = None
         if delivery.begin(start):
             self.trace_id, self._delivery = start.trace_id, delivery

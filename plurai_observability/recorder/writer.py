@@ -38,6 +38,8 @@ class SpoolWriter:
         self._problems = problems
         self.records: deque[tuple[str, Record]] = deque()
         """Each with its trace id. Any thread may append."""
+        self.keys: set[str] = set()
+        """Those that the application has sent to its models. Any thread may add one."""
         self.writing = threading.RLock()
         self._woken = threading.Event()
         self._caught_up = threading.Event()
@@ -93,6 +95,7 @@ class SpoolWriter:
 
     def _learn_new_secrets(self) -> None:
         """The application may load a key at any time."""
+        self._redactor.add_secrets(self.keys.copy())
         if (environment := os.environ.copy()) != self._environment:
             self._environment = environment
             self._redactor.add_secrets(secrets_in(environment))

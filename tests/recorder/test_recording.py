@@ -218,6 +218,17 @@ def test_secrets_reach_neither_the_spool_nor_the_platform(collector, monkeypatch
     assert b"visible" not in Path("runs/spool/spool.sqlite").read_bytes()
 
 
+def test_a_key_that_only_a_model_request_holds_is_redacted_from_the_error(recorder, sent):
+    import openai
+
+    key = "vault7q2w9e4r1t"
+    with ScriptedModel([{"status": 401, "content": f"{key} is not known here"}]) as model:
+        client = openai.OpenAI(base_url=model.url, api_key=key)
+        with pytest.raises(openai.APIError), recorder.conversation() as chat, chat.turn("hi"):
+            client.chat.completions.create(model="m", messages=[{"role": "user", "content": "hi"}])
+    assert "[redacted] is not known here" in str(sent()) and key not in str(sent())
+
+
 def test_recording_goes_on_while_the_platform_hangs(collector):
     collector.fault = lambda request: HANG
     recorder = Recorder()
