@@ -96,6 +96,10 @@ class BackgroundRun(RunObserver):
             self._played[attempt.start.scenario_id].append(attempt)
             self._changed.notify_all()
 
+    def trial_turned_away(self) -> None:
+        """No more trials will start, so the run ends and each waiting test learns why."""
+        self._queue.put_nowait(None)
+
     def playing_ended(self) -> None:
         if self._is_shared and self._folder:
             with RunStore(self._folder) as store:

@@ -78,6 +78,7 @@ class Scheduler:
     async def _play(self, source: TrialSource, spec: TrialSpec) -> None:
         reservation = await self._admission.admit(spec.item.scenario_id)
         if reservation is None:
+            self._observer.trial_turned_away()
             source.trial_ended(spec, None)
             return
         if spec.variant is not None:
