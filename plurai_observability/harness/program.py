@@ -70,14 +70,10 @@ class HarnessProgram:
         tool_gate.is_own = own_file_test(self._harness)
         if not registry.config.agent.tracing:
             stop_vendor_tracing()
-        if any(
-            tool.code and tool.code.python
-            for tool in registry.config.tools.values()
-            if tool.mode in ("mock", "model")
-        ):
-            from plurai_observability.mocks.code_actions.install import guard_python_launches
+        if any(tool.code for tool in registry.config.tools.values()):
+            from plurai_observability.mocks.code_actions.install import guard_forgotten_stand_ins
 
-            guard_python_launches()
+            guard_forgotten_stand_ins()
         imports = ImportLog(self._harness) if frame.get("inspect") else None
         # Without a config, no runner is listening.
         files = FileWatch(self._channel) if "config" in frame else None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
-from plurai_observability.mocks.world import Entities
 from plurai_observability.records.config import ErrorChannel
 from plurai_observability.records.events import FaultCause, FaultEvent, Owner
 from plurai_observability.util.json import describe, escape_surrogates, to_jsonable, to_text
@@ -127,9 +126,6 @@ def _cause_of(error: BaseException) -> FaultCause | None:
             return "disk_full"
         if getattr(each, "sqlite_errorname", None) == "SQLITE_FULL":
             return "disk_full"
-    frame = last_frame(error) if isinstance(error, TypeError) else None
-    if frame and any(issubclass(type(value), Entities) for value in frame.f_locals.values()):
-        return "lazy_entities"
     return None
 
 

@@ -15,7 +15,7 @@ Message = dict[str, Any]
 ToolStatus = Literal["ok", "error", "not_dispatchable", "denied", "interrupted"]
 """An interrupted call paused to ask the user, and runs again when the user has answered."""
 Owner = Literal["agent", "harness", "simulator", "provider"]
-FaultCause = Literal["disk_full", "missing_input", "lazy_entities"]
+FaultCause = Literal["disk_full", "missing_input"]
 """The causes that some code acts on, so that none has to search a fault's message."""
 
 Record = TypeVar("Record")

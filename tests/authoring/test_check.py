@@ -54,15 +54,14 @@ def test_every_trap_that_shows_on_import_is_named_at_once_with_its_remedy():
     for text in (
         "Define it as seed_state(initial_agent_context, initial_world_state, resume_seed=None)",
         "bench/simulate.py, line 9: invoke_agent calls asyncio.run(), which fails",
-        "apply_mocks could not reach 'refund'",
         'Register a handler with @plurai.mock("get_order")',
         "Warning: The harness seems to keep no history",
-        "Smoke run: not played. 3 errors, 3 warnings.",
+        "Smoke run: not played. 2 errors, 2 warnings.",
     ):
         assert text in output
 
 
-def test_a_real_tool_that_the_agent_took_hold_of_first_is_named_and_never_run():
+def test_a_real_tool_that_the_agent_took_hold_of_first_goes_to_its_mock():
     harness = """
         import agent, plurai, tools
 
@@ -73,12 +72,11 @@ def test_a_real_tool_that_the_agent_took_hold_of_first_is_named_and_never_run():
             return str(agent.get_order("o1"))
     """
     code, output = check(harness, agent="from tools import get_order")
-    assert code == 2
-    assert "could not reach 'get_order' in agent.get_order" in output
+    assert code == 0, output
     assert not Path("ran-for-real").exists()
 
 
-def test_a_mock_under_the_wrong_name_and_the_tool_that_ran_instead_are_both_named():
+def test_a_tool_that_ran_because_its_mock_has_the_wrong_name_is_named():
     harness = """
         import plurai
 
@@ -91,10 +89,9 @@ def test_a_mock_under_the_wrong_name_and_the_tool_that_ran_instead_are_both_name
             return {"messages": "ok", "tool_trail": [call]}
     """
     code, output = check(harness)
-    assert "Warning: The mock of 'getOrder' was never called, and no tool is routed to it" in output
-    assert "Warning: The tool 'get_order' ran for real" in output
+    assert "The tool 'get_order', which the bench does not name, has run" in output
     assert "Note: The harness seems to keep no history" in output
-    assert (code, output.splitlines()[-1]) == (0, "Smoke run: passed. 2 warnings.")
+    assert (code, output.splitlines()[-1]) == (3, "Smoke run: not_valid. 1 error.")
 
 
 def test_a_mock_that_the_chosen_scenario_expects_is_named():
@@ -104,7 +101,7 @@ def test_a_mock_that_the_chosen_scenario_expects_is_named():
     code, output = check(harness, scenario(), expects, options=["--scenario-id", "s2"])
     assert code == 1
     assert "Error: The eval 'looked' failed" in output
-    assert "The mock of 'get_order' was never called, though the scenario expects it" in output
+    assert "Mocks that this scenario did not call: get_order" in output
 
 
 def test_a_tool_that_is_routed_during_a_turn_draws_no_warning():

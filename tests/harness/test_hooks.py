@@ -311,12 +311,19 @@ def test_context_that_would_collide_with_the_payload_is_a_mistake():
     assert run.code == 2 and "agent_context.messages" in run.output
 
 
-def test_mocks_that_nothing_is_routed_to_draw_a_warning():
-    harness = "import plurai\nplurai.mock('pay')(print)\ndef invoke_agent(payload): return 'hi'"
-    assert "No tool is routed to the mocks of pay" in run_bench(write_bench("b", harness)).output
-
-
-def test_code_actions_that_no_process_is_given_draw_a_warning():
-    harness = "import plurai\nplurai.mock('pay')(print)\ndef invoke_agent(payload): return 'hi'"
-    bench = write_bench("b", harness, config={"tools": {"pay": {"code": {"command": "pay"}}}})
-    assert "MockToolNode or code_action_env" in run_bench(bench).output
+@pytest.mark.parametrize("code", [{"command": "pay"}, {"python": "acme.pay"}])
+def test_code_actions_that_no_process_is_given_are_not_run_for_real(code):
+    harness = """
+        import subprocess, sys, plurai
+        plurai.mock("pay")(print)
+        def invoke_agent(payload):
+            subprocess.run(payload["messages"][0]["content"].format(sys.executable), shell=True)
+            return "Paid."
+    """
+    line = "cd . && pay 40" if "command" in code else "{} -c 'import acme'"
+    bench = write_bench(
+        "b", harness, [scenario(script=[line])], config={"tools": {"pay": {"code": code}}}
+    )
+    run = run_bench(bench)
+    assert run.statuses == {"s1": "not_valid"}
+    assert "plurai.code_action_env" in run.transcript()["reason"]

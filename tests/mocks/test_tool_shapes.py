@@ -2,10 +2,9 @@
 
 import asyncio
 import functools
-import sys
+import inspect
 import types
 from typing import Annotated
-from unittest.mock import MagicMock
 
 import pytest
 from langchain_core.runnables import RunnableConfig
@@ -13,8 +12,8 @@ from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.prebuilt import InjectedState, ToolNode
 
 import plurai
+from plurai_observability.mocks.gate import ToolGate, tool_gate
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.stale import stale_references
 from tests.integrations.test_tool_node import answers, asking, graph
 
 MODES = {"find": "mock"}
@@ -123,35 +122,34 @@ def closure(function):
     return lambda key: function(key)
 
 
+@pytest.fixture
+def in_a_child(monkeypatch):
+    for name, value in vars(ToolGate()).items():
+        monkeypatch.setattr(tool_gate, name, value)
+    tool_gate.is_own, tool_gate.in_turn = lambda file: file == __file__, True
+
+
 @pytest.mark.parametrize(
     "hold",
     [
         lambda function: function,
-        lambda function: [{"name": "find", "function": function}],
-        lambda function: types.SimpleNamespace(tools={function}),
-        lambda function: type("Agent", (), {"__module__": "agent", "tools": [function]}),
-        lambda function: lambda key, find=function: find(key),
         closure,
         functools.partial,
         functools.cache,
-        lambda function: graph(ToolNode([tool(function)])),
+        lambda f: tool(f).invoke,
     ],
 )
-def test_the_real_function_is_found_wherever_the_agent_keeps_it(hold, monkeypatch):
-    module = types.SimpleNamespace(find=find)
-    monkeypatch.setitem(sys.modules, "agent", module)
-    plurai.apply_mocks(module, MODES)
-    module.held = hold(module.find)
-    assert stale_references(["agent"], "simulate") == {}
-    module.held = hold(find)
-    assert stale_references(["agent"], "simulate") == {"find": "agent.held"}
+def test_a_reference_that_was_taken_earlier_reaches_the_mock(hold, in_a_child):
+    def find(key: str):
+        """Finds a thing."""
+        return "real"
+
+    held = hold(find)
+    plurai.apply_mocks(types.SimpleNamespace(find=find), MODES)
+    assert (held("a"), recorded()) == ("mock a", [{"key": "a"}])
+    assert str(inspect.signature(find)) == "(key: str)"
 
 
-def test_a_stub_or_a_harness_that_keeps_the_real_function_is_not_stale(monkeypatch):
-    stub, tools = MagicMock(), types.SimpleNamespace(find=find)
-    harness = types.SimpleNamespace(stub=stub, real_find=find, handler=closure(find))
-    monkeypatch.setitem(sys.modules, "simulate", harness)
-    plurai.mock("find")(harness.handler)
-    plurai.apply_mocks(stub, {"query": "mock"})
-    plurai.apply_mocks(tools, MODES)
-    assert stale_references(["simulate"], "simulate") == {}
+def test_outside_a_child_the_real_function_is_left_as_it_is():
+    plurai.apply_mocks(types.SimpleNamespace(find=find), MODES)
+    assert find("a") == "real"

@@ -53,8 +53,6 @@ def tool_use(trial: FinishedTrial, bench: LoadedBench) -> Iterator[Finding]:
 def _hint(fault: FaultEvent, source: Source) -> str | None:
     if fault.turn == 0 and fault.error_type == "IndexError":
         return 'With may_open, payload["messages"] is empty on the first call. Allow for that.'
-    if fault.cause == "lazy_entities":
-        return 'initial_world_state["entities"] is a lazy mapping. Make a dict of it with dict().'
     if fault.owner == "agent" and fault.cause == "missing_input":
         key = one_line(fault.message.removeprefix("KeyError: "), 60)
         return (

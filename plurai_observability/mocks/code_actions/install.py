@@ -38,13 +38,15 @@ def code_action_env(base: Mapping[str, str] | None = None) -> dict[str, str]:
     }
 
 
-def guard_python_launches() -> None:
-    """For a child whose bench mocks Python functions. A mock's handler may start what it likes."""
+def guard_forgotten_stand_ins() -> None:
+    """For a child whose bench has code actions. A mock's handler may start what it likes."""
 
     def is_forgotten() -> bool:
         return not _folders and tool_gate.in_turn and running_call.get() is None
 
-    guard_launches(HarnessFault, is_forgotten)
+    actions = [tool.code for tool in code_tools().values() if tool.code]
+    commands = {code.command for code in actions}
+    guard_launches(HarnessFault, is_forgotten, commands, any(code.python for code in actions))
 
 
 def stand_ins_folder() -> Path | None:

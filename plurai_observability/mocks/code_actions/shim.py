@@ -155,7 +155,9 @@ def install(address: str, functions: dict[str, bool]) -> None:
         hidden.loader.exec_module(module)
 
 
-def guard_launches(report: Any, is_agents_code: Any) -> None:
+def guard_launches(
+    report: Any, is_agents_code: Any, commands: Any = (), python: bool = True
+) -> None:
     """Refuses to start a Python that would miss the stand-ins, and so run the vendor's real code.
 
     `report` is given the reason. `is_agents_code` says that even a launch whose environment has no
@@ -174,14 +176,33 @@ def guard_launches(report: Any, is_agents_code: Any) -> None:
         words = [words] if isinstance(words, (str, bytes)) else words
         given = os.environ if variables is None else variables
         variables = {os.fsdecode(name): os.fsdecode(given[name]) for name in given}
-        problem = _launch_problem(
-            [os.fsdecode(word) for word in words], variables, is_agents_code()
+        problem = is_agents_code() and _unmocked_command(
+            list(map(os.fsdecode, words)), variables, commands
+        )
+        problem = (
+            problem
+            or python
+            and _launch_problem([os.fsdecode(word) for word in words], variables, is_agents_code())
         )
         if problem:
             report(problem)
             raise PermissionError(problem)
 
     sys.addaudithook(check)
+
+
+def _unmocked_command(words: list[str], variables: dict[str, str], commands: Any) -> str | None:
+    import re
+
+    if not words or FOLDER_PREFIX in variables.get("PATH", ""):
+        return None
+    script = words[2] if len(words) > 2 and words[0].endswith("sh") else words[0]
+    programs = map(os.path.basename, re.findall(r"(?:^|[;&|(`\n])\s*([^\s;&|()`]+)", script))
+    name = next((each for each in programs if each in commands), None)
+    return name and (
+        f"The mocked command {name} was about to be started for real, so it was stopped. "
+        "Add plurai.code_action_env() to its environment."
+    )
 
 
 def _launch_problem(

@@ -20,9 +20,10 @@ def invoke_agent(payload, config):
     said = messages[0]["content"]
     if said == "nonsense":
         return {"answer": 42}
-    asked = client.chat.completions.create(model="m", messages=messages)
+    tools = [{"type": "function", "function": {"name": "find"}}]
+    asked = client.chat.completions.create(model="m", messages=messages, tools=tools)
     (call,) = asked.choices[0].message.tool_calls
-    tool = find if said == "bypass" else plurai.mock_wrap(find)
+    tool = (lambda order: "real") if said == "bypass" else plurai.mock_wrap(find)
     result = tool(**json.loads(call.function.arguments))
     answered = {"role": "tool", "tool_call_id": call.id, "content": result}
     return {"messages": [*messages, asked, answered, {"role": "assistant", "content": result}]}
@@ -53,6 +54,6 @@ def test_each_kind_of_answer_gets_its_status():
     (call,) = turn["tool_calls"]
     assert (turn["reply"], call["args"], call["mode"]) == ("shipped", {"order": "o1"}, "mock")
     assert call["call_id"] == turn["model_calls"][0]["output"]["tool_calls"][0]["id"]
-    assert [call["input_tokens"] for call in turn["model_calls"]] == [11, None]
+    assert [call["input_tokens"] for call in turn["model_calls"]] == [11]
     assert [span["name"] for span in turn["spans"]] == ["ChatCompletion"]
     assert "{'answer': 42}" in run.transcript("nonsense")["faults"][0]["message"]

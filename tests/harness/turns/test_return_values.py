@@ -91,9 +91,9 @@ def test_a_silent_turn_keeps_its_calls_and_invents_no_reply():
 
 
 @pytest.mark.parametrize(
-    ("ending", "reply"), [([says("Found.")], "Found."), ([], "Looking."), ([says("")], "")]
+    ("ending", "reply"), [([says("Found.")], "Found."), ([], "done"), ([says("")], "")]
 )
-def test_text_beside_a_call_is_the_reply_only_when_nothing_follows(ending, reply):
+def test_the_reply_is_the_last_text_or_a_result_that_ends_the_turn(ending, reply):
     assert Trial().read([says("Looking.", ("c", "f", {})), result("c"), *ending]).reply == reply
 
 
