@@ -19,7 +19,11 @@ STEPS = [
     },
     "It has shipped. ✈",
 ]
-each_agent = pytest.mark.parametrize("agent", sdks.AGENTS)
+VARIANTS = (sdks.azure, sdks.anthropic_on_bedrock, sdks.anthropic_on_vertex)
+each_agent = pytest.mark.parametrize(
+    "agent",
+    [pytest.param(each, marks=[pytest.mark.heavy] * (each in VARIANTS)) for each in sdks.AGENTS],
+)
 
 
 class TappedModel(ScriptedModel):
@@ -71,6 +75,7 @@ def test_one_script_drives_every_sdk_and_reads_back_alike(agent, stream):
     ]
 
 
+@pytest.mark.heavy
 @each_agent
 def test_a_failure_raises_the_sdks_usual_exception(agent):
     usual = {
@@ -89,6 +94,7 @@ def test_a_failure_raises_the_sdks_usual_exception(agent):
     assert [call.status for call in model.calls] == [429, 500, 400]
 
 
+@pytest.mark.heavy
 def test_one_function_scripts_every_api():
     def script(request):
         last = request.messages[-1]
