@@ -187,9 +187,6 @@ class TimelineBuilder:
         )
 
 
-Narrator = TimelineBuilder
-
-
 def timeline(trial: FinishedTrial, world: Mapping[str, Any] | None = None) -> list[Section]:
     """`world` holds the rows that the scenario itself set."""
     sections = []

@@ -12,7 +12,7 @@ from plurai_observability.reports.timeline import LONGEST_VALUE, labelled, shown
 Difference = tuple[str, str | None, str | None]
 """None stands for no value at all."""
 
-# The comments of these checks only repeat their differences.
+# The comments of these checks mostly repeat their differences, so they are folded.
 _COMPARES_VALUES = ("world", "world_changes", "output")
 _CONTEXT = 200
 _NEXT_PART = re.compile(r"; (?=[^\s\"]+: expected |and [\d,]+ more$)")
@@ -29,9 +29,10 @@ class ReadComment(NamedTuple):
 def packed_verdict(verdict: Verdict, spec: Mapping[str, Any] | None) -> dict[str, Any]:
     check = {key: value for key, value in (spec or {}).items() if key != "name"}
     comment, unstored = shown(verdict.comment), ""
+    details = labelled({"The eval": check})
     differences = list(map(_difference, verdict.differences))
     if differences and check.keys() & _COMPARES_VALUES:
-        comment = ""
+        comment, details = "", details + labelled({"Its comment": comment})
     elif not differences and (read := read_comment(comment)):
         comment, (differences, unstored) = "", read
     return {
@@ -41,7 +42,7 @@ def packed_verdict(verdict: Verdict, spec: Mapping[str, Any] | None) -> dict[str
         "comment": comment,
         "differences": differences,
         "unstored": unstored,
-        "details": labelled({"The eval": check}),
+        "details": details,
     }
 
 

@@ -142,8 +142,8 @@ function differenceView([path, expected, actual], attempt) {
     "div.finding",
     {},
     path && el("div.subject", {}, el("code.path", {}, path), writerLink(path, attempt)),
-    pair("expected", el("code.value.good", {}, wanted)),
-    pair("actual", el("code.value.bad", {}, found)),
+    pair("expected", el("code.compared.good", {}, wanted)),
+    pair("actual", el("code.compared.bad", {}, found)),
   );
 }
 
