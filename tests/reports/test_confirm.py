@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from plurai_observability.api.run import run_bench
-from plurai_observability.store.reader import RunStore
 from tests.reports.runs import in_process, write_run
 from tests.support.benches import plurai, scenario, write_bench
+from tests.support.model_server import ModelServer
+from tests.watcher.agent import LOOP
 
 # The new agent always fails "broken", and fails "unlucky" until it hears it for the fourth time.
 AGENT = """
@@ -77,18 +78,32 @@ def test_one_trial_and_confirm_find_a_break_clear_bad_luck_and_leave_both_runs_a
     assert "cannot be compared" in plurai("compare", "old", folder).stderr
 
 
-def test_confirming_trials_play_the_script_that_was_compared_and_never_the_cache(play):
+def test_confirming_trials_play_the_script_that_was_compared(play):
     scripts = {"scripts": [["broken"], ["fine"], ["also-fine"]]}
     play({"id": "s", "user": scripts, "evals": GOOD})
-    with RunStore(Path("new")) as store, store.connection as database:
-        database.execute("UPDATE run SET info = json_set(info, '$.options.cache', 'replay')")
     assert in_process("compare", "old", "new", "--confirm", "--out", "more").returncode == 1
     assert trials_in("more") == {"s": list(range(4, 29, 3))}
     assert set(Path("heard").read_text().split()) == {"broken"}
-    with RunStore(Path("more")) as store:
-        assert store.info.options["cache"] == "off"
 
 
+@pytest.mark.heavy
+def test_confirming_trials_ask_the_model_afresh_and_leave_the_cache_alone(monkeypatch):
+    asking = "from loop import ask\ndef invoke_agent(p): return ask(p['messages'])['content']"
+    write_bench("bench", asking, [saying("s")], files={"loop.py": LOOP})
+    answers = ["good", "bad", "bad", "good"]
+    with ModelServer(lambda request: answers.pop(0)) as server:
+        monkeypatch.setenv("MODEL_URL", server.url)
+        run_bench("bench", out="old")
+        run_bench("bench", out="recording", trials=2, cache="record")
+        run_bench("bench", out="new", cache="replay")
+        recorded = sorted(Path("bench/model_cache").rglob("*"))
+        done = in_process("compare", "old", "new", "--confirm")
+    assert (done.returncode, answers) == (0, [])
+    assert "0 of 1, then 1 of 1 in confirming trials" in done.stdout
+    assert sorted(Path("bench/model_cache").rglob("*")) == recorded
+
+
+@pytest.mark.heavy
 def test_unscored_confirming_trials_leave_the_doubt_and_a_mended_agent_clears_it(play, monkeypatch):
     play("broken")
     monkeypatch.setenv("REFUSED", "broken")
@@ -104,6 +119,7 @@ def test_unscored_confirming_trials_leave_the_doubt_and_a_mended_agent_clears_it
     assert "changes made since the new run" in done.stdout
 
 
+@pytest.mark.heavy
 def test_the_cost_limit_stops_confirming_and_leaves_the_doubt(monkeypatch):
     priced = """
     import os

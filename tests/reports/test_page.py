@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import random
 import re
 
 import pytest
@@ -27,7 +28,9 @@ from tests.reports.runs import (
     write_run,
 )
 from tests.support import EXAMPLES
-from tests.support.benches import run_bench
+from tests.support.benches import run_bench, scenario, write_bench
+from tests.support.model_server import ModelServer
+from tests.watcher.agent import LOOP, asks, by_first_words
 
 PHONE = 390
 
@@ -505,6 +508,76 @@ def test_model_calls_show_their_prompt_their_true_duration_and_who_acted(visit):
     expect(calls.nth(3)).to_contain_text("Looks an order up")
     expect(calls.nth(0)).to_contain_text("Think first")
     expect(calls.nth(4)).to_contain_text("the whole prompt was not recorded")
+
+
+PAYING = """
+import plurai
+from loop import converse
+
+@plurai.mock("pay")
+def handler(amount):
+    return 100 / amount
+
+@plurai.mock_wrap
+def pay(amount): ...
+
+def invoke_agent(payload):
+    messages = [{"role": "system", "content": "Pay promptly."}, *payload["messages"]]
+    return converse(messages, ["pay"], lambda _, args: pay(**args))
+"""
+
+
+@pytest.mark.heavy
+def test_a_real_run_shows_its_watched_prompts_and_whose_each_fault_is(visit):
+    scenarios = [scenario(name, [name]) for name in ("fine", "broken")]
+    scenarios.append(scenario("limited", ["fine"], inject=[{"model": 429}]))
+    scripts = {"fine": [asks("pay", amount=4), "Paid."], "broken": [asks("pay", amount=0), "No."]}
+    bench = write_bench("bench", PAYING, scenarios, files={"loop.py": LOOP})
+    with ModelServer(by_first_words(scripts)) as server:
+        page = visit(reported(run_bench(bench, env={"MODEL_URL": server.url}).folder))
+    expect(page.locator("#pane h2")).to_have_text("limited")
+    expect(page.locator(".entry.model.is-injected")).to_contain_text("429")
+    expect(page.locator(".standing")).to_contain_text("The agent's failure")
+
+    page.keyboard.press("j")
+    expect(page.locator(".entry.tool.is-warn")).to_contain_text("ZeroDivisionError")
+    expect(page.locator(".entry.is-bad")).to_have_count(0)
+
+    page.keyboard.press("j")
+    kinds = [re.compile(kind) for kind in ("user", "model", "tool", "model", "agent")]
+    expect(page.locator(".entry")).to_have_class(kinds)
+    last = page.locator(".entry.model").last
+    assert re.fullmatch(r"Model call \S+ · [\d.]+ m?s · 11 tokens in, 7 out, \$.*", words(last))
+    last.locator("summary").click()
+    expect(last.locator(".prompt .label")).to_have_text(["system", "user", "assistant", "tool"])
+    expect(last.locator(".prompt .said")).to_have_text(["Pay promptly.", "fine", "25.0"])
+
+
+def test_marking_keeps_every_character_and_leaves_only_what_both_values_share(visit):
+    dice = random.Random(4)
+    pieces = ["a", "word", " ", '"', "\\", "😀", "😁", "é", "12", ", ", "x" * 25, "\n"]
+    differences = []
+    for _ in range(150):
+        base = dice.choices(pieces, k=dice.randint(0, 60))
+        edited = [dice.choice(["", *pieces]) if dice.random() < 0.1 else each for each in base]
+        differences.append({"path": "p", "expected": "".join(base), "actual": "".join(edited)})
+    page = visit(reported(write_run("run", {"s": [failed_with(*differences)]})))
+    unfold(page)
+    drawn = page.evaluate("""() => {
+        for (const button of document.querySelectorAll(".compared button")) button.click();
+        return [...document.querySelectorAll(".compared")].map((value) => [
+            value.textContent,
+            [...value.querySelectorAll(".equal")].map((part) => part.textContent).join(""),
+            [...value.children].every((part) => part.textContent.isWellFormed()),
+        ]);
+    }""")
+    for difference, expected, actual in zip(differences, drawn[::2], drawn[1::2], strict=True):
+        assert json.loads(expected[0]) == difference["expected"]
+        assert json.loads(actual[0]) == difference["actual"]
+        for (_, unmarked, _), (other, _, _) in ((expected, actual), (actual, expected)):
+            remaining = iter(other)
+            assert all(character in remaining for character in unmarked)
+        assert expected[2] and actual[2]
 
 
 def test_the_page_grows_only_as_fast_as_the_conversation():

@@ -51,14 +51,16 @@ function stretchesOf(pieces) {
 
 /** The middle of a long equal stretch is folded, so that the differences are in view together. */
 function equalView(text) {
-  if (text.length <= 3 * CONTEXT) return el("span.equal", {}, text);
-  const middle = el("span", { hidden: true }, text.slice(CONTEXT, -CONTEXT));
-  const button = el("button.link", { texts: text }, `… ${counted(text.length - 2 * CONTEXT, "equal character")} …`);
+  const characters = [...text];
+  if (characters.length <= 3 * CONTEXT) return el("span.equal", {}, text);
+  const part = (start, stop) => characters.slice(start, stop).join("");
+  const middle = el("span", { hidden: true }, part(CONTEXT, -CONTEXT));
+  const button = el("button.link", { texts: text }, `… ${counted(characters.length - 2 * CONTEXT, "equal character")} …`);
   button.onclick = button.unfold = () => {
     middle.hidden = false;
     button.remove();
   };
-  return el("span.equal", {}, text.slice(0, CONTEXT), button, middle, text.slice(-CONTEXT));
+  return el("span.equal", {}, part(0, CONTEXT), button, middle, part(-CONTEXT));
 }
 
 /** Both values as nodes. Null stands for no value at all. */
