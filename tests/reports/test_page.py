@@ -479,6 +479,7 @@ def test_model_calls_show_their_prompt_their_true_duration_and_who_acted(visit):
     vars(first).update(input_tokens=900, output_tokens=40, cost=0.002, reasoning="Think first")
     vars(second).update(model="summariser", started_at=12.0, ended_at=12.25, replayed=True)
     vars(third).update(model="gpt-4o", agent="billing", started_at=14.0, ended_at=15.0)
+    third.parameters = {"temperature": 0.2}
     refused = ModelCall(error="HTTP 429", injected=True, watched=True, started_at=13, ended_at=13)
     guessed = ModelCall(input=[{"role": "user", "content": "Local"}], started_at=16, ended_at=18)
     events = (
@@ -506,6 +507,7 @@ def test_model_calls_show_their_prompt_their_true_duration_and_who_acted(visit):
     expect(calls.nth(3).locator(".prompt .said")).to_have_count(6)
     unfold(page)
     expect(calls.nth(3)).to_contain_text("Looks an order up")
+    expect(calls.nth(3)).to_contain_text('{"temperature": 0.2}')
     expect(calls.nth(0)).to_contain_text("Think first")
     expect(calls.nth(4)).to_contain_text("the whole prompt was not recorded")
 

@@ -22,6 +22,7 @@ def packed_calls(agent: Sequence[ModelCall], support: Sequence[ModelCall]) -> di
         sent = list(map(_message, call.input))
         answer = _message(call.output) if call.output else None
         packed: dict[str, Any] = {"reasoning": shown(call.reasoning or ""), "tools": []}
+        packed["parameters"] = shown(call.parameters or "")
         if call.prompt is None or place >= len(agent):
             calls.append(packed | {"input": sent, "output": answer, "added": (0, 0)})
             continue

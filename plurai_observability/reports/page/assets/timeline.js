@@ -74,6 +74,7 @@ function modelCallView(call, attempt) {
   return [
     prompt.length > 0 && el("div.prompt", {}, turnHeading(heading), prompt.map(messageView)),
     tools.length > 0 && fold(`${counted(tools.length, "tool")} offered`, () => detailList(tools), "note"),
+    call.parameters && pair("parameters", value(call.parameters)),
     call.reasoning && [turnHeading("Reasoning"), el("div.said", {}, call.reasoning)],
     answer && [turnHeading("Answer"), messageView(answer)],
   ];
