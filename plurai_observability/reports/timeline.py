@@ -224,11 +224,12 @@ def model_entry(call: ModelCall, place: int) -> Entry:
     is_measured = call.watched or call.role != "agent"
     time = duration(seconds) if is_measured else f"about {duration(seconds)}" * (seconds > 0)
     badges = ["injected"] * call.injected + ["error"] * bool(call.error)
+    failure: Tone = "bad" if call.error_owner == "agent" else "warn"
     return Entry(
         kind="model",
         title=shown(f"{call.role.capitalize()}: " * (call.role != "agent") + (call.model or "")),
         text=shown(call.error or ""),
-        tone="injected" if call.injected else "warn" if call.error else "",
+        tone="injected" if call.injected else failure if call.error else "",
         actor=_actor(call),
         badges=badges + ["replayed"] * call.replayed,
         measures=" · ".join(filter(None, (time, usage_text([call])))),

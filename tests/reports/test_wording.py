@@ -112,3 +112,9 @@ def test_plain_text_blames_a_broken_mock_alone_and_totals_the_reward():
     assert "model  m [injected] [error]: 429" in text
     assert "Agent fault" not in text
     assert text.count("  model  ") == 1
+
+
+@pytest.mark.parametrize(("owner", "tone"), [("agent", "bad"), ("provider", "warn")])
+def test_a_failed_model_call_has_the_colour_of_whoever_caused_it(owner, tone):
+    said = turn(model_calls=[ModelCall(error="refused", error_owner=owner)])
+    assert [entry.tone for entry in TimelineBuilder().take(said).entries] == ["", tone, ""]
