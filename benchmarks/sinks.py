@@ -21,7 +21,7 @@ from benchmarks.measuring import measure, play
 from benchmarks.vendor_tracing import KEY, VENDORS, Node, as_tree, size
 from benchmarks.workload import write_bench
 from plurai_observability import create_observability_sink
-from plurai_observability.bridge.delivery.worker import Delivery
+from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.store.reader import RunStore
 
 TRIALS, ROUNDS = 120, 5

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
+    "AGENT_CLOCK",
     "BaseSink",
     "DatasetRow",
     "DatasetSync",
@@ -30,6 +31,10 @@ __all__ = [
     "TrialResult",
     "TrialStart",
     "TurnEvent",
+    "UsageError",
+    "eval_names",
+    "header_pairs",
+    "header_secrets",
     "httpx_client",
     "request_timeout",
     "requests_session",
@@ -53,7 +58,12 @@ if TYPE_CHECKING:
     )
     from plurai_observability.bridge.sink.base import BaseSink
     from plurai_observability.bridge.sink.http import HttpClient, send_in_parts
-    from plurai_observability.bridge.sink.otlp import OtlpSpan, send_otlp
+    from plurai_observability.bridge.sink.otlp import (
+        OtlpSpan,
+        header_pairs,
+        header_secrets,
+        send_otlp,
+    )
     from plurai_observability.bridge.sink.sdks import (
         httpx_client,
         requests_session,
@@ -61,7 +71,8 @@ if TYPE_CHECKING:
         sdk_is_at_least,
     )
     from plurai_observability.bridge.trace.cleaning import to_text
-    from plurai_observability.bridge.trace.mapping import RunContext
+    from plurai_observability.bridge.trace.clock import AGENT_CLOCK
+    from plurai_observability.bridge.trace.mapping import RunContext, eval_names
     from plurai_observability.bridge.trace.reading import DatasetRow, Review
     from plurai_observability.bridge.trace.types import Experiment, Item, Score, Span, Trace
     from plurai_observability.records.events import (
@@ -74,6 +85,7 @@ if TYPE_CHECKING:
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, stable_id
     from plurai_observability.settings.base import SinkConfig
+    from plurai_observability.util.errors import UsageError
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
@@ -81,6 +93,7 @@ if not TYPE_CHECKING:
         {
             "plurai_observability.bridge.trace.reading": ["DatasetRow", "Review"],
             "plurai_observability.bridge.sink.sdks": [
+                "eval_names",
                 "httpx_client",
                 "requests_session",
                 "require_sdk",
@@ -96,8 +109,14 @@ if not TYPE_CHECKING:
             ],
             "plurai_observability.bridge.sink.base": ["BaseSink"],
             "plurai_observability.bridge.sink.http": ["HttpClient", "send_in_parts"],
-            "plurai_observability.bridge.sink.otlp": ["OtlpSpan", "send_otlp"],
-            "plurai_observability.bridge.trace.mapping": ["RunContext"],
+            "plurai_observability.bridge.sink.otlp": [
+                "OtlpSpan",
+                "header_pairs",
+                "header_secrets",
+                "send_otlp",
+            ],
+            "plurai_observability.bridge.trace.clock": ["AGENT_CLOCK"],
+            "plurai_observability.bridge.trace.mapping": ["RunContext", "eval_names"],
             "plurai_observability.bridge.trace.types": [
                 "Experiment",
                 "Item",
@@ -115,6 +134,7 @@ if not TYPE_CHECKING:
             "plurai_observability.records.metrics": ["RollupMetric"],
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "stable_id"],
             "plurai_observability.settings.base": ["SinkConfig"],
+            "plurai_observability.util.errors": ["UsageError"],
             "plurai_observability.bridge.trace.cleaning": ["to_text"],
         },
     )

@@ -1,11 +1,12 @@
 """The scores that summarise a trial, and pass^k over a run."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb
 
 from plurai_observability.records.events import Event, ToolEvent, TurnEvent
-from plurai_observability.records.trials import TrialResult
+from plurai_observability.records.trials import SCORED, Status, TrialResult
 
 BUILT_IN_METRICS = ("passed", "turns", "tool_errors", "latency_seconds", "tokens")
 """No eval may take one of these names: platforms keep one score per name."""
@@ -82,6 +83,23 @@ def pass_hat_k(tallies: Iterable[tuple[int, int]]) -> dict[int, float]:
         for k in range(1, scored + 1):
             chances.setdefault(k, []).append(comb(passed, k) / comb(scored, k))
     return {k: sum(values) / len(values) for k, values in sorted(chances.items())}
+
+
+def run_results(outcomes: Iterable[tuple[str, Status]]) -> dict[str, float]:
+    """The figures of an experiment, from the scenario and status of each of its trials."""
+    listed = list(outcomes)
+    scored = Counter(scenario for scenario, status in listed if status in SCORED)
+    passed = Counter(scenario for scenario, status in listed if status == "passed")
+    chances = pass_hat_k((passed[scenario], count) for scenario, count in scored.items())
+    results: dict[str, float] = {}
+    if scored:
+        results["pass_rate"] = round(passed.total() / scored.total(), 4)
+        results |= {f"pass^{k}": round(chance, 4) for k, chance in chances.items()}
+    if listed:
+        results["trials_passed"] = passed.total()
+        results["trials_scored"] = scored.total()
+        results["trials_unscored"] = len(listed) - scored.total()
+    return results
 
 
 def _measurement(key: str, amount: float, comment: str = "") -> RollupMetric:

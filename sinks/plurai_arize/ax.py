@@ -6,14 +6,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
+from phoenix.otel import PROJECT_NAME, SpanAttributes
+
 from plurai_arize.ax_api import AxApi, Row
 from plurai_arize.ax_experiments import AxExperiments, eval_columns, eval_names
 from plurai_arize.config import ArizeSinkConfig
-from plurai_arize.openinference import to_otlp
+from plurai_arize.openinference import tagged_traces, to_otlp
 from plurai_observability.bridge import (
+    DatasetRow,
     Experiment,
     HttpClient,
     OtlpSpan,
+    Review,
     SendError,
     Span,
     Trace,
@@ -40,7 +44,7 @@ class Ax:
             self._http,
             f"{self._config.ax_url('otlp')}/v1/traces",
             map(_with_scores, spans),
-            resource={"openinference.project.name": self._config.project},
+            resource={PROJECT_NAME: self._config.project},
             headers={
                 "authorization": self._key,
                 "api_key": self._key,
@@ -56,15 +60,42 @@ class Ax:
             spans = self._spans([trace.id for trace in traces], since, truncate_string_length=1)
             return [span["context"]["span_id"] for span in spans]
         except SendError as error:
-            if error.kind != "refused":
+            # The search is a beta route, which an account may lack or a key may not use.
+            if error.status not in (403, 404):
                 raise
-            # The search is a beta route. A repeat is better than a trial that waits for ever.
-            return []
+            raise SendError(f"spans cannot be searched: {error}", "refused") from error
 
     def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
         if not _TRACE_ID.fullmatch(trace_id):
             return []
         return list(self._spans([trace_id], datetime.now(UTC) - _FETCH_WINDOW))
+
+    def search_traces(self, since: float | None, tags: Sequence[str], limit: int) -> list[str]:
+        """AX lists spans from the newest, and its filter has no test for an item of a list."""
+        if not (project_id := self._project_id()):
+            return []
+        now = datetime.now(UTC)
+        start = now - _FETCH_WINDOW if since is None else datetime.fromtimestamp(since, UTC)
+        search = {
+            "project_id": project_id,
+            "start_time": start.isoformat(),
+            "end_time": now.isoformat(),
+            "included_columns": [f"attributes.{SpanAttributes.TAG_TAGS}"],
+        }
+        return tagged_traces(self._api.rows("spans", "spans", search, limit=500), tags, limit)
+
+    def fetch_reviews(self, trace_id: str) -> list[Review]:
+        reviews: list[Review] = []
+        for span in self.fetch_trace(trace_id):
+            span_id = span["context"]["span_id"]
+            reviews += [_review(each, span_id, True) for each in span.get("annotations") or ()]
+            reviews += [_review(each, span_id, False) for each in span.get("evaluations") or ()]
+            of_trace = (_review(each, None, True) for each in span.get("trace_annotations") or ())
+            reviews += [review for review in of_trace if review not in reviews]
+        return reviews
+
+    def fetch_dataset(self, name: str) -> list[DatasetRow] | None:
+        return self._experiments.rows(name)
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
         self._experiments.add_runs(traces)
@@ -87,12 +118,9 @@ class Ax:
         return (space := self._space_url()) and f"{space}/datasets/{_segment(dataset_id)}"
 
     def probe(self) -> None:
-        """The collector and the REST API check the key apart."""
+        """The collector and the REST API each check the key, so both are asked."""
         self._api.call("GET", "datasets", space_id=self._space_id, limit=1)
         self.send_spans([])
-
-    def close(self) -> None:
-        """The sink owns the only connections."""
 
     def _spans(self, trace_ids: list[str], since: datetime, **options: Any) -> Iterator[Row]:
         if not (project_id := self._project_id()):
@@ -126,6 +154,17 @@ def _with_scores(span: Span) -> OtlpSpan:
         if renamed := {new: old for old, new in eval_names(span.trace).items() if new != old}:
             found["metadata"] |= {"eval_names": renamed}
     return mapped
+
+
+def _review(found: Row, span_id: str | None, by_human: bool) -> Review:
+    return Review.of(
+        found.get("name") or "comment",
+        found.get("score"),
+        found.get("label"),
+        comment=found.get("text") or found.get("explanation"),
+        span_id=span_id,
+        by_human=by_human,
+    )
 
 
 def _segment(identifier: str) -> str:

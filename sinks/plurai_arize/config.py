@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from plurai_observability.bridge import SinkConfig
+from plurai_observability.bridge import SinkConfig, header_secrets
 
-_PHOENIX_ENDPOINTS = ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_URL")
+# Phoenix's client reads these two, and arize-phoenix-otel does not.
+_CLIENT_ENDPOINT, _OLD_CLIENT_ENDPOINT = "PHOENIX_ENDPOINT", "PHOENIX_BASE_URL"
+_GRPC_PORT = 4317
 _AX_HOST = re.compile(r"(otlp|api|app)\.([\w-]+\.)?arize\.com")
 _AX_SERVICE = re.compile(r"(?<=://)(otlp|api|app)\.")
 _REGION = re.compile(r"[a-z0-9-]+")
@@ -20,6 +22,8 @@ class ArizeSinkConfig(SinkConfig):
     endpoint: str = "http://localhost:6006"
     """Phoenix's address, or that of AX's collector."""
     api_key: SecretStr | None = None
+    headers: SecretStr | None = None
+    """For Phoenix: `name=value,name=value`, percent-encoded, such as a gateway's credentials."""
     space_id: str | None = None
     """Set: Arize AX. Unset: Phoenix, which has no use for the fields below."""
     region: str | None = None
@@ -30,12 +34,15 @@ class ArizeSinkConfig(SinkConfig):
 
     @classmethod
     def vendor_variables(cls, variables: Mapping[str, str]) -> Mapping[str, Sequence[str]]:
+        phoenix = _phoenix_variables(variables)
         # A space that is set for the team's other programs must not divert a run from its Phoenix.
-        names_a_server = any(name in variables for name in ("ARIZE__ENDPOINT", *_PHOENIX_ENDPOINTS))
+        names_a_server = any(
+            name in variables for name in ("ARIZE__ENDPOINT", *phoenix["endpoint"])
+        )
         if "ARIZE__SPACE_ID" not in variables and (
             names_a_server or "ARIZE_SPACE_ID" not in variables
         ):
-            return {"endpoint": _PHOENIX_ENDPOINTS, "api_key": ["PHOENIX_API_KEY"]}
+            return phoenix
         account = {"api_key": ["ARIZE_API_KEY"], "space_id": ["ARIZE_SPACE_ID"]}
         if "ARIZE__ENDPOINT" in variables or "ARIZE__REGION" in variables:
             return account
@@ -44,6 +51,24 @@ class ArizeSinkConfig(SinkConfig):
             "api_url": ["ARIZE_SINGLE_HOST", "ARIZE_API_HOST"],
             "region": ["ARIZE_REGION"],
         }
+
+    @classmethod
+    def secrets_within(cls, field: str, value: str) -> set[str]:
+        return header_secrets(value) if field == "headers" else {value}
+
+    def credential_variables(self) -> str:
+        given = [name for name in ("api_key", "headers") if getattr(self, name)]
+        return " and ".join(map(self.variable_of, given or ["api_key"]))
+
+    def phoenix_headers(self) -> dict[str, str]:
+        from phoenix.otel.settings import parse_env_headers
+
+        headers = parse_env_headers(self.headers.get_secret_value()) if self.headers else {}
+        # It would move every trace to the project that the agent's production traffic uses.
+        headers.pop("x-project-name", None)
+        if self.api_key:
+            headers["authorization"] = f"Bearer {self.api_key.get_secret_value()}"
+        return headers
 
     def ax_url(self, service: str) -> str:
         """Of `otlp`, `api` or `app`. Each has a host named after it, or one host serves all."""
@@ -99,4 +124,32 @@ class ArizeSinkConfig(SinkConfig):
             )
         if not self.space_id and _AX_HOST.fullmatch(urlsplit(self.endpoint).hostname or ""):
             raise ValueError("The endpoint is Arize AX's, which needs ARIZE__SPACE_ID. Set it")
+        if not self.space_id and urlsplit(self.endpoint).port == _GRPC_PORT:
+            raise ValueError(
+                f"The endpoint's port, {_GRPC_PORT}, is Phoenix's gRPC port. "
+                "Set ARIZE__ENDPOINT to its HTTP address, which usually has port 6006"
+            )
         return self
+
+
+def _phoenix_variables(variables: Mapping[str, str]) -> dict[str, list[str]]:
+    """The variables that arize-phoenix-otel reads, by field.
+
+    Its own getters are not called. They search every parent folder for `.env.phoenix`, and fall
+    back to OpenTelemetry's variables, so either could send a run to some other program's server.
+    """
+    found = {"endpoint": [_CLIENT_ENDPOINT, _OLD_CLIENT_ENDPOINT]}
+    # The import takes half a second, which is wasted when none of its variables is set.
+    if not any(name.startswith("PHOENIX_") for name in variables):
+        return found
+    try:
+        from phoenix.otel import settings
+    except ImportError:
+        # Building the sink names the extra that is missing.
+        return found
+    found["endpoint"].insert(1, settings.ENV_PHOENIX_COLLECTOR_ENDPOINT)
+    found["api_key"] = [settings.ENV_PHOENIX_API_KEY]
+    # They hold the credentials of the server that Phoenix's own variables name.
+    if "ARIZE__ENDPOINT" not in variables:
+        found["headers"] = [settings.ENV_PHOENIX_CLIENT_HEADERS]
+    return found

@@ -5,7 +5,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from plurai_arize.config import ArizeSinkConfig
-from plurai_observability.bridge import BaseSink, Experiment, RunContext, Span, Trace
+from plurai_observability.bridge import (
+    BaseSink,
+    DatasetRow,
+    Experiment,
+    Review,
+    RunContext,
+    Span,
+    Trace,
+)
 
 if TYPE_CHECKING:
     from plurai_arize.ax import Ax
@@ -21,13 +29,13 @@ class ArizeSink(BaseSink[ArizeSinkConfig]):
 
     config_class = ArizeSinkConfig
     context_class = ArizeRunContext
-    requires = ("opentelemetry.proto", "phoenix.client")
+    requires = ("opentelemetry.proto", "phoenix.client", "phoenix.otel")
 
     def __init__(self, config: ArizeSinkConfig | None = None) -> None:
         super().__init__(config)
         if self.config.space_id:
             # AX does not say that it drops repeats, so a resend waits until it has had ample time.
-            self.read_back, self.settle_seconds = "in_doubt", 120.0
+            self.read_back, self.settle_seconds = "sample", 120.0
         else:
             # Phoenix acknowledges spans while they are only in its memory.
             self.read_back, self.traces_per_score_call = "always", 10
@@ -41,6 +49,15 @@ class ArizeSink(BaseSink[ArizeSinkConfig]):
     def fetch_trace(self, trace_id: str) -> list[dict[str, Any]]:
         return self._platform.fetch_trace(trace_id)
 
+    def search_traces(self, since: float | None, tags: Sequence[str], limit: int) -> list[str]:
+        return self._platform.search_traces(since, tags, limit)
+
+    def fetch_reviews(self, trace_id: str) -> list[Review]:
+        return self._platform.fetch_reviews(trace_id)
+
+    def fetch_dataset(self, name: str) -> list[DatasetRow] | None:
+        return self._platform.fetch_dataset(name)
+
     def send_scores(self, traces: Sequence[Trace]) -> None:
         self._platform.send_scores(traces)
 
@@ -53,13 +70,9 @@ class ArizeSink(BaseSink[ArizeSinkConfig]):
     def probe(self) -> None:
         self._platform.probe()
 
-    def release(self) -> None:
-        if platform := vars(self).pop("_platform", None):
-            platform.close()
-
     @cached_property
     def _platform(self) -> "Ax | Phoenix":
-        """Made at the first request, since Phoenix's client takes half a second to import."""
+        """Made at the first request, since Phoenix's packages take a second to import."""
         if self.config.space_id:
             from plurai_arize.ax import Ax
 

@@ -27,11 +27,16 @@ class Container(NamedTuple):
     id: str
 
 
-def span_rows(trace: Trace, spans: Sequence[Span]) -> Iterator[Json]:
+def row_ids(trace: Trace) -> dict[str, str]:
+    """By span id."""
     # Not `trace.id`, so that two settings for one project cannot double a trial.
     root_id = trace.transcript_id
     ids = {span.id: f"{root_id}-{place}" for place, span in enumerate(trace.spans)}
-    ids[trace.root.id] = root_id
+    return ids | {trace.root.id: root_id}
+
+
+def span_rows(trace: Trace, spans: Sequence[Span]) -> Iterator[Json]:
+    root_id, ids = trace.transcript_id, row_ids(trace)
     for span in spans:
         row = _row(span, ids[span.id], root_id)
         if span.parent:
@@ -40,6 +45,9 @@ def span_rows(trace: Trace, spans: Sequence[Span]) -> Iterator[Json]:
             _describe_trial(row, trace)
         if span.kind == "model":
             _describe_model_call(row, span)
+        if span.is_simulation:
+            # Braintrust leaves such spans out of an experiment's durations and counts.
+            row["span_attributes"]["purpose"] = "scorer"
         yield row
 
 
@@ -83,8 +91,12 @@ def _row(span: Span, row_id: str, root_id: str) -> Json:
 
 
 def _describe_model_call(row: Json, span: Span) -> None:
-    row["output"] = span.output and [{"index": 0, "message": span.output}]
-    row["metadata"] |= _given({"model": span.model, "provider": span.provider})
+    if message := span.output:
+        if "reasoning" in message:
+            message = message | {"reasoning": [{"id": "0", "content": message["reasoning"]}]}
+        row["output"] = [{"index": 0, "message": message}]
+    facts = {"model": span.model, "provider": span.provider, "tools": span.openai_tools or None}
+    row["metadata"] = span.parameters | row["metadata"] | _given(facts)
     row["metrics"] |= _given(
         {
             "prompt_tokens": span.input_tokens,

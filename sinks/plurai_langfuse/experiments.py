@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
+from plurai_observability.bridge import Item
+
 
 class TrialExperiment(NamedTuple):
     id: str
@@ -29,3 +31,8 @@ def experiment_of(state: dict[str, Any], trial: int) -> TrialExperiment:
         dataset_id=state["dataset_id"],
         metadata=metadata | {"trial": trial},
     )
+
+
+def item_id(state: dict[str, Any], item: Item) -> str:
+    """The dataset item that stands for a scenario: ours, or the one that it was pulled from."""
+    return str(state.get("sources", {}).get(item.id, item.id))

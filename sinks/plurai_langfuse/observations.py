@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from plurai_langfuse.experiments import experiment_of
+from plurai_langfuse.config import LangfuseSinkConfig
+from plurai_langfuse.experiments import experiment_of, item_id
 from plurai_observability.bridge import OtlpSpan, Span, Trace, stable_id, to_text
 
 _TYPES = {
@@ -20,11 +21,12 @@ _LONGEST_SESSION_ID = 200
 Attributes = dict[str, Any]
 
 
-def to_otlp(spans: Sequence[Span], environment: str, *, link: bool) -> Iterator[OtlpSpan]:
+def to_otlp(spans: Sequence[Span], config: LangfuseSinkConfig, *, link: bool) -> Iterator[OtlpSpan]:
     """With `link`, the attributes also put each trace in its experiment."""
     # Langfuse filters observations, not traces, so every span repeats what its trace knows.
     shared = {
-        trace: _of_trace(trace, environment) | (_of_experiment(trace) if link else {})
+        trace: _of_trace(trace, config.environment_of(trace))
+        | (_of_experiment(trace) if link else {})
         for trace in {span.trace for span in spans}
     }
     for span in spans:
@@ -37,14 +39,15 @@ def to_otlp(spans: Sequence[Span], environment: str, *, link: bool) -> Iterator[
 
 
 def _of_trace(trace: Trace, environment: str) -> Attributes:
-    tags = [*trace.tags, f"status:{trace.status}"]
+    tags = trace.tags if trace.live else [*trace.tags, f"status:{trace.status}"]
     session = trace.thread_id
     if len(session) > _LONGEST_SESSION_ID:
         session = session[: _LONGEST_SESSION_ID - 32] + stable_id(session)
     return {
         "session.id": session,
         "langfuse.trace.name": trace.root.name,
-        "langfuse.trace.tags": tags,
+        "user.id": trace.user_id,
+        "langfuse.trace.tags": tags or None,
         "langfuse.environment": environment,
         "langfuse.version": trace.agent_version,
         "langfuse.release": trace.agent_version,
@@ -61,14 +64,15 @@ def _of_experiment(trace: Trace) -> Attributes:
         "langfuse.experiment.name": experiment.name,
         "langfuse.experiment.metadata": to_text(experiment.metadata),
         "langfuse.experiment.dataset.id": experiment.dataset_id,
-        "langfuse.experiment.item.id": trace.item.id,
+        "langfuse.experiment.item.id": item_id(trace.experiment, trace.item),
         "langfuse.experiment.item.root_observation_id": trace.root.id,
     }
 
 
 def _of_span(span: Span) -> Attributes:
+    is_judge = span.metadata.get("caller") == "judge"
     attributes: Attributes = {
-        "langfuse.observation.type": _TYPES.get(span.kind, "span"),
+        "langfuse.observation.type": "evaluator" if is_judge else _TYPES.get(span.kind, "span"),
         "langfuse.observation.input": _text(span.input),
         "langfuse.observation.output": _text(span.output),
     }
@@ -92,8 +96,17 @@ def _of_generation(span: Span) -> Attributes:
     counts = {"input": uncached, "input_cached_tokens": cached, "output": span.output_tokens}
     usage = {kind: count for kind, count in counts.items() if count is not None}
     cost = None if span.cost is None else {"total": span.cost}
-    return {
+    shown: Attributes = {}
+    if span.tools:
+        given = {"messages": span.input or [], "tools": span.openai_tools}
+        shown["langfuse.observation.input"] = to_text(given)
+    if span.output and "reasoning" in span.output:
+        answer = dict(span.output)
+        answer["thinking"] = [{"type": "thinking", "content": answer.pop("reasoning")}]
+        shown["langfuse.observation.output"] = to_text(answer)
+    return shown | {
         "langfuse.observation.model.name": span.model,
+        "langfuse.observation.model.parameters": span.parameters or None,
         "langfuse.observation.usage_details": usage or None,
         "langfuse.observation.cost_details": cost,
         _METADATA + "provider": span.provider,
@@ -109,7 +122,9 @@ def _of_root(root: Span, link: bool) -> Attributes:
         attributes["langfuse.observation.input"] = to_text(leading_up)
     if link and trace.experiment and trace.item:
         experiment = experiment_of(trace.experiment, trace.trial)
+        versions = trace.experiment.get("versions", {})
         attributes |= {
+            "langfuse.experiment.item.version": versions.get(item_id(trace.experiment, trace.item)),
             "langfuse.experiment.description": experiment.description,
             "langfuse.experiment.item.expected_output": trace.item.expected or None,
             "langfuse.experiment.item.metadata": trace.item.metadata,

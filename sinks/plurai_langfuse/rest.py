@@ -1,7 +1,9 @@
 """Requests to Langfuse's public API, over the bridge's HTTP client."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
+from urllib.parse import quote
 
 from plurai_langfuse.config import LangfuseSinkConfig
 from plurai_observability.bridge import BaseSink, SendError
@@ -32,8 +34,17 @@ class Rest:
                 return None
             raise
 
-    def post(self, path: str, body: Json) -> Any:
+    def post(self, path: str, body: object) -> Any:
         return self.http.json("POST", self.url(path), json=body, headers=self.headers)
+
+    def every_page(self, path: str, **query: Any) -> Iterator[Json]:
+        """The rows of a route with numbered pages. A 404 means that there are none."""
+        for number in count(1):
+            if not (page := self.find(path, page=number, limit=PAGE_SIZE, **query)):
+                return
+            yield from page["data"]
+            if number >= page["meta"]["totalPages"]:
+                return
 
     def follow_cursor(self, path: str, **query: Any) -> Iterator[Json]:
         """The rows of every page. A page may be empty and still not be the last."""
@@ -43,3 +54,8 @@ class Rest:
             if not (cursor := page["meta"].get("cursor")):
                 return
             query["cursor"] = cursor
+
+
+def segment(text: str) -> str:
+    """Any text as one step of a path. A bare `..` would be taken for a step up."""
+    return quote(text, safe="").replace(".", "%2E")

@@ -3,14 +3,14 @@
 import time
 import uuid
 from collections.abc import Iterable, Sequence
-from itertools import count
-from urllib.parse import quote
 
-from plurai_langfuse.experiments import TrialExperiment, experiment_of
-from plurai_langfuse.rest import PAGE_SIZE, Json, Rest
-from plurai_langfuse.scores import batches, score_body, score_time
-from plurai_langfuse.server import Project, Server
-from plurai_observability.bridge import Item, SendError, Trace
+from plurai_langfuse.config import EXPERIMENT_ENVIRONMENT, LangfuseSinkConfig
+from plurai_langfuse.experiments import TrialExperiment, experiment_of, item_id
+from plurai_langfuse.rest import Json, Rest, segment
+from plurai_langfuse.scores import batches, score_body, score_time, to_review
+from plurai_langfuse.server import Server
+from plurai_langfuse.writers import HttpWriter
+from plurai_observability.bridge import Review, SendError, Trace
 
 _LONGEST_POLL = 2.0
 
@@ -18,30 +18,14 @@ _LONGEST_POLL = 2.0
 class V3Server(Server):
     links_by_spans = False
 
-    def __init__(self, rest: Rest, environment: str) -> None:
-        super().__init__(rest, environment)
-        project = rest.get("projects")["data"][0]
-        self.project = Project(project["id"], project["name"])
+    def __init__(self, rest: Rest, config: LangfuseSinkConfig, writer: HttpWriter) -> None:
+        super().__init__(rest, config, writer)
         self._safe_to_link_at: dict[str, float] = {}
         """By trace id: when the server will have shown any earlier link. `Trace.state` cannot
         hold this, since it is out of date after a kill."""
 
     def experiment_url(self, state: Json) -> str:
         return f"{self.project_url}/datasets/{state['dataset_id']}"
-
-    def upsert_dataset(self, name: str) -> str:
-        return str(self._rest.post("v2/datasets", {"name": name})["id"])
-
-    def upsert_item(self, dataset: str, item: Item) -> None:
-        body = {
-            "datasetName": dataset,
-            "id": item.id,
-            "input": item.input,
-            "expectedOutput": item.expected,
-            "metadata": item.metadata,
-            "status": "ACTIVE",
-        }
-        self._rest.post("dataset-items", body)
 
     def send_scores(self, traces: Sequence[Trace], settle_seconds: float) -> None:
         unlinked = [trace for trace in traces if trace.experiment and not trace.state.get("linked")]
@@ -51,33 +35,57 @@ class V3Server(Server):
         self._ingest_scores([trace for trace in traces if not trace.state.get("scored")])
         self._link(unlinked, settle_seconds)
 
+    def score_experiment(self, dataset: str, experiment: TrialExperiment, rows: list[Json]) -> None:
+        # There is no run if every trial of this number was rejected.
+        if run := self._rest.find(f"datasets/{segment(dataset)}/runs/{segment(experiment.name)}"):
+            self._ingest(row | {"datasetRunId": run["id"]} for row in rows)
+
     def span_ids(self, traces: Sequence[Trace]) -> Iterable[str]:
         return [row["id"] for trace in traces for row in self.observations(trace.id)]
 
     def observations(self, trace_id: str) -> list[Json]:
-        # A bare `..` would be taken for a step up the path.
-        trace = self._rest.find(f"traces/{quote(trace_id, safe='').replace('.', '%2E')}")
-        return list(trace["observations"]) if trace else []
+        return list(self._trace(trace_id).get("observations", ()))
+
+    def trace_ids(self, since: str | None, tags: Sequence[str]) -> Iterable[str]:
+        query: Json = {"orderBy": "timestamp.desc", "fields": "core", "tags": list(tags)}
+        if since:
+            query["fromTimestamp"] = since
+        rows = self._rest.every_page("traces", **query)
+        return (row["id"] for row in rows if row.get("environment") != EXPERIMENT_ENVIRONMENT)
+
+    def scores(self, trace_id: str) -> list[Review]:
+        listed = self._trace(trace_id).get("scores", ())
+        return [to_review(score, score.get("observationId")) for score in listed]
+
+    def _trace(self, trace_id: str) -> Json:
+        return self._rest.find(f"traces/{segment(trace_id)}") or {}
 
     def _ingest_scores(self, traces: Sequence[Trace]) -> None:
+        self._ingest(
+            score_body(trace, score, self._config.environment_of(trace))
+            | {"timestamp": score_time(trace)}
+            for trace in traces
+            for score in trace.scores
+        )
+        for trace in traces:
+            trace.state["scored"] = True
+
+    def _ingest(self, scores: Iterable[Json]) -> None:
         """This route, unlike `scores`, takes many at once, and each with its own date."""
         events = (
             {
                 "id": str(uuid.uuid4()),
                 "type": "score-create",
-                "timestamp": score_time(trace),
-                "body": score_body(trace, score, self._environment),
+                "timestamp": score.pop("timestamp"),
+                "body": score,
             }
-            for trace in traces
-            for score in trace.scores
+            for score in scores
         )
         for batch in batches(events):
             if errors := self._rest.post("ingestion", {"batch": batch})["errors"]:
                 worst = max(errors, key=lambda error: error["status"])
                 why = " ".join(str(worst[key]) for key in ("message", "error") if worst.get(key))
                 raise SendError.from_status(worst["status"], f"a score was not taken: {why}")
-        for trace in traces:
-            trace.state["scored"] = True
 
     def _link(self, traces: Sequence[Trace], settle_seconds: float) -> None:
         """Each post adds a row, so one that may have arrived is looked for, and waited for."""
@@ -93,7 +101,8 @@ class V3Server(Server):
                 if read_at < self._safe_to_link_at[trace.id]:
                     waiting = True
                     continue
-                self._post_link(trace.id, trace.item.id, experiment, settle_seconds)
+                row_id = item_id(trace.experiment, trace.item)
+                self._post_link(trace.id, row_id, experiment, settle_seconds)
             trace.state["linked"] = True
             del self._safe_to_link_at[trace.id]
         if waiting:
@@ -104,13 +113,13 @@ class V3Server(Server):
             )
 
     def _post_link(
-        self, trace_id: str, item_id: str, experiment: TrialExperiment, settle_seconds: float
+        self, trace_id: str, row_id: str, experiment: TrialExperiment, settle_seconds: float
     ) -> None:
         body = {
             "runName": experiment.name,
             "runDescription": experiment.description,
             "metadata": experiment.metadata,
-            "datasetItemId": item_id,
+            "datasetItemId": row_id,
             "traceId": trace_id,
         }
         self._safe_to_link_at[trace_id] = time.monotonic() + settle_seconds
@@ -123,11 +132,5 @@ class V3Server(Server):
             raise
 
     def _linked_traces(self, experiment: TrialExperiment) -> set[str]:
-        query = {"datasetId": experiment.dataset_id, "runName": experiment.name, "limit": PAGE_SIZE}
-        linked: set[str] = set()
-        for number in count(1):
-            page = self._rest.find("dataset-run-items", page=number, **query)
-            linked.update(row["traceId"] for row in (page["data"] if page else ()))
-            if not page or number >= page["meta"]["totalPages"]:
-                break
-        return linked
+        query = {"datasetId": experiment.dataset_id, "runName": experiment.name}
+        return {row["traceId"] for row in self._rest.every_page("dataset-run-items", **query)}

@@ -1,18 +1,15 @@
-"""Langfuse Cloud and self-hosted v4, written to through the SDK's synchronous client."""
+"""Langfuse Cloud and self-hosted v4."""
 
 import json
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import cast
 
-import httpx
-from langfuse.api import CreateScoreBatchResults, CreateScoresRequest, DatasetStatus, LangfuseAPI
-
-from plurai_langfuse.experiments import experiment_of
-from plurai_langfuse.rest import PAGE_SIZE, Json, Rest
-from plurai_langfuse.scores import batches, score_body, score_time
-from plurai_langfuse.server import Project, Server
-from plurai_observability.bridge import Item, SendError, Trace
+from plurai_langfuse.config import EXPERIMENT_ENVIRONMENT
+from plurai_langfuse.experiments import TrialExperiment, experiment_of
+from plurai_langfuse.rest import PAGE_SIZE, Json
+from plurai_langfuse.scores import batches, score_body, score_time, to_review
+from plurai_langfuse.server import Server
+from plurai_observability.bridge import Review, Trace
 
 _OBSERVATIONS_PER_PAGE = 1000
 _ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
@@ -21,49 +18,11 @@ _METADATA_CUT = 200
 _MARGIN = timedelta(seconds=1)
 
 
-class _Transport(httpx.BaseTransport):
-    """Gives the SDK the bridge's deadlines and errors, so it never retries, sleeps or redirects."""
-
-    def __init__(self, rest: Rest) -> None:
-        self._http = rest.http
-
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        headers = {name: v for name, v in request.headers.items() if name != "accept-encoding"}
-        response = self._http.request(
-            request.method, str(request.url), headers=headers, content=request.read()
-        )
-        return httpx.Response(response.status_code, content=response.content)
-
-
 class V4Server(Server):
     links_by_spans = True
 
-    def __init__(self, rest: Rest, environment: str) -> None:
-        super().__init__(rest, environment)
-        # Not `Langfuse()`, which takes the global tracer provider and starts threads.
-        self._api = LangfuseAPI(
-            base_url=rest.endpoint,
-            headers=rest.headers,
-            httpx_client=httpx.Client(transport=_Transport(rest)),
-        )
-        project = self._api.projects.get().data[0]
-        self.project = Project(project.id, project.name)
-
     def experiment_url(self, state: Json) -> str:
         return f"{self.project_url}/experiments/results?baseline={experiment_of(state, 1).id}"
-
-    def upsert_dataset(self, name: str) -> str:
-        return str(self._api.datasets.create(name=name).id)
-
-    def upsert_item(self, dataset: str, item: Item) -> None:
-        self._api.dataset_items.create(
-            dataset_name=dataset,
-            id=item.id,
-            input=item.input,
-            expected_output=item.expected,
-            metadata=item.metadata,
-            status=DatasetStatus.ACTIVE,
-        )
 
     def send_scores(self, traces: Sequence[Trace], settle_seconds: float) -> None:
         scores = (
@@ -72,12 +31,34 @@ class V4Server(Server):
             for score in self._scores(trace)
         )
         for batch in batches(scores):
-            # The SDK inspects the types of each score in a list, at many times the cost of
-            # sending it. It passes a tuple through.
-            answer = self._api.scores.create(request=cast(CreateScoresRequest, tuple(batch)))
-            if isinstance(answer, CreateScoreBatchResults) and answer.rejected:
-                why = "; ".join(dict.fromkeys(error.message for error in answer.errors))
-                raise SendError(f"the server refused {answer.rejected} scores: {why}", "refused")
+            self.writer.post_scores(batch)
+
+    def score_experiment(self, dataset: str, experiment: TrialExperiment, rows: list[Json]) -> None:
+        self.writer.post_scores([row | {"datasetRunId": experiment.id} for row in rows])
+
+    def trace_ids(self, since: str | None, tags: Sequence[str]) -> Iterable[str]:
+        conditions: list[tuple[str, str, str, object]] = [
+            ("boolean", "isRootObservation", "=", True),
+            ("stringOptions", "environment", "none of", [EXPERIMENT_ENVIRONMENT]),
+        ]
+        if since:
+            conditions.append(("datetime", "startTime", ">=", since))
+        if tags:
+            conditions.append(("arrayOptions", "traceTags", "all of", list(tags)))
+        rows = self._rest.follow_cursor(
+            "v2/observations", limit=PAGE_SIZE, fields="core", filter=_filter(conditions)
+        )
+        return (row["traceId"] for row in rows)
+
+    def scores(self, trace_id: str) -> list[Review]:
+        rows = self._rest.follow_cursor(
+            "v3/scores", traceId=trace_id, fields="details,subject", limit=PAGE_SIZE
+        )
+        return [
+            to_review(row, subject["id"] if subject.get("kind") == "observation" else None)
+            for row in rows
+            for subject in [row.get("subject") or {}]
+        ]
 
     def span_ids(self, traces: Sequence[Trace]) -> Iterable[str]:
         """One query for all of them, since the cloud allows as few as 30 reads a minute."""
@@ -88,9 +69,7 @@ class V4Server(Server):
             ("datetime", "startTime", ">=", f"{first:%Y-%m-%dT%H:%M:%SZ}"),
             ("datetime", "startTime", "<=", f"{last:%Y-%m-%dT%H:%M:%SZ}"),
         ]
-        keys = ("type", "column", "operator", "value")
-        wanted = json.dumps([dict(zip(keys, each, strict=True)) for each in conditions])
-        return [row["id"] for row in self._read(fields="core", filter=wanted)]
+        return [row["id"] for row in self._read(fields="core", filter=_filter(conditions))]
 
     def observations(self, trace_id: str) -> list[Json]:
         rows = self._read(fields=_ALL_FIELDS, traceId=trace_id)
@@ -115,8 +94,9 @@ class V4Server(Server):
 
     def _scores(self, trace: Trace) -> list[Json]:
         """On the root observation, where the experiment view looks for them."""
+        environment = self._config.environment_of(trace)
         return [
-            score_body(trace, score, self._environment) | {"observationId": trace.root.id}
+            score_body(trace, score, environment) | {"observationId": trace.root.id}
             for score in trace.scores
         ]
 
@@ -134,3 +114,13 @@ class EarlyV4Server(V4Server):
             for score in self._scores(trace):
                 if score["id"] not in stored:
                     self._rest.post("scores", score)
+
+    def score_experiment(self, dataset: str, experiment: TrialExperiment, rows: list[Json]) -> None:
+        for row in rows:
+            undated = {key: value for key, value in row.items() if key != "timestamp"}
+            self._rest.post("scores", undated | {"datasetRunId": experiment.id})
+
+
+def _filter(conditions: Iterable[tuple[str, str, str, object]]) -> str:
+    keys = ("type", "column", "operator", "value")
+    return json.dumps([dict(zip(keys, each, strict=True)) for each in conditions])

@@ -4,13 +4,15 @@ Its ingestion methods return normally after a failure, and its other methods tak
 everything goes through `request_with_retries`, with one attempt.
 """
 
+import inspect
 import json
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import TYPE_CHECKING, Any, Literal
 
 from plurai_langsmith.config import LangSmithSinkConfig
-from plurai_observability.bridge import SendError, request_timeout, to_text
+from plurai_observability.bridge import SendError, requests_session, to_text
 
 if TYPE_CHECKING:
     from langsmith import Client
@@ -31,6 +33,13 @@ class Api:
         if not isinstance(found, list):
             raise _unexpected(200, to_text(found))
         return found
+
+    def every_page(self, path: str, **query: Any) -> Iterator[Json]:
+        for offset in count(0, PAGE_SIZE):
+            page = self.get(path, **query, limit=PAGE_SIZE, offset=offset)
+            yield from page
+            if len(page) < PAGE_SIZE:
+                return
 
     def send(self, method: Method, path: str, body: Json, *, expect: int | None = None) -> Any:
         return self._request(method, path, expect, data=to_text(body).encode())
@@ -76,21 +85,17 @@ class Api:
     def close(self) -> None:
         if client := self._client:
             self._client = None
-            client.close()
+            # Early versions of the client have no `close`.
+            getattr(client, "close", client.session.close)()
 
     def _request(self, method: Method, path: str, expect: int | None = None, **options: Any) -> Any:
         client = self._client = self._client or _connect(self._config)
-        timeout = request_timeout()
         try:
-            response = client.request_with_retries(
-                method, path, timeout=timeout, allow_redirects=False, **options
-            )
+            response = client.request_with_retries(method, path, **options)
         except Exception as error:
             # The SDK's own words for a lost connection quote part of the key.
             raise self._explained(SendError.from_exception(error.__cause__ or error)) from None
         status = response.status_code
-        if status >= 300:
-            raise SendError.from_status(status, response.text, response.headers)
         if status != (expect or status):
             raise _unexpected(status, response.text)
         try:
@@ -108,27 +113,27 @@ class Api:
 
 def _connect(config: LangSmithSinkConfig) -> "Client":
     from langsmith import Client
-    from requests import Session
     from urllib3.util import Retry
 
-    # Looking for proxies in the environment costs more than a request does, so it is done once.
-    session = Session()
-    ambient = session.merge_environment_settings(config.endpoint, {}, None, None, None)
-    session.proxies, session.verify = dict(ambient["proxies"]), ambient["verify"] or True
-    session.trust_env = False
-    return Client(
-        session=session,
-        api_url=config.endpoint,
-        api_key=config.api_key.get_secret_value(),
+    options: Json = {
+        "session": requests_session(),
+        "api_url": config.endpoint,
+        "api_key": config.api_key.get_secret_value(),
         # With None, the SDK would take the workspace of whichever profile is logged in.
-        workspace_id=config.workspace_id or "",
-        retry_config=Retry(0, read=False),
-        auto_batch_tracing=False,
-        # The other modes install a global tracer provider.
-        tracing_mode="langsmith",
-        tracing_sampling_rate=1,
-        disable_prompt_cache=True,
-    )
+        "workspace_id": config.workspace_id or "",
+        "retry_config": Retry(0, read=False),
+        "auto_batch_tracing": False,
+        "tracing_sampling_rate": 1,
+    }
+    # OpenTelemetry's modes install a global tracer provider. Versions name the switch differently.
+    accepted = inspect.signature(Client).parameters
+    if "tracing_mode" in accepted:
+        options["tracing_mode"] = "langsmith"
+    else:
+        options["otel_enabled"] = False
+    if "disable_prompt_cache" in accepted:
+        options["disable_prompt_cache"] = True
+    return Client(**options)
 
 
 def _unexpected(status: int, body: str) -> SendError:

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from plurai_langsmith.api import Api, Json, Method
-from plurai_langsmith.runs import as_uuid
-from plurai_observability.bridge import Experiment, Item, SendError, stable_id
+from plurai_langsmith.runs import as_uuid, uuids_in
+from plurai_observability.bridge import AGENT_CLOCK, Experiment, Item, SendError, stable_id
 
 PROJECT_KEY = "plurai_project"
 """In an experiment's metadata. Experiments belong to a dataset, and to no tracing project."""
+TIMED_IDS = "plurai_timed_ids"
+"""In an experiment's metadata and state. One that release 0.1 made lacks it, and keeps its ids."""
 # Their ids travel in a query string, which proxies cut off at a few thousand characters.
 _EXAMPLES_PER_REQUEST = 50
 _MOST_DELETIONS = 100
@@ -18,8 +20,7 @@ _MOST_DELETIONS = 100
 def sync_experiment(api: Api, experiment: Experiment, project: str) -> None:
     state = experiment.state
     dataset = api.named_or_new("/datasets", {"name": experiment.dataset, "data_type": "kv"})
-    # The last sync of a long run must not undo what a newer run has edited since the first.
-    digest = stable_id(dataset["id"], experiment.items)
+    digest = experiment.digest(dataset["id"])
     if state.get("digest") != digest:
         examples = _Examples(api, dataset["id"]).upsert(experiment.items)
         state["examples"] = {item: example["id"] for item, example in examples.items()}
@@ -27,6 +28,8 @@ def sync_experiment(api: Api, experiment: Experiment, project: str) -> None:
         state["digest"] = digest
     session = _open_experiment(api, experiment, project, dataset["id"])
     state |= {"dataset": dataset["id"], "session": session["id"], "tenant": session["tenant_id"]}
+    if ((session.get("extra") or {}).get("metadata") or {}).get(TIMED_IDS):
+        state[TIMED_IDS] = state[AGENT_CLOCK] = True
 
 
 def _open_experiment(api: Api, experiment: Experiment, project: str, dataset_id: str) -> Json:
@@ -34,11 +37,15 @@ def _open_experiment(api: Api, experiment: Experiment, project: str, dataset_id:
     name = f"{project}: {experiment.name}"
     if experiment.dataset != experiment.set_id:
         name += f" on {experiment.dataset}"
-    metadata: Json = experiment.metadata | {
-        PROJECT_KEY: project,
-        "dataset_version": experiment.state["version"],
-        "num_repetitions": experiment.trials,
-    }
+    metadata: Json = (
+        experiment.metadata
+        | experiment.results
+        | {
+            PROJECT_KEY: project,
+            "dataset_version": experiment.state["version"],
+            "num_repetitions": experiment.trials,
+        }
+    )
     if version := metadata.get("agent_version"):
         metadata["revision_id"] = version
     session = api.named_or_new(
@@ -49,15 +56,21 @@ def _open_experiment(api: Api, experiment: Experiment, project: str, dataset_id:
             "start_time": datetime.fromtimestamp(experiment.started_at, UTC).isoformat(),
             "num_examples": len(experiment.items),
             "num_repetitions": experiment.trials,
-            "extra": {"metadata": metadata},
+            "extra": {"metadata": metadata | {TIMED_IDS: experiment.id_scheme > 1}},
         },
     )
     if session.get("reference_dataset_id") != dataset_id:
         reason = f"LangSmith has a project named {name!r} that is no experiment on this dataset"
         raise SendError(f"{reason}. Rename it, or change LANGSMITH__PROJECT", "refused")
     extra = session.get("extra") or {}
+    changes: Json = {}
     if (merged := (extra.get("metadata") or {}) | metadata) != extra.get("metadata"):
-        api.send("PATCH", f"/sessions/{session['id']}", {"extra": extra | {"metadata": merged}})
+        changes["extra"] = extra | {"metadata": merged}
+    # The first end time marks the experiment complete, which starts its summaries and alerts.
+    if experiment.final and not session.get("end_time"):
+        changes["end_time"] = datetime.now(UTC).isoformat()
+    if changes:
+        api.send("PATCH", f"/sessions/{session['id']}", changes)
     return session
 
 
@@ -71,8 +84,17 @@ class _Examples:
         """Each item's example, by item id. An unchanged one is not written, so no version is."""
         examples: dict[str, Json] = {}
         for first in range(0, len(items), _EXAMPLES_PER_REQUEST):
-            examples |= self._upsert(items[first : first + _EXAMPLES_PER_REQUEST])
+            part = items[first : first + _EXAMPLES_PER_REQUEST]
+            examples |= self._sources(part)
+            if own := [item for item in part if item.id not in examples]:
+                examples |= self._upsert(own)
         return examples
+
+    def _sources(self, items: Sequence[Item]) -> dict[str, Json]:
+        """The examples that these items were pulled from, where they still exist."""
+        ids = list(uuids_in([item.source_row for item in items if item.source_row]))
+        stored = self._read(ids) if ids else {}
+        return {item.id: stored[item.source_row] for item in items if item.source_row in stored}
 
     def _upsert(self, items: Sequence[Item], deletions: int = 0) -> dict[str, Json]:
         """The id of a deleted example stays taken, so its item moves on to the next id."""
@@ -138,7 +160,7 @@ def _parts(examples: list[Json]) -> Iterator[tuple[str, Any]]:
 
 
 def _modified_at(example: Json) -> datetime:
-    if not example.get("modified_at"):
+    if not (text := example.get("modified_at") or example.get("created_at")):
         return datetime.now(UTC)
-    at = datetime.fromisoformat(example["modified_at"])
+    at = datetime.fromisoformat(text)
     return at.replace(tzinfo=at.tzinfo or UTC)

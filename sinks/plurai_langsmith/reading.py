@@ -1,14 +1,16 @@
-"""Reads runs back."""
+"""Reads runs, feedback and examples back."""
 
 import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from uuid import UUID
+from itertools import islice
+from typing import Any
 
 from plurai_langsmith.api import PAGE_SIZE, Api, Json
 from plurai_langsmith.datasets import PROJECT_KEY
-from plurai_langsmith.runs import root_run_id
-from plurai_observability.bridge import SendError
+from plurai_langsmith.feedback import OUR_SOURCE, feedback_on
+from plurai_langsmith.runs import uuids_in
+from plurai_observability.bridge import DatasetRow, Review, SendError, to_text
 
 _RUNS_PER_PAGE = 1000
 _LONGEST_RETENTION = timedelta(days=400)
@@ -18,65 +20,96 @@ _WHOLE_RUN = (
     *("EXTRA", "METADATA", "TAGS", "EVENTS", "REFERENCE_EXAMPLE_ID", "FEEDBACK_STATS"),
     *("PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS", "TOTAL_COST"),
 )
+_PLACE = ("ID", "DOTTED_ORDER")
+_OLD_NAMES = {"ids": "id", "trace_id": "trace"}
+_BY_HUMAN = {"app": True, "model": False, "auto_eval": False}
 
 
-def stored_dotted_orders(
-    api: Api, session_id: str, run_ids: Sequence[str], since: datetime
-) -> dict[str, str]:
-    """By run id. It only saves requests, so a server or a key that cannot query finds nothing."""
-    orders: dict[str, str] = {}
-    try:
-        for first in range(0, len(run_ids), _RUNS_PER_PAGE):
-            ids = run_ids[first : first + _RUNS_PER_PAGE]
-            for run in _query(api, [session_id], since, ["ID", "DOTTED_ORDER"], ids=ids):
-                orders[run["id"]] = run["dotted_order"]
-    except SendError as error:
-        if error.status not in (400, 403, 404, 405, 422, 501):
-            raise
-    return orders
+def stored_runs(api: Api, session_id: str, run_ids: Sequence[str], since: datetime) -> list[Json]:
+    """The `id` and `dotted_order` of those that the session has."""
+    return [
+        run
+        for first in range(0, len(run_ids), _RUNS_PER_PAGE)
+        for run in _query(
+            api, [session_id], since, _PLACE, ids=run_ids[first : first + _RUNS_PER_PAGE]
+        )
+    ]
 
 
-def fetch_trace(api: Api, project: str, wanted: str) -> list[Json]:
+def runs_of_trace(api: Api, session_id: str, root_id: str, since: datetime) -> list[Json]:
+    return list(_query(api, [session_id], since, _PLACE, trace_id=root_id))
+
+
+def fetch_trace(
+    api: Api, project: str, wanted: str, fields: Sequence[str] = _WHOLE_RUN
+) -> list[Json]:
     """`wanted` is the id of any run of the trace, or the `trace_id` of a transcript."""
     sessions = api.get("/sessions", name=project, limit=1)
     sessions += api.get("/sessions", metadata=json.dumps({PROJECT_KEY: project}), limit=PAGE_SIZE)
     if not (session_ids := [session["id"] for session in sessions]):
         return []
-    ids = [*_uuid_in(wanted), *(root_run_id(session, wanted) for session in session_ids)]
-    try:
-        runs = _read_trace(api, session_ids, ids)
-    except SendError as error:
-        if error.status not in (404, 405):
-            raise
-        runs = _read_trace_the_old_way(api, session_ids, ids)
-    return sorted(runs, key=lambda run: str(run.get("dotted_order")))
-
-
-def _read_trace(api: Api, session_ids: list[str], ids: list[str]) -> list[Json]:
     since = datetime.now(UTC) - _LONGEST_RETENTION
-    for run in _query(api, session_ids, since, ["TRACE_ID", "PROJECT_ID"], ids=ids):
-        return list(_query(api, [run["project_id"]], since, _WHOLE_RUN, trace_id=run["trace_id"]))
+    ours = f'and(eq(metadata_key, "transcript_trace_id"), eq(metadata_value, {json.dumps(wanted)}))'
+    searches: list[Json] = [{"ids": [run_id]} for run_id in uuids_in([wanted])]
+    for where in (*searches, {"filter": ours, "is_root": True}):
+        for run in _query(api, session_ids, since, ["TRACE_ID", "PROJECT_ID"], **where):
+            session_id = run.get("project_id") or run["session_id"]
+            runs = _query(api, [session_id], since, fields, trace_id=run["trace_id"])
+            return sorted(runs, key=lambda run: str(run.get("dotted_order")))
     return []
 
 
-def _read_trace_the_old_way(api: Api, session_ids: list[str], ids: list[str]) -> list[Json]:
-    """For a self-hosted server before 0.16."""
-    found = api.send("POST", "/runs/query", {"session": session_ids, "id": ids})["runs"]
-    if not found:
+def search_traces(
+    api: Api, project: str, since: float | None, tags: Sequence[str], limit: int
+) -> list[str]:
+    if not (session := api.named("/sessions", project)):
         return []
-    runs: list[Json] = []
-    query = {"session": [found[0]["session_id"]], "trace": found[0]["trace_id"]}
-    while True:
-        page = api.send("POST", "/runs/query", query)
-        runs += page["runs"]
-        if not (cursor := page["cursors"].get("next")):
-            return runs
-        query["cursor"] = cursor
+    where: Json = {"is_root": True}
+    if tests := [f"has(tags, {json.dumps(tag, ensure_ascii=False)})" for tag in tags]:
+        where["filter"] = tests[0] if len(tests) == 1 else f"and({', '.join(tests)})"
+    oldest = datetime.now(UTC) - _LONGEST_RETENTION
+    start = oldest if since is None else max(oldest, datetime.fromtimestamp(since, UTC))
+    return [
+        run["id"] for run in islice(_query(api, [session["id"]], start, ["ID"], **where), limit)
+    ]
+
+
+def fetch_reviews(api: Api, project: str, wanted: str) -> list[Review]:
+    run_ids = [run["id"] for run in fetch_trace(api, project, wanted, _PLACE)]
+    return [_review(feedback) for feedback in feedback_on(api, run_ids)]
+
+
+def fetch_dataset(api: Api, name: str) -> list[DatasetRow] | None:
+    if not (dataset := api.named("/datasets", name)):
+        return None
+    # A row that is added during the listing moves the pages, and can repeat another.
+    examples = {each["id"]: each for each in api.every_page("/examples", dataset=dataset["id"])}
+    return [
+        DatasetRow.of(each["id"], each.get("inputs"), each.get("outputs"), each.get("metadata"))
+        for each in sorted(examples.values(), key=lambda each: each.get("created_at") or "")
+    ]
+
+
+def _review(feedback: Json) -> Review:
+    source = feedback.get("feedback_source") or {}
+    is_ours = source.get("metadata") == OUR_SOURCE["metadata"]
+    remarks = [feedback.get("comment")]
+    if correction := feedback.get("correction"):
+        remarks.append(f"Correction: {to_text(correction)}")
+    return Review.of(
+        feedback["key"],
+        feedback.get("score"),
+        feedback.get("value"),
+        comment="\n".join(filter(None, remarks)) or None,
+        span_id=feedback.get("run_id"),
+        by_human=False if is_ours else _BY_HUMAN.get(source.get("type", "")),
+    )
 
 
 def _query(
-    api: Api, session_ids: list[str], since: datetime, fields: Sequence[str], **where: object
+    api: Api, session_ids: list[str], since: datetime, fields: Sequence[str], **where: Any
 ) -> Iterator[Json]:
+    """The matching runs, newest first."""
     query = where | {
         "project_ids": session_ids,
         # Unasked, LangSmith gives only ids, and only from the past day.
@@ -85,15 +118,28 @@ def _query(
         "page_size": _RUNS_PER_PAGE,
     }
     while True:
-        page = api.send("POST", "/api/v2/runs/query", query)
+        try:
+            page = api.send("POST", "/api/v2/runs/query", query)
+        except SendError as error:
+            if error.status not in (404, 405, 501) or "cursor" in query:
+                raise
+            yield from _query_the_old_way(api, session_ids, since, where)
+            return
         yield from page.get("items") or ()
         if not (cursor := page.get("next_cursor")):
             return
         query["cursor"] = cursor
 
 
-def _uuid_in(text: str) -> list[str]:
-    try:
-        return [str(UUID(text))]
-    except ValueError:
-        return []
+def _query_the_old_way(
+    api: Api, session_ids: list[str], since: datetime, where: Json
+) -> Iterator[Json]:
+    """For a self-hosted server before 0.16."""
+    query = {_OLD_NAMES.get(name, name): value for name, value in where.items()}
+    query |= {"session": session_ids, "start_time": since.isoformat()}
+    while True:
+        page = api.send("POST", "/runs/query", query)
+        yield from page["runs"]
+        if not (cursor := page["cursors"].get("next")):
+            return
+        query["cursor"] = cursor

@@ -6,12 +6,22 @@ from typing import Any
 
 from plurai_observability.bridge import OtlpSpan, Score, Span, to_text
 
+# By a request's own name for a parameter, its name under `gen_ai.request.`.
+_REQUEST_NAMES = {
+    **{name: name for name in ("temperature", "top_p", "top_k", "seed", "max_tokens")},
+    **{name: name for name in ("frequency_penalty", "presence_penalty", "stop_sequences")},
+    "max_completion_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
+}
+
 
 def to_otlp(span: Span) -> OtlpSpan:
     trace = span.trace
     attributes: dict[str, Any] = {
         "gen_ai.conversation.id": trace.thread_id,
         "session.id": trace.thread_id,
+        "user.id": trace.user_id,
+        "gen_ai.agent.name": span.metadata.get("agent"),
         "error.type": span.error_type,
         "plurai.kind": span.kind,
     }
@@ -38,15 +48,23 @@ def to_otlp(span: Span) -> OtlpSpan:
             "gen_ai.input.messages": _messages(earlier),
             "gen_ai.output.messages": _messages(reply),
             "plurai.tags": trace.tags or None,
+            "error.type": span.error_type or (trace.failure and "failed"),
         }
         events = [("gen_ai.evaluation.result", _evaluation(score)) for score in trace.scores]
-        return OtlpSpan(span, attributes, f"invoke_workflow {span.name}", events)
+        return OtlpSpan(span, attributes, f"invoke_workflow {span.name}", events, trace.failure)
     return OtlpSpan(span, attributes | {"plurai.input": span.input, "plurai.output": span.output})
 
 
 def _model_call(span: Span) -> dict[str, Any]:
-    return {
+    settings = {
+        f"gen_ai.request.{_REQUEST_NAMES[key]}"
+        if key in _REQUEST_NAMES
+        else f"plurai.request.{key}": value
+        for key, value in span.parameters.items()
+    }
+    return settings | {
         "gen_ai.operation.name": "chat",
+        "gen_ai.tool.definitions": [{"type": "function"} | tool for tool in span.tools] or None,
         "gen_ai.provider.name": span.provider,
         "gen_ai.request.model": span.model,
         "gen_ai.response.model": span.model,
@@ -99,6 +117,8 @@ def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
         parts = [_part(block) for block in content]
     else:
         parts = [_part(content)] if content else []
+    if reasoning := message.get("reasoning"):
+        parts.insert(0, {"type": "reasoning", "content": reasoning})
     for call in message.get("tool_calls", ()):
         function = call["function"]
         arguments = _arguments(function["arguments"])

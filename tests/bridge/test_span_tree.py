@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from plurai_observability.bridge.protocol import PendingTrial
 from plurai_observability.bridge.trace.cleaning import SpanSanitizer, cut_span
-from plurai_observability.bridge.trace.mapping import Mapper, PendingTrial
+from plurai_observability.bridge.trace.mapping import Mapper
 from plurai_observability.bridge.trace.tree import SUPPORT_BRANCH
 from plurai_observability.records.events import AgentSpan, ModelCall, ToolEvent, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
@@ -56,8 +57,11 @@ def test_a_pipeline_shows_its_inputs_and_output():
 def test_our_own_model_calls_sit_apart_from_the_agents():
     trial = sample_trial("r1")
     trial.result.support_calls = [ModelCall(role="judge", model="m", input_tokens=5)]
-    parents = {span.name: span.parent.name for span in of_kind(trace_of(trial), "model")}
-    assert parents == {"gpt-4o": "turn 1", "judge: m": SUPPORT_BRANCH}
+    trace = trace_of(trial)
+    assert [span.name for span in of_kind(trace, "model")] == ["gpt-4o"]
+    branch, judge = of_kind(trace, "step")
+    assert (branch.name, judge.name, judge.parent) == (SUPPORT_BRANCH, "judge: m", branch)
+    assert (judge.input_tokens, judge.metadata["judge_tokens_in"]) == (None, 5)
 
 
 def test_events_without_times_or_a_turn_fall_inside_the_trial():

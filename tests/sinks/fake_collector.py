@@ -53,6 +53,7 @@ class FakeCollector(FakeServer, Platform):
                 model=span.attributes.get("gen_ai.request.model"),
                 input_tokens=span.attributes.get("gen_ai.usage.input_tokens"),
                 output_tokens=span.attributes.get("gen_ai.usage.output_tokens"),
+                user_id=span.attributes.get("user.id"),
                 cost=span.attributes.get("gen_ai.usage.cost"),
             )
             for span in self.received

@@ -25,6 +25,7 @@ class StoredSpan:
     """As the platform totals them, cached ones included."""
     output_tokens: int | None = None
     cost: float | None = None
+    user_id: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -51,6 +52,8 @@ class StoredRow:
     item_id: str
     trace_id: str
     scores: dict[str, float]
+    seconds: float
+    """The latency that the view gives it."""
 
 
 class Platform:
@@ -69,6 +72,8 @@ class Platform:
     has_datasets = True
     has_urls = True
     keeps_cost = True
+    root_is_latency = False
+    """An experiment measures the root span, so its traces are on the agent's clock."""
 
     def environment(self) -> dict[str, str]:
         """Enables the sink, and points every endpoint at `server.url`."""
@@ -89,6 +94,18 @@ class Platform:
 
     def rows(self) -> list[StoredRow]:
         return []
+
+    def results(self) -> list[dict] | None:
+        """Each experiment's own scores or metadata. None where experiments have neither."""
+        return None
+
+    def add_row(self, dataset: str, given: dict, expected: dict) -> str:
+        """What a colleague does in the dataset's page. Returns the row's id."""
+        raise NotImplementedError
+
+    def review(self, trace_id: str, name: str, score: float, comment: str) -> None:
+        """What a reviewer does in the trace's page."""
+        raise NotImplementedError
 
     def dataset_name(self, name: str) -> str:
         """A name for a scenario set. On a server that tests share, make it unique to this test."""

@@ -3,15 +3,20 @@
 import os
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
 from plurai_observability.bridge import deadlines
 from plurai_observability.bridge.delivery import worker
+from plurai_observability.bridge.delivery.queue import destination_of
 from plurai_observability.bridge.delivery.run import Delivery
 from plurai_observability.bridge.delivery.sending import sender_for
 from plurai_observability.bridge.sink.factory import create_observability_sink
+from plurai_observability.records.trials import TrialResult, TrialStart
 from plurai_observability.settings.settings import SpoolSettings
+from plurai_observability.store.ledger import DatasetState, Ledger
+from plurai_observability.store.reader import RunStore
 from plurai_observability.testing.samples import new_run_id, sample_trial, write_run
 
 PATIENCE = 240
@@ -68,8 +73,37 @@ class Rig:
     def trials(self, scenarios, each=1):
         return [self.trial(f"s{s}", trial=n + 1) for s in range(scenarios) for n in range(each)]
 
+    def record_live(self, sink, name, *, tags=(), metrics=(), started_at=None):
+        """Sends the sample's turn as a `Recorder` would, and waits until it is delivered."""
+        sample = self.trial(started_at=started_at)
+        start = TrialStart(
+            run_id="",
+            set_id="",
+            scenario_id=f"chat-{name}",
+            thread_id=new_run_id(),
+            user_id="user-7",
+            tags=list(tags),
+            live=True,
+            started_at=sample.start.started_at,
+        )
+        context = sink.prepare_run(start)
+        for event in sample.events:
+            sink.record(context, event)
+        ended = TrialResult(status="not_measured", ended_at=sample.result.ended_at)
+        sink.finish_run(context, ended, metrics)
+        flush_until_delivered(sink)
+
     def write(self, trials):
         return write_run(Path(f"run-{new_run_id()}"), trials)
+
+    def begin_as_the_first_release(self, folder):
+        """Leaves the ledger as that release did once it had begun to send: with no id scheme."""
+        with RunStore(folder) as store:
+            sink = self.sink()
+            ledger = Ledger(store.connection, destination_of(sink))
+            ledger.register(sink.name)
+            begun = {item.set_id: {"begun": True} for item in store.items()}
+            ledger.write_dataset_state(DatasetState(begun))
 
     def sync(self, folder, timeout=PATIENCE, **settings):
         """What `plurai sync` does, with a new sink."""
@@ -134,6 +168,16 @@ class Rig:
 def send_trial(sink, trial):
     """What `Orchestrator` does with a trial."""
     sender_for(sink, SpoolSettings())(trial)
+
+
+def flush_until_delivered(sink):
+    """A sink that reads its spans back needs more than one flush. Returns the last receipt."""
+    deadline = time.monotonic() + PATIENCE
+    while (receipt := sink.flush(PATIENCE)[0]).outcome == "accepted":
+        assert time.monotonic() < deadline, receipt
+        time.sleep(0.02)
+    assert receipt.outcome == "delivered", receipt
+    return receipt
 
 
 def assert_complete(report, count):

@@ -8,11 +8,12 @@ from plurai.testing import SinkConformance
 from tests.sinks.suite_content import ContentTests
 from tests.sinks.suite_datasets import DatasetTests
 from tests.sinks.suite_failures import FailureTests
+from tests.sinks.suite_reading import ReadingTests
 
 
 class TraceSuite(SinkConformance, ContentTests, FailureTests):
     pass
 
 
-class SinkSuite(TraceSuite, DatasetTests):
+class SinkSuite(TraceSuite, DatasetTests, ReadingTests):
     pass

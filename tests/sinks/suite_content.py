@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from plurai_observability.records.events import AgentSpan, FaultEvent, ModelCall, ToolEvent
+from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import Verdict
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.summary import summarize
@@ -69,7 +70,64 @@ def fill_every_field(trial):
     return words
 
 
+def with_a_slow_simulator(trial):
+    """Two turns of 0.875 seconds, between which a simulator and then a judge work for longer."""
+    at, (_, turn) = trial.start.started_at, trial.events
+    call = replace(turn.model_calls[0], started_at=at + 4.5, ended_at=at + 5, cost=0.25)
+    later = replace(turn, index=2, model_calls=[call], started_at=at + 4.125, ended_at=at + 5)
+    trial.events.append(later)
+    trial.result.ended_at = at + 8
+    trial.result.support_calls = [
+        replace(call, role=role, cost=3.0, started_at=at + start, ended_at=at + start + 2.5)
+        for role, start in (("simulator", 1.25), ("judge", 5.25))
+    ]
+    return trial
+
+
 class ContentTests:
+    def test_tokens_cost_and_latency_are_the_agents_alone(self, rig):
+        rig.deliver([with_a_slow_simulator(rig.trial())])
+        spans = rig.platform.spans()
+        assert [(s.kind, s.model) for s in spans if s.model] == [("model", "gpt-4o")] * 2
+        assert sum((s.input_tokens or 0) + (s.output_tokens or 0) for s in spans) == 2100
+        assert sum(span.cost or 0 for span in spans) == 0.25
+        latencies = [row.seconds for row in rig.platform.rows()]
+        assert latencies == pytest.approx([1.75] * rig.platform.has_datasets, abs=0.002)
+        assert "judge_tokens_in" in only(spans, name="judge: gpt-4o").text
+        for span in (span for span in spans if span.parent_id):
+            parent = only(spans, id=span.parent_id)
+            assert parent.start <= span.start <= span.end <= parent.end
+
+    def test_a_model_span_shows_the_prompt_as_sent_its_reasoning_and_its_failure(self, rig):
+        trial = rig.trial()
+        turn = trial.events[1]
+        (first,) = turn.model_calls
+        first.input = [{"role": "system", "content": "Be brief."}, *first.input]
+        first.prompt, first.tools = [[0, 2]], ["get_order"]
+        first.tool_definitions = [{"name": "get_order", "description": "Finds an order."}]
+        again = {"input": [], "tool_definitions": [], "prompt": [[0, 4]], "agent": "billing"}
+        thanks = [{"role": "user", "content": "Thanks."}]
+        failed = ModelCall(**again | {"input": thanks}, model="busy", error="429: slow down")
+        turn.model_calls += [failed, replace(first, **again, model="last", reasoning="Pondered.")]
+        rig.deliver([trial])
+
+        spans = rig.platform.spans()
+        last = only(spans, model="last")
+        words = ["Be brief.", "Where is order o1?", "Thanks.", "Finds an order.", "Pondered."]
+        assert [word for word in [*words, "billing"] if word not in last.text] == []
+        assert [span.model for span in spans if span.error] == ["busy"]
+        assert "slow down" in only(spans, model="busy").text
+
+    def test_a_live_conversation_has_its_user_tags_and_scores_and_no_experiment(self, rig):
+        metrics = [RollupMetric("solved", 1.0, "Thumbs up.", 1.0), RollupMetric("stars", 4.5)]
+        rig.record_live(rig.sink(), "web", tags=["mobile"], metrics=metrics)
+        root = only(rig.platform.spans(), parent_id=None)
+        assert (root.user_id, root.error) == ("user-7", False) and "mobile" in root.text
+        assert "not_measured" not in root.text and "run_id" not in root.text
+        assert {s.name: s.value for s in rig.platform.scores()} == {"solved": 1, "stars": 4.5}
+        assert only(rig.platform.scores(), name="solved").comment == "Thumbs up."
+        assert rig.platform.rows() == rig.platform.items() == []
+
     def test_a_trial_is_a_tree_at_its_true_times_with_scores(self, rig):
         trial = rig.trial()
         trial.events[1].model_calls[0].cost = 0.25
@@ -85,7 +143,8 @@ class ContentTests:
         turn = only(spans, parent_id=root.id)
         assert model.parent_id == tool.parent_id == turn.id
         times = [time - at for span in (root, turn, tool, model) for time in (span.start, span.end)]
-        assert times == pytest.approx([0, 2, 0.125, 1, 0.25, 0.375, 0.5, 1], abs=0.002)
+        whole = [0.125, 1] if rig.platform.root_is_latency else [0, 2]
+        assert times == pytest.approx([*whole, 0.125, 1, 0.25, 0.375, 0.5, 1], abs=0.002)
         assert root.thread_id == trial.start.thread_id
         assert not any(span.error for span in spans)
         for span, words in [

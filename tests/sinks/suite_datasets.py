@@ -3,8 +3,11 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
+
 from plurai_observability.testing.samples import new_run_id
-from tests.sinks.rig import PATIENCE, assert_complete, send_trial
+from tests.sinks.fake_server import Reply
+from tests.sinks.rig import PATIENCE, assert_complete, only, send_trial
 
 
 def holdings(platform):
@@ -22,6 +25,29 @@ class DatasetTests:
         assert all("Where is order o1?" in i.text and "reply_contains" in i.text for i in items)
         assert Counter(row.item_id for row in rig.platform.rows()) == {i.id: 4 for i in items}
         assert list(report.experiment_urls) == [rig.set_id] * rig.platform.has_urls
+
+    def test_the_experiment_has_the_pass_rate_and_pass_hat_k(self, rig):
+        trials = rig.trials(3, each=2)
+        trials[0].result.status = "failed"
+        trials[4].result.status = trials[5].result.status = "provider_failed"
+        rig.deliver(trials)
+        expected = {"pass_rate": 0.75, "pass^2": 0.5, "trials_scored": 4, "trials_unscored": 2}
+        if (results := rig.platform.results()) is None:
+            assert [row.scores.get("passed") for row in rig.platform.rows()].count(1) == 3
+        else:
+            assert results and all(each.items() >= expected.items() for each in results)
+
+    def test_a_delivery_that_the_first_release_began_keeps_its_times_and_doubles_nothing(self, rig):
+        folder = rig.write([rig.trial()])
+        rig.platform.tuning += (("max_request_spans", 2),)
+        rig.fail_spans(Reply(401), after=1)
+        rig.begin_as_the_first_release(folder)
+        assert rig.sync(folder).pending == 1
+        rig.heal()
+        assert_complete(rig.sync(folder), 1)
+        rig.assert_holds_samples(1)
+        root = only(rig.platform.spans(), parent_id=None)
+        assert root.end - root.start == pytest.approx(2, abs=0.002)
 
     def test_syncing_again_changes_nothing(self, rig):
         trials = rig.trials(2, each=2)

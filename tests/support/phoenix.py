@@ -38,7 +38,7 @@ _OFFLINE = {
 @contextmanager
 def running_phoenix(folder):
     """Yields the base URL of a server that keeps its data and its log in `folder`."""
-    http_port, grpc_port = _free_ports(2)
+    http_port, grpc_port = free_ports(2)
     settings = _OFFLINE | {
         "PHOENIX_PORT": str(http_port),
         "PHOENIX_GRPC_PORT": str(grpc_port),
@@ -57,23 +57,27 @@ def running_phoenix(folder):
         ) as server,
     ):
         try:
-            deadline = time.monotonic() + _START_SECONDS
-            while not _answers(url):
-                alive = server.poll() is None and time.monotonic() < deadline
-                assert alive, f"Phoenix did not start:\n{log.read_text(errors='replace')[-4000:]}"
-                time.sleep(0.1)
+            wait_until_healthy(server, f"{url}/healthz", log)
             yield url
         finally:
             server.kill()
 
 
+def wait_until_healthy(server, url, log):
+    deadline = time.monotonic() + _START_SECONDS
+    while not _answers(url):
+        alive = server.poll() is None and time.monotonic() < deadline
+        assert alive, f"The server did not start:\n{log.read_text(errors='replace')[-4000:]}"
+        time.sleep(0.1)
+
+
 def _answers(url):
-    with suppress(OSError), urllib.request.urlopen(f"{url}/healthz", timeout=5):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
         return True
     return False
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in held]

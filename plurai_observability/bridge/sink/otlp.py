@@ -1,10 +1,12 @@
 """Posts spans as OTLP protobuf. OpenTelemetry's own exporter hides statuses and rejections."""
 
 import gzip
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from plurai_observability.bridge.errors import SendError
 from plurai_observability.bridge.sink.http import HttpClient, unexpected_answer
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
 
 Attributes = Mapping[str, Any]
 _LONGEST_REPEATED = 64
+_CREDENTIAL_NAME = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
+# Redacting the 1 of `x-scope-orgid=1` would ruin every transcript.
+_SHORTEST_UNNAMED_SECRET = 8
+_SPEAKS_GRPC = (
+    "the endpoint speaks gRPC, and spans are sent over HTTP. "
+    "Set the endpoint to the server's OTLP/HTTP port, which is usually 4318 where gRPC has 4317"
+)
 
 
 @dataclass
@@ -33,6 +42,8 @@ class OtlpSpan:
     """In place of the span's own."""
     events: Sequence[tuple[str, Attributes]] = ()
     """Each one's name and attributes. They are dated at the span's end."""
+    failure: str | None = None
+    """Gives a span with no `error` an error status with this message, and no exception event."""
 
 
 def send_otlp(
@@ -51,10 +62,40 @@ def send_otlp(
     if compress:
         body = gzip.compress(body, compresslevel=1)
         sent_headers["content-encoding"] = "gzip"
-    rejected, why = _rejections(http.request("POST", url, content=body, headers=sent_headers))
+    rejected, why = _rejections(_post(http, url, body, sent_headers))
     if rejected:
         reason = f"the server rejected {rejected} of the spans: {why or 'it gave no reason'}"
         raise SendError(reason, "refused", maybe_stored=True)
+
+
+def header_pairs(text: str) -> list[tuple[str, str]]:
+    """Reads `name=value,name=value`, percent-encoded, as OpenTelemetry's variables hold it."""
+    parts = [pair.partition("=") for pair in text.split(",") if pair.strip()]
+    return [(name.strip(), unquote(value).strip()) for name, _, value in parts]
+
+
+def header_secrets(text: str) -> set[str]:
+    """The values to redact from such a list of headers."""
+    secrets = set()
+    for name, value in header_pairs(text):
+        if _CREDENTIAL_NAME.search(name) or len(value) >= _SHORTEST_UNNAMED_SECRET:
+            secrets |= {value, re.sub(r"(?i)^(bearer|basic|token) +", "", value)}
+    return secrets
+
+
+def _post(http: HttpClient, url: str, body: bytes, headers: dict[str, str]) -> "httpx2.Response":
+    try:
+        response = http.request("POST", url, content=body, headers=headers)
+    except SendError as error:
+        # These are the words of the HTTP/1.1 parser when it is handed HTTP/2 frames.
+        if error.status is None and re.search("illegal (request|status) line", str(error)):
+            raise SendError(_SPEAKS_GRPC, maybe_stored=False) from error
+        if error.status == 415 and "grpc" in str(error).lower():
+            raise SendError(_SPEAKS_GRPC, maybe_stored=False) from error
+        raise
+    if "grpc" in response.headers.get("content-type", ""):
+        raise SendError(_SPEAKS_GRPC, maybe_stored=False)
+    return response
 
 
 def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
@@ -107,6 +148,8 @@ def _encode(spans: Iterable[OtlpSpan], resource: Attributes) -> bytes:
                 "exception.stacktrace": span.metadata.get("traceback"),
             }
             events = [*events, ("exception", exception)]
+        elif mapped.failure is not None:
+            encoded.status.code, encoded.status.message = Status.STATUS_CODE_ERROR, mapped.failure
         for name, attributes in events:
             event = encoded.events.add(name=name, time_unix_nano=span.end_us * 1000)
             _set_attributes(event, attributes)
@@ -135,16 +178,21 @@ def _set_attributes(message: Any, attributes: Attributes) -> None:
 
 
 def _rejections(response: "httpx2.Response") -> tuple[int, str]:
+    """How many spans a successful answer says that the server turned away, and why."""
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+    content_type = response.headers.get("content-type", "")
     if not response.content:
         return 0, ""
     try:
-        if "json" in response.headers.get("content-type", ""):
+        if "json" in content_type:
             found = response.json().get("partialSuccess") or {}
             return int(found.get("rejectedSpans") or 0), found.get("errorMessage", "")
         partial = ExportTraceServiceResponse.FromString(response.content).partial_success
     except (DecodeError, ValueError, AttributeError):
+        # Some gateways acknowledge with a word such as OK. A page is a login wall, however typed.
+        if "protobuf" not in content_type and not response.content.lstrip().startswith(b"<"):
+            return 0, ""
         raise unexpected_answer(response) from None
     return partial.rejected_spans, partial.error_message

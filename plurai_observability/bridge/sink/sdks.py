@@ -9,14 +9,13 @@ from urllib.parse import urlsplit
 
 from plurai_observability.bridge.deadlines import request_timeout
 from plurai_observability.bridge.errors import SendError
-from plurai_observability.bridge.sink.http import HttpClient
+from plurai_observability.bridge.sink.http import LARGEST_ANSWER, HttpClient
 from plurai_observability.util.errors import UsageError
 
 if TYPE_CHECKING:
     import httpx
     import requests
 
-_LARGEST_ANSWER = 256 * 2**20
 _TRANSFER_HEADERS = ("accept-encoding", "content-encoding", "content-length", "transfer-encoding")
 
 
@@ -96,9 +95,9 @@ def _read_within_limit(response: "requests.Response", **_: object) -> None:
     body = io.BytesIO()
     for chunk in response.raw.stream(2**16, decode_content=True):
         body.write(chunk)
-        if body.tell() > _LARGEST_ANSWER:
+        if body.tell() > LARGEST_ANSWER:
             response.close()
-            raise SendError(f"the answer is over the limit of {_LARGEST_ANSWER // 2**20} MB")
+            raise SendError(f"the answer is over the limit of {LARGEST_ANSWER / 1e6:g} MB")
     body.seek(0)
     response.raw = body
 

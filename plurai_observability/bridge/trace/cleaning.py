@@ -1,4 +1,4 @@
-"""Makes clean data fit for any platform: redacted, storable and of bounded size."""
+"""Prepares JSON data for any platform: redacted, storable and of bounded size."""
 
 import json
 import re
@@ -45,23 +45,28 @@ def storable_text(text: str) -> str:
 
 
 class SpanSanitizer:
+    """Every value of a trace passes through it. `limit` is the most characters of one value."""
+
     def __init__(self, redactor: Redactor, *, record_content: bool, limit: int) -> None:
         self._redactor = redactor
         self.record_content = record_content
         self.limit = limit
 
     def value(self, value: Any) -> Any:
-        """Redacted and storable. Most values already are, and are not walked."""
+        """The value, redacted and storable. Most values already are, and are not copied."""
         if isinstance(value, str):
             return storable_text(self._redactor.text(value))
         if not value or isinstance(value, bool | float):
             return value
-        return value if self.is_fit(value) else _storable(self._redactor.copy(value))
+        return _storable(self._redactor.copy(value)) if self.needs_sanitizing(value) else value
 
-    def is_fit(self, data: object) -> bool:
-        """It holds no secret, NUL, lone surrogate or long integer. A no may be mistaken."""
+    def needs_sanitizing(self, data: object) -> bool:
+        """Checks quickly for secrets, NUL, lone surrogates and integers over 2**53.
+
+        It may return True for clean data. It never returns False for data that has one of them.
+        """
         encoded = dumps(data)
-        return not (
+        return (
             b"\\u0000" in encoded
             or b"\\ud" in encoded
             or b"0" * 16 in encoded.translate(_DIGITS_AS_ZEROS)
@@ -69,8 +74,8 @@ class SpanSanitizer:
         )
 
     def for_data(self, data: object) -> "SpanSanitizer":
-        """One for values taken from `data`. Looking at all of it once is the cheaper way."""
-        kind = _SanitizerOfSafeValues if self.is_fit(data) else SpanSanitizer
+        """A sanitizer for values taken from `data`. One check of it all saves a check of each."""
+        kind = SpanSanitizer if self.needs_sanitizing(data) else _SanitizerOfSafeValues
         return kind(self._redactor, record_content=self.record_content, limit=self.limit)
 
     def content(self, value: Any) -> Any:
@@ -96,7 +101,7 @@ class _SanitizerOfSafeValues(SpanSanitizer):
 
 
 def cut_text(text: str, limit: int) -> str:
-    """Its start, and a marker with its size, which stays true when it is cut again."""
+    """The start of the text, and a marker with its full length, which a second cut keeps."""
     if len(text) <= limit:
         return text
     earlier = _MARKER.search(text, max(len(text) - 60, 0))
@@ -124,13 +129,18 @@ def cut_span(span: Span, limit: int) -> None:
     else:
         span.input, span.output = cut(span.input, limit), cut(span.output, limit)
     span.messages = _cut_messages(span.messages, limit)
+    if span.tools and len(to_text(span.tools)) > limit:
+        span.tools = [{"name": tool["name"]} for tool in span.tools]
+    span.parameters = {key: cut(value, limit) for key, value in span.parameters.items()}
     span.metadata = {key: cut(value, limit) for key, value in span.metadata.items()}
     span.error = span.error and cut_text(span.error, limit)
     span._size = _size(span)
 
 
 def _size(span: Span) -> int:
-    values = (span.input, span.output, span.messages, span.metadata, span.error)
+    values: tuple[object, ...] = (span.input, span.output, span.messages, span.metadata, span.error)
+    if span.kind == "model":
+        values += (span.tools, span.parameters)
     encoded = dumps(values)
     # Some SDKs escape everything beyond ASCII.
     return _SPAN_OVERHEAD + len(encoded if encoded.isascii() else to_json(values))

@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 def own_spans(spans: Sequence[AgentSpan]) -> dict[OwnSpan, OwnSpan | None]:
-    """Each span with its parent, in order of start. Of two for one call, one becomes a step."""
+    """Each span with its parent, in order of start.
+
+    Where two spans report the same call, one of them becomes a step, so that it counts once.
+    """
     ordered = sorted(spans, key=lambda span: span.started_at)
     by_id = {span.span_id: read_span(span) for span in ordered}
     parents: dict[OwnSpan, OwnSpan | None] = {}
@@ -32,7 +35,7 @@ def own_spans(spans: Sequence[AgentSpan]) -> dict[OwnSpan, OwnSpan | None]:
 
 
 def match_tools(events: Sequence[ToolEvent], spans: Sequence[OwnSpan]) -> dict[int, OwnSpan]:
-    """By position in `events`."""
+    """The span that reports each tool call, by the call's position in `events`."""
     return _pair(
         list(enumerate(events)),
         [own for own in spans if own.kind == "tool"],
@@ -43,25 +46,33 @@ def match_tools(events: Sequence[ToolEvent], spans: Sequence[OwnSpan]) -> dict[i
 
 
 def match_models(calls: Sequence[ModelCall], spans: Sequence[OwnSpan]) -> dict[int, OwnSpan]:
-    """By position in `calls`. From the end, since a turn's last call is the one that replies."""
+    """The span that reports each model call, by the call's position in `calls`.
+
+    It works from the end, since a turn's last call is the one that gives the reply.
+    """
     return _pair(
         list(enumerate(calls))[::-1],
         [own for own in reversed(spans) if own.kind == "model"],
+        lambda call, own: call.started_at == own.source.started_at,
+        lambda call, own: call.watched and _is_during(call, own) and _agree(call, own),
         lambda call, own: _has_usage(call) and _usage(call) == _usage(own.call),
         lambda call, own: bool(_said(call)) and _said(call) == _said(own.call),
-        lambda call, own: True,
+        lambda call, own: call.error is None,
+        # A failed try must not take on the tokens of a call that was answered.
+        lambda call, own: not _has_usage(own.call),
     )
 
 
 def merged(call: ModelCall, seen: ModelCall) -> ModelCall:
-    """The instrumentor saw the whole prompt; the agent's own report wins on the rest."""
+    """Fills the gaps in `call` from a span. The span's prompt wins, unless `call` has it whole."""
     gaps = {name: value for name, value in vars(seen).items() if vars(call)[name] in (None, {})}
-    return replace(call, input=seen.input or call.input, **gaps)
+    return replace(call, input=call.input if call.prompt else seen.input or call.input, **gaps)
 
 
 def _pair(
     known: list[tuple[int, T]], free: list[OwnSpan], *tests: Callable[[T, OwnSpan], bool]
 ) -> dict[int, OwnSpan]:
+    """Pairs each record with a free span, by the first test that finds one."""
     pairs: dict[int, OwnSpan] = {}
     for test in tests:
         for position, record in known:
@@ -86,6 +97,15 @@ def _seen_twice(outer: OwnSpan, inner: OwnSpan) -> bool:
         and _has_usage(inner.call)
         and _usage(inner.call) == _usage(outer.call)
     )
+
+
+def _is_during(call: ModelCall, own: OwnSpan) -> bool:
+    return own.source.started_at <= call.started_at <= own.source.ended_at
+
+
+def _agree(call: ModelCall, own: OwnSpan) -> bool:
+    """Calls that run side by side overlap each other's spans, so the usage must not differ."""
+    return not _has_usage(own.call) or _usage(call) == _usage(own.call)
 
 
 def _usage(call: ModelCall | None) -> tuple[int | None, int | None]:

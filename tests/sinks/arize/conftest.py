@@ -6,7 +6,7 @@ from tests.support.phoenix import PHOENIX_PYTHON, running_phoenix
 @pytest.fixture(scope="session")
 def phoenix_url(tmp_path_factory):
     if not PHOENIX_PYTHON.exists():
-        pytest.skip("needs Phoenix in .venv-phoenix; the README's test command installs it")
+        pytest.skip("needs Phoenix in .venv-phoenix; scripts/test_heavy.py installs it")
     with running_phoenix(tmp_path_factory.mktemp("phoenix")) as url:
         yield url
 

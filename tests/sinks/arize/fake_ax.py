@@ -13,7 +13,14 @@ from tests.sinks.platform import Platform, StoredItem, StoredRow, StoredScore
 
 SPACE = "U3BhY2U6MQ=="
 _EVAL_COLUMN = re.compile(r"eval\.([a-zA-Z0-9_\s]+)\.(score|label|explanation)")
-_SEARCH_FIELDS = {"project_id", "start_time", "end_time", "filter", "truncate_string_length"}
+_SEARCH_FIELDS = {
+    "project_id",
+    "start_time",
+    "end_time",
+    "filter",
+    "truncate_string_length",
+    "included_columns",
+}
 _ARRIVAL_MARGIN = 3 * 3600
 _CONFLICT = Reply(409, {"title": "the name is taken"})
 
@@ -50,6 +57,9 @@ def _with_ids(rows):
 
 def _new_runs(runs):
     assert all(run["example_id"] and isinstance(run["output"], str) for run in runs)
+    assert all(
+        run["execution_status"] == ("FAILED" if "error" in run else "COMPLETED") for run in runs
+    )
     return _with_ids(runs)
 
 
@@ -64,6 +74,8 @@ class FakeAx(FakeServer, Platform):
         self.server = self
         self.received = []
         """Each span, with the time that it arrived."""
+        self.annotations = {}
+        """By trace id."""
         self.projects, self.datasets, self.experiments = {}, {}, {}
 
     def handle(self, request):
@@ -90,7 +102,7 @@ class FakeAx(FakeServer, Platform):
         search = request.json
         assert search.keys() <= _SEARCH_FIELDS
         project = self.projects[search["project_id"]]["name"]
-        terms = search["filter"].split(" OR ")
+        terms = search["filter"].split(" OR ") if "filter" in search else []
         wanted = {re.fullmatch(r"context\.trace_id = '([^']*)'", term)[1] for term in terms}
         start, end = (
             datetime.fromisoformat(search[k]).timestamp() for k in ("start_time", "end_time")
@@ -103,10 +115,19 @@ class FakeAx(FakeServer, Platform):
                 "start_time": datetime.fromtimestamp(span.start, UTC).isoformat(),
                 "status_code": "OK" if span.error is None else "ERROR",
                 "status_message": span.error,
-                "attributes": span.attributes,
+                "attributes": {
+                    name: value
+                    for name, value in span.attributes.items()
+                    if f"attributes.{name}"
+                    in search.get("included_columns", [f"attributes.{name}"])
+                },
+                "trace_annotations": self.annotations.get(span.trace_id),
+                "evaluations": [
+                    {"name": name} | parts for name, parts in _evals(span.attributes).items()
+                ],
             }
-            for span, arrived in self.received
-            if span.trace_id in wanted
+            for span, arrived in sorted(self.received, key=lambda each: -each[0].start)
+            if (span.trace_id in wanted or not terms)
             and span.resource["openinference.project.name"] == project
             and start <= span.start <= end
             and arrived <= end + _ARRIVAL_MARGIN
@@ -238,7 +259,17 @@ class FakeAx(FakeServer, Platform):
                 item_id=run["example_id"],
                 trace_id=run["result.trace.id"],
                 scores={name: parts["score"] for name, parts in _evals(run).items()},
+                seconds=run["latency"] / 1000,
             )
             for experiment_id, experiment in self.experiments.items()
             for run in experiment["runs"]
         ]
+
+    def add_row(self, dataset, given, expected):
+        (dataset_id,) = (i for i, each in self.datasets.items() if each["name"] == dataset)
+        (row,) = _with_ids([given | {"expected_output": json.dumps(expected)}])
+        self.examples(dataset_id).append(row)
+        return row["id"]
+
+    def review(self, trace_id, name, score, comment):
+        self.annotations[trace_id] = [{"name": name, "score": score, "text": comment}]

@@ -66,7 +66,7 @@ class RealPhoenix(Proxy, Platform):
         return answer["data"]
 
     def project_id(self):
-        found = self.pages("projects", name_contains=self.project)
+        found = self.pages("projects", name_contains=self.project, include_experiment_projects=True)
         return next((each["id"] for each in found if each["name"] == self.project), None)
 
     def raw_spans(self, **query):
@@ -143,7 +143,25 @@ class RealPhoenix(Proxy, Platform):
                 item_id=run["example_id"],
                 trace_id=run["trace_id"],
                 scores={each["name"]: each["score"] for each in run["annotations"]},
+                seconds=run["latency_ms"] / 1000,
             )
             for experiment in self.experiments()
             for run in self.runs(experiment)
         ]
+
+    def results(self):
+        return [experiment["metadata"] for experiment in self.experiments()]
+
+    def add_row(self, dataset, given, expected):
+        body = {"action": "append", "name": dataset, "inputs": [given], "outputs": [expected]}
+        made = self.direct.post("/v1/datasets/upload?sync=true", json=body).raise_for_status()
+        rows = self.get(f"datasets/{made.json()['data']['dataset_id']}/examples")
+        return next(row["id"] for row in rows["data"]["examples"] if row["input"] == given)
+
+    def review(self, trace_id, name, score, comment):
+        span_id = self.raw_spans(trace_id=trace_id)[0]["context"]["span_id"]
+        mark = {"trace_id": trace_id, "name": name, "annotator_kind": "HUMAN"}
+        body = {"data": [mark | {"result": {"score": score}}]}
+        self.direct.post("/v1/trace_annotations?sync=true", json=body).raise_for_status()
+        note = {"data": {"span_id": span_id, "note": comment}}
+        self.direct.post("/v1/span_notes", json=note).raise_for_status()

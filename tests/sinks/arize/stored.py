@@ -14,5 +14,6 @@ def stored_span(kind, attributes, whole, **fields):
         input_tokens=attributes.get("llm.token_count.prompt"),
         output_tokens=attributes.get("llm.token_count.completion"),
         cost=attributes.get("llm.cost.total"),
+        user_id=attributes.get("user.id"),
         **fields,
     )

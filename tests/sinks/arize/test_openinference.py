@@ -70,7 +70,7 @@ def test_a_conversation_that_ends_unanswered_is_shown_whole(rig):
     trial.events.append(TurnEvent(index=2, user="Hello?\n" + "Anyone? " * 20))
     spans = sent(rig, trial)
     shown = only(spans, parent_id=None).attributes["input.value"]
-    assert re.findall(r"\*\*(\w+):\*\* (\w+)", shown) == [
+    assert re.findall(r"(\w+): (\w+)", shown) == [
         ("User", "Where"),
         ("Agent", "It"),
         ("User", "Hello"),

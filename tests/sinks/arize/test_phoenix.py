@@ -13,7 +13,7 @@ from tests.sinks.fake_server import Reply
 from tests.sinks.otlp_wire import export_reply
 from tests.sinks.rig import PATIENCE, SAMPLE_SCORES, SAMPLE_SPANS, assert_complete
 
-pytestmark = pytest.mark.xdist_group("phoenix")
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("phoenix")]
 
 
 def test_a_second_project_really_stores_the_run(rig, platform):
@@ -67,7 +67,8 @@ def test_scoring_goes_on_from_the_trial_at_which_it_failed(rig, platform):
     def evaluations():
         return [r for r in rig.server.requests if r.path == "/v1/experiment_evaluations"]
 
-    each = len(SAMPLE_SCORES)
+    # The run itself holds the latency.
+    each = len(SAMPLE_SCORES) - 1
     rig.server.fault = lambda request: Reply(401) if len(evaluations()) > each else None
     folder = rig.write(rig.trials(2))
     assert rig.sync(folder).pending

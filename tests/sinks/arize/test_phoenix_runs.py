@@ -12,7 +12,7 @@ from tests.sinks.rig import PATIENCE, only
 from tests.support import EXAMPLES
 from tests.support.benches import Run, run_bench, scenario, write_bench
 
-pytestmark = pytest.mark.xdist_group("phoenix")
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("phoenix")]
 
 HARNESS = """
     import plurai
@@ -93,9 +93,7 @@ def test_a_run_shows_its_tree_session_tokens_errors_and_scores(platform, phoenix
     assert "the agent broke" in fault["events"][0]["attributes"]["exception.stacktrace"]
 
     (root,) = (span["attributes"] for span in platform.raw_spans(name="two-orders"))
-    assert root["input.value"] == (
-        "**User:** Where is o1\n\n**Agent:** It has shipped.\n\n**User:** And o2"
-    )
+    assert root["input.value"] == ("User: Where is o1\n\nAgent: It has shipped.\n\nUser: And o2")
     assert (root["output.value"], root["tag.tags"]) == ("I cannot find it.", ["orders"])
     assert (root["metadata.status"], root["metadata.agent_version"]) == ("passed", "v3")
     assert platform.graphql(TOTALS, id=trace_id)["trace"] == {

@@ -8,7 +8,7 @@ from tests.sinks import suite
 from tests.sinks.fake_server import DROP, STORE_THEN_DROP, STORE_THEN_HANG, Reply
 from tests.sinks.rig import assert_complete
 
-pytestmark = pytest.mark.xdist_group("phoenix")
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("phoenix")]
 
 
 class TestPhoenix(suite.SinkSuite):

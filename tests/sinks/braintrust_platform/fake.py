@@ -4,6 +4,7 @@ import itertools
 import uuid
 from collections import defaultdict
 from datetime import UTC, datetime
+from operator import itemgetter
 
 from tests.sinks.fake_server import FakeServer, Reply, route
 
@@ -66,7 +67,7 @@ class FakeBraintrust(FakeServer):
         self.objects[kind][made["id"]] = made
         return made
 
-    @route("GET", "/v1/(project|experiment)")
+    @route("GET", "/v1/(project|dataset|experiment)")
     def list_objects(self, request, kind):
         query = {name: value for name, (value,) in request.query.items()}
         wanted = {
@@ -101,6 +102,7 @@ class FakeBraintrust(FakeServer):
             ids = {"span_id": event["id"], "root_span_id": event["id"]}
             filled_in = ids | {"created": datetime.now(UTC).isoformat(), "expected": None}
             stamped = {"_xact_id": version, "tags": event.get("tags") or None}
+            stamped["is_root"] = not event.get("span_parents")
             rows[event["id"]] = filled_in | event | stamped
         return {"row_ids": [event["id"] for event in events]}
 
@@ -114,7 +116,7 @@ class FakeBraintrust(FakeServer):
     @route("POST", "/btql")
     def btql(self, request):
         query = request.json["query"]
-        assert query["select"] == [{"op": "star"}] and query["from"]["op"] == "function"
+        assert query["from"]["op"] == "function"
         (kind,) = query["from"]["name"]["name"]
         rows = [
             row
@@ -122,6 +124,12 @@ class FakeBraintrust(FakeServer):
             for row in reversed(self.containers[kind, source["value"]].values())
             if _holds(query["filter"], row)
         ]
+        for order in query.get("sort", ()):
+            (field,) = order["expr"]["name"]
+            rows.sort(key=itemgetter(field), reverse=order["dir"] == "desc")
+        if query["select"] != [{"op": "star"}]:
+            fields = {each["alias"]: each["expr"]["name"][0] for each in query["select"]}
+            rows = [{alias: row[name] for alias, name in fields.items()} for row in rows]
         return self._page("data", rows, query)
 
     def _page(self, name, rows, query):
@@ -131,8 +139,17 @@ class FakeBraintrust(FakeServer):
 
 
 def _holds(condition, row):
-    if condition["op"] == "or":
-        return any(_holds(child, row) for child in condition["children"])
-    left, right = condition["left"], condition["right"]
-    assert (condition["op"], left["op"], right["op"]) == ("eq", "ident", "literal")
-    return row[left["name"][0]] == right["value"]
+    def value(name):
+        operand = condition[name]
+        return operand["value"] if operand["op"] == "literal" else row[operand["name"][0]]
+
+    match condition["op"]:
+        case "or" | "and" as joiner:
+            combine = any if joiner == "or" else all
+            return combine(_holds(child, row) for child in condition["children"])
+        case "includes":
+            return value("needle") in (value("haystack") or ())
+        case "ge":
+            return datetime.fromisoformat(value("left")) >= datetime.fromisoformat(value("right"))
+    assert condition["op"] == "eq"
+    return value("left") == value("right")

@@ -1,5 +1,8 @@
 """What is particular to Braintrust about datasets and experiments."""
 
+import subprocess
+import time
+
 from plurai_observability.bridge import RunView
 from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import Reply
@@ -74,3 +77,19 @@ def test_a_run_sent_to_a_second_dataset_gets_a_second_experiment(rig, platform):
     assert rig.sync(folder, dataset="nightly").delivered == 1
     linked = [each["dataset_id"] for each in platform.objects["experiment"].values()]
     assert linked == list(platform.objects["dataset"]) and len(platform.rows()) == 2
+
+
+def test_an_experiment_names_its_commit_unless_it_is_synced_later(rig, platform):
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run([*git, "init", "-q", "-b", "trunk"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "PRIVATE"], check=True)
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    rig.deliver([rig.trial()])
+    rig.deliver([rig.trial(run_id=new_run_id(), started_at=time.time() - 3600)])
+    played, later = platform.objects["experiment"].values()
+    assert played["repo_info"].items() >= {
+        ("commit", commit),
+        ("branch", "trunk"),
+        ("dirty", False),
+    }
+    assert "repo_info" not in later and "PRIVATE" not in str(played)

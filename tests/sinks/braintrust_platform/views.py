@@ -1,6 +1,8 @@
 """The fake's holdings as Braintrust's pages would show them."""
 
 import json
+import uuid
+from datetime import UTC, datetime
 
 from tests.sinks.braintrust_platform.fake import FakeBraintrust
 from tests.sinks.platform import Platform, StoredItem, StoredRow, StoredScore, StoredSpan
@@ -11,6 +13,7 @@ _KINDS = {"llm": "model", "tool": "tool"}
 class BraintrustPlatform(FakeBraintrust, Platform):
     prefix = "BRAINTRUST"
     credential = "BRAINTRUST__API_KEY"
+    root_is_latency = True
 
     @property
     def server(self):
@@ -76,9 +79,35 @@ class BraintrustPlatform(FakeBraintrust, Platform):
                 item_id=root["origin"]["id"],
                 trace_id=f"{place}/{root['root_span_id']}",
                 scores=_numbers(root),
+                seconds=self._duration(place, root["root_span_id"]),
             )
             for place, root in self.roots("experiment")
         ]
+
+    def results(self):
+        return [experiment["metadata"] for experiment in self.objects["experiment"].values()]
+
+    def add_row(self, dataset, given, expected):
+        (place,) = (i for i, each in self.objects["dataset"].items() if each["name"] == dataset)
+        row = {"id": str(uuid.uuid4()), "input": given, "expected": expected, "metadata": None}
+        row |= {"_xact_id": str(next(self._transactions)), "created": datetime.now(UTC).isoformat()}
+        self.containers["dataset", place][row["id"]] = row
+        return row["id"]
+
+    def review(self, trace_id, name, score, comment):
+        (root,) = (row for _, row in self.roots() if row["root_span_id"] == trace_id)
+        root["scores"] = root.get("scores", {}) | {name: score}
+        root["audit_data"] = [{"source": "app", "audit_data": {"action": "merge"}}]
+        root["comments"] = [{"source": "app", "comment": {"text": comment}}]
+
+    def _duration(self, place, root_id):
+        """From the first start to the last end, leaving out the scorers' spans."""
+        metrics = [
+            row["metrics"]
+            for row in self.containers["experiment", place].values()
+            if row["root_span_id"] == root_id and row["span_attributes"].get("purpose") != "scorer"
+        ]
+        return max(each["end"] for each in metrics) - min(each["start"] for each in metrics)
 
 
 def _is_score(row):
@@ -107,5 +136,6 @@ def _span(place, row):
         model=row["metadata"].get("model"),
         input_tokens=metrics.get("prompt_tokens", metrics.get("tokens")),
         output_tokens=metrics.get("completion_tokens"),
+        user_id=row["metadata"].get("user_id"),
         cost=metrics.get("estimated_cost"),
     )

@@ -10,6 +10,7 @@ import math
 import operator
 import time
 import uuid
+import zlib
 from dataclasses import replace
 from datetime import datetime
 
@@ -28,7 +29,7 @@ _BODY_LIMITS = {
     f"{API}/ingestion": 3_500_000,
     f"{API}/dataset-items": 4_500_000,
 }
-_ONLY_V3 = (f"{API}/ingestion", f"{API}/dataset-run-items", f"{API}/traces/")
+_ONLY_V3 = (f"{API}/ingestion", f"{API}/dataset-run-items", f"{API}/traces", f"{API}/datasets/")
 _ONLY_V4 = (f"{API}/v2/observations", f"{API}/v3/scores")
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _MADE = {"createdAt": ingestion.iso(0), "updatedAt": ingestion.iso(0)}
@@ -54,6 +55,7 @@ class FakeLangfuse(FakeServer):
         self.datasets = {}
         self.dataset_items = {}
         self.run_items = []
+        self.comments = []
 
     def handle(self, request):
         token = base64.b64encode(f"{PUBLIC_KEY}:{SECRET_KEY}".encode()).decode()
@@ -94,7 +96,7 @@ class FakeLangfuse(FakeServer):
     @route("GET", f"{API}/v2/observations")
     def list_observations(self, request):
         query = _single(request.query)
-        found = self._visible(query.get("traceId"))
+        found = _newest_first(self._visible(query.get("traceId")))
         for condition in json.loads(query.get("filter", "[]")):
             found = _matching(found, **condition)
         groups = query.get("fields", "core,basic").split(",")
@@ -108,8 +110,49 @@ class FakeLangfuse(FakeServer):
     @route("GET", f"{API}/traces/([^/]+)")
     def get_trace(self, request, trace_id):
         if found := self._visible(trace_id):
-            return {"id": trace_id, "observations": list(map(ingestion.as_v3, found))}
+            observations = list(map(ingestion.as_v3, _newest_first(found)))
+            return {
+                "id": trace_id,
+                "observations": observations,
+                "scores": self._scores_of(trace_id),
+            }
         return _failure(404, f"Trace {trace_id} not found within authorized project")
+
+    @route("GET", f"{API}/traces")
+    def list_traces(self, request):
+        tags = set(request.query.get("tags", ()))
+        query = _single({name: values for name, values in request.query.items() if name != "tags"})
+        assert query["orderBy"] == "timestamp.desc"
+        since = datetime.fromisoformat(query.get("fromTimestamp", ingestion.iso(0))).timestamp()
+        found = [
+            {"id": each.row["traceId"], "environment": each.row["environment"]}
+            for each in _newest_first(self._visible(None))
+            if not each.row["parentObservationId"]
+            and each.start >= since
+            and tags <= set(each.row["tags"])
+        ]
+        return _page(found, query)
+
+    @route("GET", f"{API}/comments")
+    def list_comments(self, request):
+        query = _single(request.query)
+        wanted = {key: query[key] for key in ("objectType", "objectId") if key in query}
+        return _page([each for each in self.comments if wanted.items() <= each.items()], query)
+
+    @route("GET", f"{API}/v2/datasets/([^/]+)")
+    def get_dataset(self, request, name):
+        return self.datasets.get(name) or _failure(404, "Dataset not found")
+
+    @route("GET", f"{API}/dataset-items/([^/]+)")
+    def get_item(self, request, item_id):
+        return self.dataset_items.get(item_id) or _failure(404, "Dataset item not found")
+
+    @route("GET", f"{API}/datasets/([^/]+)/runs/([^/]+)")
+    def get_run(self, request, dataset, name):
+        run = (self.datasets[dataset]["id"], name)
+        if any((row["datasetId"], row["runName"]) == run for row in self.run_items):
+            return {"id": "/".join(run)}
+        return _failure(404, "Dataset run not found")
 
     @route("POST", f"{API}/scores")
     def create_scores(self, request):
@@ -141,11 +184,12 @@ class FakeLangfuse(FakeServer):
     @route("GET", f"{API}/v3/scores")
     def list_scores(self, request):
         query = _single(request.query)
-        traces = query["traceId"].split(",")
+        shown = ["id", "name", "value", "dataType", "source", "environment"]
+        shown += ["comment"] * ("details" in query.get("fields", ""))
         found = [
-            {key: score[key] for key in ("id", "name", "value")}
-            for score in self.stored_scores.values()
-            if score["traceId"] in traces
+            {key: score.get(key) for key in shown}
+            for trace_id in query["traceId"].split(",")
+            for score in self._scores_of(trace_id)
         ]
         return _after_cursor(found, query, 100)
 
@@ -172,6 +216,8 @@ class FakeLangfuse(FakeServer):
         if item["datasetId"] != dataset["id"] or len(body["id"]) > 255:
             return _failure(400, "The item's id is too long, or is in another dataset")
         item |= body | ({} if self.version == V3 else {"mediaReferences": []})
+        if self.version == V4:
+            item["version"] = ingestion.iso(time.time())
         return item
 
     @route("GET", f"{API}/dataset-items")
@@ -179,7 +225,8 @@ class FakeLangfuse(FakeServer):
         query = _single(request.query)
         if (name := query["datasetName"]) not in self.datasets:
             return _failure(404, "Dataset not found")
-        return _page([i for i in self.dataset_items.values() if i["datasetName"] == name], query)
+        newest_first = reversed(self.dataset_items.values())
+        return _page([item for item in newest_first if item["datasetName"] == name], query)
 
     @route("POST", f"{API}/dataset-run-items")
     def create_run_item(self, request):
@@ -199,6 +246,13 @@ class FakeLangfuse(FakeServer):
             return _failure(404, "Dataset run not found")
         return _page([row for row in rows if row["visibleAt"] <= now], query)
 
+    def _scores_of(self, trace_id):
+        return [
+            {"source": "API"} | {key: value for key, value in score.items() if key != "at"}
+            for score in self.stored_scores.values()
+            if score.get("traceId") == trace_id
+        ]
+
     def _visible(self, trace_id):
         now = time.monotonic()
         return [
@@ -214,6 +268,7 @@ class FakeLangfuse(FakeServer):
         )
         assert ingestion.ENVIRONMENT.fullmatch(score["environment"])
         assert score["dataType"] == "NUMERIC" and math.isfinite(score["value"])
+        assert ("traceId" in score) != ("datasetRunId" in score)
         if self.refuses_score(score):
             return False
         moment = datetime.fromisoformat(timestamp)
@@ -226,10 +281,22 @@ def _single(query):
     return {name: value for name, (value,) in query.items()}
 
 
+def _newest_first(observations):
+    """Within a millisecond, the order has nothing to do with which began first."""
+    shuffled = sorted(observations, key=lambda each: zlib.crc32(each.row["id"].encode()))
+    return sorted(shuffled, key=lambda each: each.row["startTime"], reverse=True)
+
+
 def _matching(observations, type, column, operator, value):
     if (type, operator) == ("stringOptions", "any of"):
         wanted = set(value)
         return [each for each in observations if each.row[column] in wanted]
+    if (type, operator) == ("stringOptions", "none of"):
+        return [each for each in observations if each.row[column] not in value]
+    if (type, column, operator) == ("arrayOptions", "traceTags", "all of"):
+        return [each for each in observations if set(value) <= set(each.row["tags"])]
+    if (type, column, operator) == ("boolean", "isRootObservation", "="):
+        return [each for each in observations if (not each.row["parentObservationId"]) == value]
     assert (type, column) == ("datetime", "startTime")
     bound = datetime.fromisoformat(value).timestamp()
     return [each for each in observations if _COMPARISONS[operator](each.start, bound)]

@@ -13,7 +13,7 @@ _KNOWN = re.compile(
     r"|observation\.(type|input|output|level|status_message|usage_details|cost_details"
     r"|model\.(name|parameters)|metadata\..+)"
     r"|experiment\.(id|name|description|metadata|dataset\.id"
-    r"|item\.(id|root_observation_id|expected_output|metadata)))|session\.id"
+    r"|item\.(id|root_observation_id|expected_output|metadata|version)))|session\.id|user\.id"
 )
 _LINK = {"id", "name", "dataset.id", "item.id", "item.root_observation_id"}
 
@@ -72,6 +72,7 @@ def observe(span, project_id, visible_at):
         "version": given.get("langfuse.version"),
         "environment": given["langfuse.environment"],
         "sessionId": given["session.id"],
+        "userId": given.get("user.id"),
         "input": own.get("input"),
         "output": own.get("output"),
         "metadata": _under(own, "metadata."),
@@ -94,7 +95,7 @@ def observe(span, project_id, visible_at):
 
 _GROUPS = {
     "core": ("id", "traceId", "startTime", "endTime", "projectId", "parentObservationId", "type"),
-    "basic": ("name", "level", "statusMessage", "version", "environment", "sessionId"),
+    "basic": ("name", "level", "statusMessage", "version", "environment", "sessionId", "userId"),
     "io": ("input", "output"),
     "metadata": ("metadata",),
     "model": ("model",),
@@ -121,7 +122,7 @@ def as_v4(observation, groups, expanded):
 def as_v3(observation):
     """With input and output parsed."""
     row = dict(observation.row)
-    for name in ("projectId", "sessionId", *_GROUPS["trace_context"]):
+    for name in ("projectId", "sessionId", "userId", *_GROUPS["trace_context"]):
         del row[name]
     for name in _GROUPS["io"]:
         with suppress(TypeError, ValueError):

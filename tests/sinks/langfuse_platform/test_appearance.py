@@ -90,7 +90,9 @@ def test_threads_too_long_for_a_session_id_stay_apart(rig, platform):
 
 
 @on_v4
-def test_two_runs_are_experiments_on_one_dataset_with_the_ids_that_the_sdk_gives(rig, platform):
+def test_two_runs_are_experiments_on_one_dataset_with_the_ids_that_the_current_sdk_gives(
+    rig, platform
+):
     from langfuse import Langfuse
 
     later, dataset = new_run_id(), "réfunds"
@@ -170,3 +172,26 @@ def test_a_bench_run_from_the_command_line_arrives_whole(platform):
         assert {span.thread_id for span in spans} == {transcript["thread_id"]}
     assert {each.row["version"] for each in platform.observations} == {"abc123"}
     assert all("o2" in s.comment for s in platform.scores() if (s.name, s.value) == ("names o2", 0))
+
+
+@on_v4
+def test_trials_are_where_production_judges_skip_them_and_name_their_items_version(
+    rig, platform, monkeypatch
+):
+    monkeypatch.setenv("LANGFUSE_TRACING_ENVIRONMENT", "production")
+    rig.deliver([rig.trial("new")])
+    rig.deliver([rig.trial("new", run_id=new_run_id())])
+    begun = rig.write([rig.trial("begun", run_id=new_run_id())])
+    rig.begin_as_the_first_release(begun)
+    assert rig.sync(begun).delivered == 1
+    rig.record_live(rig.sink(), "live")
+
+    assert {(o.row["traceName"], o.row["environment"]) for o in platform.observations} == {
+        ("new", "sdk-experiment"),
+        ("begun", "simulation"),
+        ("chat-live", "production"),
+    }
+    versions = [
+        o.experiment["item.version"] for o in platform.observations if o.row["name"] == "new"
+    ]
+    assert versions == [next(iter(platform.dataset_items.values()))["version"]] * 2

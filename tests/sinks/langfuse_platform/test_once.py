@@ -1,5 +1,6 @@
 """Langfuse keeps repeats and shows things late. Everything must still be there once."""
 
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
@@ -53,14 +54,13 @@ def test_of_a_trace_read_back_in_pages_only_the_missing_spans_are_sent_again(rig
 
 @pytest.mark.parametrize("version", [V4])
 def test_a_healthy_delivery_fits_the_clouds_smallest_rate_limit(rig, platform):
+    platform.delay = 0
     rig.deliver(rig.trials(25, each=4))
     general = [r for r in platform.requests if not ("dataset" in r.path or "otel" in r.path)]
-    assert [request.path.removeprefix(API) for request in general] == [
-        "/health",
-        "/projects",
-        "/scores",
-        "/scores",
-    ]
+    paths = Counter(request.path.removeprefix(API) for request in general)
+    assert paths.keys() == {"/health", "/projects", "/scores", "/v2/observations"}
+    # The plan allows 30 a minute, and these are 100 trials.
+    assert paths.total() <= 15
 
 
 @pytest.mark.parametrize("version", [V4])
@@ -82,10 +82,11 @@ def test_scores_sent_again_on_another_day_are_not_doubled(rig, platform):
     rig.assert_holds_samples(2)
 
 
-def test_a_score_is_dated_at_its_trials_end(rig, platform):
+def test_a_score_is_dated_at_its_traces_end(rig, platform):
     began = datetime(2026, 3, 1, 9, tzinfo=UTC)
     rig.deliver([rig.trial(started_at=began.timestamp())])
-    assert {score["at"] for score in platform.stored_scores.values()} == {began.replace(second=2)}
+    dates = {score["at"] for score in platform.stored_scores.values() if "traceId" in score}
+    assert dates == {began.replace(second=1)}
 
 
 @on_every_generation
@@ -159,3 +160,10 @@ class TestDatasetRuns:
         assert [receipt.outcome for receipt in sink.flush(PATIENCE)] == ["retry"]
         sink.close(PATIENCE)
         rig.assert_holds_samples(1)
+
+
+def test_spans_that_were_acknowledged_and_then_dropped_are_sent_again(rig):
+    dropped = rig.fail_spans(Reply(200, {}), times=1)
+    rig.deliver(rig.trials(5))
+    assert dropped
+    rig.assert_holds_samples(5)

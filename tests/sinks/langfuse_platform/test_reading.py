@@ -1,6 +1,7 @@
 """Reading a trace back, for `plurai scenarios from-traces`."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -50,3 +51,11 @@ def test_a_refused_key_is_not_taken_for_an_unknown_id(sink, platform):
     platform.fault = lambda request: Reply(401, {"message": "Invalid credentials"})
     with pytest.raises(ValueError, match="LANGFUSE__SECRET_KEY"):
         sink.read_trace("0" * 32, PATIENCE)
+
+
+def test_tool_calls_that_began_in_one_millisecond_keep_their_order(rig, sink):
+    trial = rig.trial()
+    trial.events[:1] = [replace(trial.events[0], tool=f"step_{n}") for n in range(12)]
+    rig.deliver([trial])
+    rows = sink.read_trace(trial.start.trace_id, PATIENCE)
+    assert [r["name"] for r in rows if r["type"] == "TOOL"] == [f"step_{n}" for n in range(12)]

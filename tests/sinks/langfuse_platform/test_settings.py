@@ -25,7 +25,7 @@ def test_langfuses_own_variables_stand_in_but_not_its_environment(platform):
     )
     with LangfuseSink() as sink:
         assert sink.check(PATIENCE) is None
-        assert (sink.config.endpoint, sink.config.environment) == (platform.url, "simulation")
+        assert (sink.config.endpoint, sink.config.environment) == (platform.url, None)
 
 
 def test_the_default_endpoint_is_the_cloud():

@@ -1,9 +1,12 @@
 """The fake's contents, as Langfuse's pages would show them."""
 
 import json
+import time
+import uuid
 from collections import defaultdict
 
 from tests.sinks.langfuse_platform.fake import API, PUBLIC_KEY, SECRET_KEY, V3, V4, FakeLangfuse
+from tests.sinks.langfuse_platform.ingestion import iso
 from tests.sinks.openapi import load_spec
 from tests.sinks.platform import Platform, StoredItem, StoredRow, StoredScore, StoredSpan
 
@@ -15,6 +18,7 @@ class LangfusePlatform(FakeLangfuse, Platform):
     credential = "LANGFUSE__SECRET_KEY"
     secret = SECRET_KEY
     tuning = (("settle_seconds", 0.1),)
+    root_is_latency = True
 
     def __init__(self, shared, version=V4):
         super().__init__(load_spec(shared / "platforms/langfuse.openapi.json"), version)
@@ -46,6 +50,7 @@ class LangfusePlatform(FakeLangfuse, Platform):
                 comment=score.get("comment", ""),
             )
             for score in self.stored_scores.values()
+            if "traceId" in score
         ]
 
     def items(self):
@@ -57,11 +62,44 @@ class LangfusePlatform(FakeLangfuse, Platform):
     def rows(self):
         scores = defaultdict(dict)
         for score in self.stored_scores.values():
-            scores[score["traceId"], score.get("observationId")][score["name"]] = score["value"]
+            scores[score.get("traceId"), score.get("observationId")][score["name"]] = score["value"]
+        seconds = {
+            each.row["traceId"]: each.end - each.start
+            for each in self.observations
+            if not each.row["parentObservationId"]
+        }
         return [
-            StoredRow(experiment=name, item_id=item, trace_id=trace, scores=scores[trace, root])
+            StoredRow(
+                experiment=name,
+                item_id=item,
+                trace_id=trace,
+                scores=scores[trace, root],
+                seconds=seconds[trace],
+            )
             for name, item, trace, root in self._links()
         ]
+
+    def results(self):
+        experiments = {each.experiment["id"] for each in self.observations if each.experiment}
+        experiments |= {f"{row['datasetId']}/{row['runName']}" for row in self.run_items}
+        scores = self.stored_scores.values()
+        return [
+            {s["name"]: s["value"] for s in scores if s.get("datasetRunId") == experiment}
+            for experiment in experiments
+        ]
+
+    def add_row(self, dataset, given, expected):
+        row = {"id": uuid.uuid4().hex, "input": given, "expectedOutput": expected, "metadata": None}
+        row |= {"datasetName": dataset, "datasetId": self.datasets[dataset]["id"]}
+        self.dataset_items[row["id"]] = row | {"status": "ACTIVE", "createdAt": iso(time.time())}
+        return row["id"]
+
+    def review(self, trace_id, name, score, comment):
+        mark = {"traceId": trace_id, "name": name, "value": score, "dataType": "NUMERIC"}
+        self.stored_scores[trace_id, name, None] = mark | {"source": "ANNOTATION"}
+        span = next(each.row["id"] for each in self.observations if each.row["traceId"] == trace_id)
+        place = {"objectType": "OBSERVATION", "objectId": span}
+        self.comments.append(place | {"content": comment, "authorUserId": "u1"})
 
     def _links(self):
         if self.version == V3:
@@ -98,6 +136,7 @@ def _span(observation):
         model=row["model"],
         input_tokens=sum(inputs) if inputs else None,
         output_tokens=usage.get("output"),
+        user_id=row["userId"],
         cost=row["costDetails"].get("total"),
     )
 

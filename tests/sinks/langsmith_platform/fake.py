@@ -11,6 +11,7 @@ from tests.sinks.langsmith_platform import wire
 from tests.sinks.langsmith_platform.wire import Refusal, moment, require
 
 TENANT = "7d1e6c0a-52b4-4f0e-9c35-0b6a1f6f2a11"
+_TEXT = r'"(?:[^"\\]|\\.)*"'
 EXAMPLES = f"/v1/platform/datasets/({wire.UUID})/examples"
 
 
@@ -36,7 +37,7 @@ class FakeLangSmith(FakeServer):
 
     def handle(self, request):
         # A self-hosted server has the same routes under /api or /api/v1.
-        target = re.sub("^/api(/v1)?", "", request.target)
+        target = re.sub("^(/api(/v1)?)+", "", request.target)
         request = replace(request, target=re.sub("^/platform", "/v1/platform", target))
         unprefixed = re.match("/v[12]/|/runs/(batch|multipart)", request.path)
         documented = request.path if unprefixed else f"/api/v1{request.path}"
@@ -79,6 +80,8 @@ class FakeLangSmith(FakeServer):
 
     @route("PATCH", "/sessions/(.+)")
     def update_session(self, request, session_id):
+        if "end_time" in request.json:
+            assert not self.sessions[session_id].get("end_time"), "it was complete already"
         self.sessions[session_id] |= request.json
         return self.sessions[session_id]
 
@@ -150,7 +153,7 @@ class FakeLangSmith(FakeServer):
         query = request.json
         since = moment(query.get("min_start_time") or str(self.now() - timedelta(days=1)))
         runs = self._matching(query["project_ids"], query.get("ids"), query.get("trace_id"))
-        runs = [run for run in runs if moment(run["start_time"]) >= since]
+        runs = _filtered(runs, query, since)
         page, cursor = _from_cursor(runs, query.get("cursor"), query.get("page_size", 100))
         fields = [field.lower() for field in query.get("selects", ["ID"])]
         items = [{key: v for key, v in _as_v2(run).items() if key in fields} for run in page]
@@ -160,6 +163,7 @@ class FakeLangSmith(FakeServer):
     def old_query(self, request):
         query = request.json
         runs = self._matching(query["session"], query.get("id"), query.get("trace"))
+        runs = _filtered(runs, query, moment(query["start_time"]))
         page, cursor = _from_cursor(runs, query.get("cursor"), query.get("limit", 100))
         return {"runs": page, "cursors": {"next": cursor}}
 
@@ -217,6 +221,23 @@ def _page(rows, request):
 def _from_cursor(rows, cursor, size):
     end = int(cursor or 0) + size
     return rows[end - size : end], str(end) if end < len(rows) else None
+
+
+def _filtered(runs, query, since):
+    """Newest first. Of the filter language, it knows tags and one entry of the metadata."""
+    text = query.get("filter", "")
+    tags = [json.loads(tag) for tag in re.findall(rf"has\(tags, ({_TEXT})\)", text)]
+    entries = re.findall(rf"eq\(metadata_key, ({_TEXT})\), eq\(metadata_value, ({_TEXT})\)", text)
+    require(bool(text) == bool(tags or entries), 400, "invalid filter")
+    found = [
+        run
+        for run in runs
+        if moment(run["start_time"]) >= since
+        and query.get("is_root") in (None, "parent_run_id" not in run)
+        and set(tags) <= set(run.get("tags", ()))
+        and all(run["extra"]["metadata"].get(json.loads(k)) == json.loads(v) for k, v in entries)
+    ]
+    return sorted(found, key=lambda run: run["start_time"], reverse=True)
 
 
 def _as_v2(run):

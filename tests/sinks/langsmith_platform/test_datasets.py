@@ -23,7 +23,7 @@ def view(trials, **fields):
     return RunView(run_id=start.run_id, started_at=start.started_at, items=items, **fields)
 
 
-def test_the_sdk_reads_what_the_sink_wrote_and_writes_examples_the_same_way(rig, platform):
+def test_the_current_sdk_reads_what_the_sink_wrote_and_writes_examples_the_same_way(rig, platform):
     rig.deliver(rig.trials(1, each=2))
     with closing(Client(platform.url, api_key=platform.secret, auto_batch_tracing=False)) as client:
         dataset = client.read_dataset(dataset_name="refunds")

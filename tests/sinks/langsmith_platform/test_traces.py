@@ -4,13 +4,16 @@ import shutil
 import time
 from datetime import timedelta
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 
 from plurai.observability import LangSmithRunContext
 from plurai_langsmith import runs
+from plurai_observability.bridge import stable_id
 from plurai_observability.bridge.delivery.queue import replay
 from plurai_observability.records.events import TurnEvent
+from plurai_observability.testing.samples import new_run_id
 from tests.sinks.fake_server import STORE_THEN_DROP, Reply
 from tests.sinks.langsmith_platform.fake import TENANT
 from tests.sinks.langsmith_platform.wire import moment
@@ -61,7 +64,7 @@ def test_a_pipeline_keeps_its_inputs_and_output_as_objects(rig, platform):
 
 def test_a_start_on_a_whole_second_keeps_its_six_digits(rig, platform):
     at = int(time.time()) - 10
-    rig.deliver([rig.trial(started_at=float(at))])
+    rig.deliver([rig.trial(started_at=at - 0.125)])
     (root,) = platform.roots()
     assert root["dotted_order"] == time.strftime(
         f"%Y%m%dT%H%M%S000000Z{root['id']}", time.gmtime(at)
@@ -74,13 +77,14 @@ def test_only_old_trials_are_shifted_and_they_keep_their_true_times(rig, platfor
     report = rig.sync(rig.write([rig.trial(started_at=at)]))
     assert_complete(report, 1)
     root = only(platform.spans(), parent_id=None)
-    assert root.end - root.start == 2 and root.end < time.time()
+    assert root.end - root.start == 0.875 and root.end < time.time()
     metadata = platform.runs[root.id]["extra"]["metadata"]
+    true_times = [moment(metadata[f"true_{end}_time"]).timestamp() for end in ("start", "end")]
+    assert true_times == [at, at + 2]
     if hours < 24:
-        assert (root.start, report.notes, "true_start_time" in metadata) == (at, [], False)
+        assert (root.start, report.notes) == (at + 0.125, [])
     else:
-        true_times = [moment(metadata[f"true_{end}_time"]).timestamp() for end in ("start", "end")]
-        assert true_times == [at, at + 2] and "shifted times" in report.notes[0]
+        assert "shifted times" in report.notes[0]
 
 
 def test_a_trace_that_is_finished_two_days_later_stays_one_tree(rig, platform, monkeypatch):
@@ -96,6 +100,30 @@ def test_a_trace_that_is_finished_two_days_later_stays_one_tree(rig, platform, m
     assert_complete(report, 1)
     assert "shifted times" in report.notes[0]
     rig.assert_holds_samples(1)
+
+
+def test_a_copy_that_is_synced_days_later_finds_the_runs_under_their_earlier_ids(
+    rig, platform, monkeypatch
+):
+    folder = rig.write(rig.trials(2))
+    copy = shutil.copytree(folder, folder.with_name("copy"))
+    assert_complete(rig.sync(folder), 2)
+    platform.clock_ahead = timedelta(days=3)
+    monkeypatch.setattr(runs, "time", SimpleNamespace(time=lambda: platform.now().timestamp()))
+    assert_complete(rig.sync(copy), 2)
+    rig.assert_holds_samples(2)
+
+
+def test_ids_are_version_7_except_in_an_experiment_that_the_first_release_made(rig, platform):
+    rig.deliver([rig.trial(run_id=new_run_id())])
+    trial = rig.trial()
+    folder = rig.write([trial])
+    rig.begin_as_the_first_release(folder)
+    assert_complete(rig.sync(folder), 1)
+    assert_complete(rig.sync(folder, endpoint=f"{platform.url}/api"), 1)
+    assert [UUID(run_id).version for run_id in platform.runs] == [7] * 4 + [5] * 4
+    root = platform.roots()[1]
+    assert UUID(root["id"]) == UUID(stable_id(root["session_id"], trial.start.trace_id), version=5)
 
 
 @pytest.mark.parametrize("from_a_copy", [False, True])
@@ -129,8 +157,10 @@ def test_another_address_for_the_same_project_doubles_nothing(rig, platform, suf
 
 @pytest.mark.parametrize("can_query", [True, False])
 def test_runs_whose_answer_was_lost_are_found_by_a_query_or_by_conflicts(rig, platform, can_query):
-    platform.has_v2 = can_query
     rig.fail_spans(STORE_THEN_DROP, times=1)
+    if not can_query:
+        lose_an_answer = platform.fault
+        platform.fault = lambda r: Reply(403) if "query" in r.path else lose_an_answer(r)
     rig.deliver(rig.trials(3))
     rig.assert_holds_samples(3)
     assert (sum(map(platform.carries_spans, platform.requests)) == 1) == can_query
@@ -167,7 +197,8 @@ def test_retention_stays_when_asked_and_the_destination_is_the_same(rig, platfor
 
 
 def test_a_trial_with_no_experiment_goes_to_the_tracing_project(rig, platform):
-    send_trial(rig.sink(project="shop"), rig.trial())
+    with rig.sink(project="shop") as sink:
+        send_trial(sink, rig.trial())
     (project,) = platform.sessions.values()
     assert (project["name"], project["reference_dataset_id"]) == ("shop", None)
     assert (len(platform.runs), len(platform.feedback), platform.rows()) == (4, 6, [])

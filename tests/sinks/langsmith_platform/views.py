@@ -1,6 +1,7 @@
 """The fake's holdings as LangSmith's pages would show them."""
 
 import json
+import uuid
 from collections import defaultdict
 
 from tests.sinks.langsmith_platform.fake import FakeLangSmith
@@ -14,6 +15,7 @@ class LangSmithPlatform(FakeLangSmith, Platform):
     prefix = "LANGSMITH"
     credential = "LANGSMITH__API_KEY"
     tuning = (("settle_seconds", 0),)
+    root_is_latency = True
 
     @property
     def server(self):
@@ -66,10 +68,29 @@ class LangSmithPlatform(FakeLangSmith, Platform):
                 item_id=run["reference_example_id"],
                 trace_id=run["trace_id"],
                 scores=scores[run["id"]],
+                seconds=(moment(run["end_time"]) - moment(run["start_time"])).total_seconds(),
             )
             for run in self.roots()
             if "reference_example_id" in run
         ]
+
+    def results(self):
+        """An experiment with no end time shows as still running."""
+        return [
+            each["extra"]["metadata"] for each in self.sessions.values() if each.get("end_time")
+        ]
+
+    def add_row(self, dataset, given, expected):
+        (place,) = (i for i, each in self.datasets.items() if each["name"] == dataset)
+        row = {"id": str(uuid.uuid4()), "dataset_id": place, "inputs": given, "outputs": expected}
+        self._store_examples({row["id"]: row})
+        return row["id"]
+
+    def review(self, trace_id, name, score, comment):
+        run_id = [run["id"] for run in self.runs.values() if run["trace_id"] == trace_id][-1]
+        place = {"id": str(uuid.uuid4()), "run_id": run_id, "trace_id": trace_id}
+        mark = {"key": name, "score": score, "comment": comment}
+        self.feedback.append(place | mark | {"feedback_source": {"type": "app"}})
 
 
 def _span(run):
@@ -89,5 +110,6 @@ def _span(run):
         model=metadata.get("ls_model_name"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
+        user_id=metadata.get("user_id"),
         cost=usage.get("total_cost"),
     )

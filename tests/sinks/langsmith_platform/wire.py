@@ -38,6 +38,10 @@ def check_run(run, now):
     require(list(times) == sorted(times), 400, "a child starts before its parent")
     start = moment(run["start_time"])
     require(f"{start:%Y%m%dT%H%M%S%f}" == times[-1], 400, "dotted_order has another time")
+    # Look-ups take the time from a version 7 id, so a run with another start would never be found.
+    if (digits := run["id"].replace("-", ""))[12] == "7":
+        since_epoch = (start - datetime.fromtimestamp(0, UTC)) // timedelta(milliseconds=1)
+        assert int(digits[:12], 16) == since_epoch, "the id's time is not the start time"
     require(abs(now - start) < timedelta(hours=24), 422, "start_time must be within 24 hours")
 
 
