@@ -27,6 +27,7 @@ from plurai_observability.environments.frames import (
     StepTaken,
     TimeLimit,
 )
+from plurai_observability.harness.file_watch import FileWatch
 from plurai_observability.integrations import PRELOADED_LIBRARIES
 from plurai_observability.mocks.integration import use_registered
 from plurai_observability.process.channel import Channel
@@ -49,6 +50,7 @@ class EpisodeChild:
         self.loaded = True
         self._channel = channel
         self._source = source
+        self._files: FileWatch | None = None
 
     @staticmethod
     def warm_up(source: Path) -> None:
@@ -61,6 +63,9 @@ class EpisodeChild:
         match frame["op"]:
             case "load":
                 use_registered(frame.get("integrations", {}))
+                # An isolated Harness is sent no config. Inspecting reads a whole folder to hash it.
+                if "config" in frame and not frame.get("inspect"):
+                    self._files = FileWatch(self._channel)
                 return {"pid": os.getpid(), **(self._inspect() if frame.get("inspect") else {})}
             case "open":
                 return self._open(frame)
@@ -93,7 +98,11 @@ class EpisodeChild:
     def _load(self) -> "BenchmarkFile":
         from plurai_observability.environments.host.inspect import load
 
-        return load(self._source)
+        try:
+            return load(self._source)
+        finally:
+            if self._files:
+                self._files.import_ended()
 
     def _inspect(self) -> Frame:
         imports = ImportLog(self._source)

@@ -19,6 +19,7 @@ from plurai_observability.environments.play.selection import (
     choose_tasks,
     one_run_per_agent,
 )
+from plurai_observability.process.frames import FilesUsed
 from plurai_observability.process.pool import ImportFailed
 from plurai_observability.records.events import Event, ToolEvent
 from plurai_observability.records.scenarios import ModelUse
@@ -56,6 +57,10 @@ class EpisodePlayer:
         self._model = model
         self._on_note = on_note
         self._broken_rewards: set[str] = set()
+        self.agent_files = benchmark.pool.agent_files
+        # The trials report what else they read. An OpenAPI document is read only before them.
+        read: dict[str, list[int]] = {str(file): [] for file in self.used_files()}
+        self.agent_files.take(FilesUsed(op="files", read=read, written=[], variables=[]))
 
     def used_files(self) -> list[Path]:
         return [*self._setup.benchmark.python_files, *self._setup.benchmark.app_files]

@@ -10,6 +10,7 @@ import pytest
 
 from plurai.testing import MemorySink
 from tests.environments.playing import ending, play, turn, write
+from tests.models.cast import cast, votes
 from tests.support import REPOSITORY
 from tests.support.benches import PLURAI, Run, is_running, plurai, run_bench, wait_until
 from tests.support.model_server import ModelServer, calls
@@ -59,6 +60,19 @@ def test_an_interrupted_run_leaves_no_process_and_resumes():
     assert run.transcript("a") == before
 
 
+def test_a_run_does_not_resume_with_another_prompt_file():
+    source = """
+    class Prompted(Harness):
+        def run(self, task, agent, environment):
+            return open("prompt.md").read()
+
+    benchmark, agent = Benchmark([task("a")]), Agent(harness=Prompted())
+    """
+    play(source, files={"prompt.md": "Be bold."})
+    with pytest.raises(ValueError, match=r"changed since this run began: the file prompt\.md"):
+        play(source, files={"prompt.md": "Be calm."}, resume=True)
+
+
 def test_the_word_game_gives_each_agent_a_run_to_compare_and_export():
     played = run_bench(REPOSITORY / "examples/word_game/benchmark.py")
     assert played.code == 1 and "--scenario-id word-3 --agent in-order" in played.output
@@ -99,7 +113,7 @@ def test_the_order_desk_behaves_alike_as_a_python_app_and_over_mcp():
 
 def test_the_manuals_examples_run(monkeypatch):
     manual = (REPOSITORY / "docs/environments.md").read_text(encoding="utf-8")
-    safe, _, one_move, _ = re.findall(r"```python\n(.*?)```", manual, re.S)
+    safe, _, checked, one_move, _ = re.findall(r"```python\n(.*?)```", manual, re.S)
     with ModelServer([calls("turn", number=n) for n in (50, 62, 62)]) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
         source = f"{safe}{one_move}agents = [agent, Agent(agent.model, harness=OneMove())]"
@@ -107,6 +121,12 @@ def test_the_manuals_examples_run(monkeypatch):
         custom = play(source, agent="gpt-4o-mini-one-move", out="custom")
     assert [call["result"] for call in turn(native, "safe-1")["tool_calls"]] == ["higher", "open"]
     assert ending(native, "safe-1") == ending(custom, "safe-1") == ("passed", "terminated")
+    script = [calls("turn", number=62), calls("turn", number=62)]
+    with ModelServer(script) as model, ModelServer(cast(judge=[votes("pass")])) as judge:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("JUDGE__MODEL", "openai/judge")
+        monkeypatch.setenv("JUDGE__BASE_URL", judge.url)
+        assert play(safe + checked, out="checked").statuses == {"jammed": "passed"}
 
 
 def published_examples(shared):
