@@ -53,6 +53,8 @@ class ChildHandle(asyncio.Protocol):
         """Gets each `play_tool`, and answers it with `send`."""
         self.on_environment: Callable[[Frame], None] = lambda frame: None
         """Gets each `secrets` and `files` notice, whoever is listening at the time."""
+        self.label = "The agent's process"
+        """What messages call this process."""
         self.pid: int | None = None
         self.log = tempfile.TemporaryFile("a+b", buffering=0, dir=scratch)  # noqa: SIM115
         self._loop = asyncio.get_running_loop()
@@ -155,7 +157,7 @@ class ChildHandle(asyncio.Protocol):
             self.log.close()
 
     def exited(self, code: int) -> None:
-        self.lost(ChildGone(f"The agent's process {_how_it_ended(code)}."))
+        self.lost(ChildGone(f"{self.label} {_how_it_ended(code)}."))
 
     def lost(self, cause: ChildGone) -> None:
         if not self._exit.done():
@@ -221,7 +223,7 @@ class ChildHandle(asyncio.Protocol):
             self._settling = self._loop.call_later(_SETTLE_SECONDS, self._give_up)
 
     def _give_up(self) -> None:
-        closed = ChildGone("The agent's process closed its channel to the runner.")
+        closed = ChildGone(f"{self.label} closed its channel to the runner.")
         self._gone = self._gone or (self._exit.result() if self._exit.done() else closed)
         self.fail(self._gone)
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.environments.coding.jailed import PACKAGES, run_jailed
+from tests.environments.agent.coding.jailed import PACKAGES, run_jailed
 from tests.support.benches import scenario, write_bench
 
 pytestmark = [pytest.mark.vendor, pytest.mark.xdist_group("host effects")]

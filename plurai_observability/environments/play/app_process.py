@@ -40,6 +40,7 @@ class AppProcess:
         self._running = ""
         self._allowed = hook_seconds
         self._limit: TimeLimit = "--turn-timeout"
+        child.label = "The Apps' process"
         child.listener = self._on_notice
 
     async def open(
@@ -103,8 +104,7 @@ class AppProcess:
             message = f"{self._running} did not return in {waited}."
             fault = FaultEvent(owner="harness", message=message, error_type="TimeoutError")
         except ChildGone as gone:
-            how = str(gone).replace("The agent's process", "The Apps' process")
-            fault = FaultEvent(owner="harness", message=f"{self._running} never returned. {how}")
+            fault = FaultEvent(owner="harness", message=f"{self._running} never returned. {gone}")
         else:
             if answer["op"] == "done":
                 return answer

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.environments.agent.coding.jailed import PACKAGES, VENDORS, run_jailed
 from tests.environments.agent.coding.vendor_model import KEY
-from tests.environments.coding.jailed import PACKAGES, VENDORS, run_jailed
 
 BENCHMARK = '''
 import os
