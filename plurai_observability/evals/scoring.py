@@ -6,6 +6,7 @@ scoring = await scorer.score(evals, Evidence(played), key)
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,7 @@ class Scorer:
             expected = [await _verdict(spec, context) for spec in evals if "raises" in spec]
             scoring.exception_expected = any(verdict.passed for verdict in expected)
         if (verdict := _verdict_of_all(evidence, scoring)) is not None:
-            scoring.verdicts = [Verdict(**vars(verdict) | {"name": s["name"]}) for s in evals]
+            scoring.verdicts = [replace(verdict, name=s["name"]) for s in evals]
             return scoring
         verdicts = {s["name"]: await _verdict(s, context) for s in evals if not _asks_a_model(s)}
         if asked := [_verdict(spec, context) for spec in evals if _asks_a_model(spec)]:

@@ -74,7 +74,7 @@ def _own_verdict(name: str, given: Verdict, threshold: float) -> Verdict:
 
 def _grade(value: Any) -> float | None:
     # An array of one item converts to a float too, and is as little a verdict as a list is.
-    if not isinstance(value, SupportsFloat) or getattr(value, "ndim", 0):
+    if not isinstance(value, SupportsFloat) or getattr(value, "ndim", 0) != 0:
         return None
     try:
         number = float(value)
