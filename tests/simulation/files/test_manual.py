@@ -40,7 +40,7 @@ def test_the_manuals_set_config_and_python_eval_make_a_bench():
 
     verdicts = asyncio.run(backend.score(key, Played(events=events, written={}))).verdicts
 
-    assert backend.bench.config == BenchConfig(shape="dialog")
+    assert backend.bench.config == BenchConfig(shape="dialog", unlisted_tools="stop")
     assert list(backend.bench.sets["cases"].scenarios) == ["refund-small", "refund-large"]
     editor = jsonschema.Draft202012Validator(json_schemas()["scenario-set"])
     for name in ("refunds", "cases", "more"):
