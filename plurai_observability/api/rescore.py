@@ -1,9 +1,10 @@
-"""Applies a bench's present evals to a stored run, and writes the outcome as a new run."""
+"""Applies the present evals of a bench or a Benchmark to a stored run, as a new run."""
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from plurai_observability.api.run import Run
@@ -27,12 +28,13 @@ from plurai_observability.util.wording import listed
 
 _TRIALS_AT_ONCE = 8
 _TRIALS_PER_COMMIT = 20
+_Rescoring = Callable[[FinishedTrial], Awaitable[FinishedTrial]]
 
 
 class Rescore(Run):
     """Of the options it reads `path` (the bench), `out`, `eval_set_id` and `cache`.
 
-    The harness is not imported, and no agent runs.
+    A bench's harness is not imported, and no agent runs.
     """
 
     def __init__(
@@ -46,31 +48,49 @@ class Rescore(Run):
         self._cache = options.cache or "off"
 
     async def _play(self) -> None:
+        if self._old.info.kind == "benchmark":
+            from plurai_observability.environments.play.rescoring import open_episode_rescorer
+
+            note = self._observer.note
+            async with open_episode_rescorer(self._old, self._options, self._settings, note) as it:
+                await self._write(it.source, it.items, it.redactor, it.rescored)
+            return
         bench = self._find_bench()
         redactor = Redactor(self._settings.secrets(), load_config(bench).redact)
         async with open_backend(bench, self._settings) as backend:
+            harness = bench.resolve() / Path(self._old.info.harness).name
             items = await self._items(backend, redactor)
-            store = self._store = self._create_store(bench, items, redactor)
-            writer = RunWriter(store, redactor)
-            kept = {item.scenario_id for item in items}
-            rows = [row for row in self._old.rows() if row.scenario_id in kept]
-            self._start_delivery(store.folder)
-            self._observer.run_started(store.folder, len(rows), 0)
-            remaining = iter(rows)
-            try:
-                await asyncio.gather(
-                    *(self._work(backend, writer, remaining) for _ in range(_TRIALS_AT_ONCE))
-                )
-            finally:
-                writer.commit()
+            await self._write(harness, items, redactor, partial(self._rescored_by, backend))
+
+    async def _write(
+        self, harness: Path, items: list[DatasetItem], redactor: Redactor, rescored: _Rescoring
+    ) -> None:
+        store = self._store = self._create_store(harness, items, redactor)
+        writer = RunWriter(store, redactor)
+        kept = {item.scenario_id for item in items}
+        rows = [row for row in self._old.rows() if row.scenario_id in kept]
+        self._start_delivery(store.folder)
+        self._observer.run_started(store.folder, len(rows), 0)
+        remaining = iter(rows)
+        try:
+            await asyncio.gather(
+                *(self._work(rescored, writer, remaining) for _ in range(_TRIALS_AT_ONCE))
+            )
+        finally:
+            writer.commit()
+
+    async def _rescored_by(self, backend: Backend, trial: FinishedTrial) -> FinishedTrial:
+        key = TrialKey(
+            set_id=trial.start.set_id,
+            scenario_id=trial.start.scenario_id,
+            trial=trial.start.trial,
+            eval_set_id=self._eval_set_id,
+            cache=self._cache,
+        )
+        return await _rescored(trial, backend, key)
 
     def _find_bench(self) -> Path:
         path = self._options.path or Path(self._old.info.harness)
-        if self._old.info.kind == "benchmark":
-            raise UsageError(
-                f"{self._old.folder} is a run of a Benchmark, whose Verifiers need its live Apps. "
-                "Only a bench's run can be rescored; run the Benchmark again."
-            )
         folder = path.parent if path.suffix == ".py" else path
         if not folder.is_dir():
             raise UsageError(f"There is no bench at {folder}. Name its folder with --bench.")
@@ -112,27 +132,25 @@ class Rescore(Run):
             )
         return [replace(played[item.scenario_id], expected=item.expected) for item in now]
 
-    def _create_store(self, bench: Path, items: list[DatasetItem], redactor: Redactor) -> RunStore:
+    def _create_store(
+        self, harness: Path, items: list[DatasetItem], redactor: Redactor
+    ) -> RunStore:
         old, run_id = self._old.info, new_run_id()
         folder = self._options.out or RUNS_FOLDER / run_id
         self._resources.enter_context(claim_folder(folder, new=True))
         options = old.options | {RESCORED_FROM: old.run_id, "eval_set_id": self._eval_set_id}
-        harness = str(bench.resolve() / Path(old.harness).name)
-        info = replace(old, run_id=run_id, started_at=time.time(), harness=harness, options=options)
+        info = replace(
+            old, run_id=run_id, started_at=time.time(), harness=str(harness), options=options
+        )
         create_run(folder, info, items, redactor)
         return self._resources.enter_context(RunStore(folder))
 
-    async def _work(self, backend: Backend, writer: RunWriter, rows: Iterator[TrialRow]) -> None:
+    async def _work(
+        self, rescored: _Rescoring, writer: RunWriter, rows: Iterator[TrialRow]
+    ) -> None:
         assert self._store is not None
         for done, row in enumerate(rows, 1):
-            key = TrialKey(
-                set_id=row.set_id,
-                scenario_id=row.scenario_id,
-                trial=row.trial,
-                eval_set_id=self._eval_set_id,
-                cache=self._cache,
-            )
-            trial = await _rescored(self._old.trial(row.id), backend, key)
+            trial = await rescored(self._old.trial(row.id))
             start = replace(trial.start, run_id=self._store.info.run_id, thread_id="", trace_id="")
             stored = writer.prepare_run(start)
             for event in trial.events:

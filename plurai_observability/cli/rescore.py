@@ -21,7 +21,8 @@ def rescore(
         Path | None, Option(metavar="DIR", help="The new run's folder.  [default: under runs/]")
     ] = None,
     bench: Annotated[
-        Path | None, Option(metavar="DIR", help="The bench, if it has moved since the run.")
+        Path | None,
+        Option(metavar="PATH", help="The bench or Benchmark, if it has moved since the run."),
     ] = None,
     eval_set_id: Annotated[
         str | None, Option(metavar="ID", help="Apply evals/ID.yaml in place of the run's eval set.")
