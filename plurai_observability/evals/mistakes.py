@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from plurai_observability.evals.checks.unmatchable import value_flaws
-from plurai_observability.util.matchers import OPERATORS, ORDERINGS, is_matcher, is_number
+from plurai_observability.util.json import to_json
+from plurai_observability.util.matchers import OPERATORS, ORDERINGS, is_matcher, is_number, matches
 from plurai_observability.util.patterns import compile_pattern
 from plurai_observability.util.wording import brief, suggest
 
@@ -59,6 +60,13 @@ def times_mistakes(times: Any) -> Mistakes:
         yield from mistakes
     elif flaw := next(value_flaws(times, [0], "times"), None):
         yield ("times",), flaw
+    else:
+        # The answer can change only at a number that the matcher names.
+        named = map(int, re.findall(r"\d+", to_json(times)))
+        counts = {0, *(count for number in named for count in (number, number + 1))}
+        if len(answers := {matches(times, count) for count in counts}) == 1:
+            which = "every" if True in answers else "no"
+            yield ("times",), f"{which} number of times fits this, so it checks nothing. Change it."
 
 
 def _operand_mistakes(operator: str, operand: Any, steps: Steps) -> Mistakes:

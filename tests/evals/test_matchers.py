@@ -83,6 +83,8 @@ def test_two_values_have_differences_exactly_when_they_are_unequal():
         ({"args": {"n": {"$not": {"$in": []}}}}, "is empty"),
         ({"args": {"n": [{"$matches": "("}]}}, "not a regular expression"),
         ({"args": {"n": {"$gt": 5, "$lt": 2}}}, "no value is within"),
+        ({"times": {"$gte": 0}}, "every number of times fits"),
+        ({"times": {"$gt": 1, "$lt": 2}}, "no number of times fits"),
         ({"times": {"lte": 2}}, "such as {$lte: 2}"),
         ({"times": {"$lte": "2"}}, "holds a number"),
     ],

@@ -16,6 +16,7 @@ from plurai_observability.records.redaction import Redactor
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.files.config import CONFIG_NAME, load_config
 from plurai_observability.simulation.files.contents import Bench
+from plurai_observability.simulation.files.discovery import files_under
 from plurai_observability.simulation.files.formats import Scenario
 from plurai_observability.simulation.files.limits import MEGABYTE
 from plurai_observability.simulation.files.loading import load_bench
@@ -96,7 +97,7 @@ async def read_subject(
 
 def _bench(folder: Path) -> Bench:
     """It may have no scenarios yet."""
-    if any(file.suffix.lower() in SUFFIXES for file in folder.glob("scenarios/[!.~]*")):
+    if any(file.suffix.lower() in SUFFIXES for file in files_under(folder / "scenarios")):
         return load_bench(folder)
     return Bench(folder=folder, config=load_config(folder), modules=EvalModules(folder))
 

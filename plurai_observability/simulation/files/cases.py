@@ -26,7 +26,8 @@ from plurai_observability.util.json import to_text
 from plurai_observability.util.matchers import ORDERINGS
 from plurai_observability.util.wording import brief, suggest
 
-_PLACEHOLDER = re.compile(r"\{\{([^{}|\"]+)(?:\|\s*(number|flag)\s*)?\}\}")
+_PLACEHOLDER = re.compile(r"\{\{([^{}|\"]+)(?:\|\s*(\w+)\s*)?\}\}")
+_CONVERSIONS = ("number", "flag")
 _PATTERN_KEYS = ("reply_matches", "$matches")
 
 Case = Mapping[str, Any]
@@ -125,6 +126,11 @@ class _Filler:
             ]
         if not isinstance(value, str) or "{{" not in value:
             return value
+        for found in _PLACEHOLDER.finditer(value):
+            if found[2] not in (None, *_CONVERSIONS):
+                remedy = suggest(found[2], _CONVERSIONS)
+                self._location.report(slot.steps, f"{found[2]!r} is no type of cell. {remedy}")
+                return value
         if whole := _PLACEHOLDER.fullmatch(value):
             return self._whole(self._case[column_key(whole[1])], whole[2], slot)
         return self._text(value, as_pattern=slot.steps[-1] in _PATTERN_KEYS)

@@ -92,6 +92,8 @@ def test_a_json_value_that_is_not_of_its_declared_type_is_refused(row):
         ("evals: [{name: e, only_after: {a: a}}]", "cannot follow itself"),
         ("evals: [{name: e, tool_order: [{tool: a, arg: {}}]}]", "Did you mean 'args'?"),
         ("evals: [{name: e, judge: x, threshold: 0.5}]", "does not go with judge"),
+        ("cases: [{a: 1}], now: '{{b}}'", "has no 'b' to fill in"),
+        ("cases: [{a: 1}], now: '{{a|int}}'", "'int' is no type of cell"),
         ("cases: ", "has 0 rows"),
     ],
 )
