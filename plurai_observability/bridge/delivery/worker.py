@@ -182,14 +182,3 @@ def _result_of(receipts: Sequence[Receipt]) -> SendResult:
             if receipt.outcome == "accepted":
                 result.problem = result.problem or receipt.reason or None
     return result
-
-
-def __getattr__(name: str) -> object:
-    """Until the last importers of `Delivery` have switched to `run.py`."""
-    from importlib import import_module
-
-    return (
-        getattr(import_module(f"{__package__}.run"), name)
-        if name == "Delivery"
-        else object.__getattribute__(None, name)
-    )

@@ -38,9 +38,10 @@ class SinkHooks(ABC, Generic[Config]):
     linking: Literal["with_scores", "with_spans", "by_copy"] = "with_scores"
     """How a trace joins an experiment. It matters to programs that sync after they have sent.
 
-    `with_scores`: `send_scores` links it, at any time. `with_spans`: only its spans can, so the
-    experiment is always made first. `by_copy`: only its spans can, but an experiment holds
-    traces apart from the project's, so a later sync sends a copy under new ids.
+    - `with_scores`: `send_scores` links it, at any time.
+    - `with_spans`: it can join only as its spans are sent, so the experiment is made first.
+    - `by_copy`: an experiment keeps its traces apart from the project's, so a later sync sends it
+      a copy under new ids.
     """
     max_request_bytes: int = 3_000_000
     max_request_spans: int = 2_000
