@@ -36,6 +36,7 @@ class ToySink(BaseSink[ToyConfig]):
             [
                 {
                     "trace": trace.id,
+                    "seconds": trace.agent_seconds,
                     "scores": [vars(score) for score in trace.scores],
                     "link": _link(trace) if self.linking == "with_scores" else None,
                 }
@@ -55,6 +56,7 @@ class ToySink(BaseSink[ToyConfig]):
     def _span(self, span):
         trace = span.trace
         content = [span.name, span.input, span.output, span.metadata, span.error, trace.tags]
+        content += [span.tools, span.parameters]
         kept = ("id", "name", "model", "input_tokens", "output_tokens", "cost")
         return {name: getattr(span, name) for name in kept} | {
             "trace_id": trace.id,
@@ -63,6 +65,7 @@ class ToySink(BaseSink[ToyConfig]):
             "start": span.started_at.timestamp(),
             "end": span.ended_at.timestamp(),
             "thread_id": trace.thread_id,
+            "user_id": trace.user_id,
             "text": json.dumps(content, ensure_ascii=False, allow_nan=False),
             "error": span.error is not None,
             "link": None if self.linking == "with_scores" else _link(trace),
@@ -86,6 +89,7 @@ class ToyPlatform(FakeServer, Platform):
         super().__init__()
         self.server, self.repeats, self.tuning = self, repeats, tuple(tuning.items())
         self.lag = 0.02 if "read_back" in tuning else 0
+        self._seconds = {}
         self.discards = lambda span: False
         self._spans, self._ids, self._scores, self._items, self._links = [], set(), {}, {}, {}
 
@@ -111,6 +115,7 @@ class ToyPlatform(FakeServer, Platform):
     def take_scores(self, request):
         for row in request.json:
             self._links |= {row["trace"]: row["link"]} if row["link"] else {}
+            self._seconds[row["trace"]] = row["seconds"]
             for score in row["scores"]:
                 fields = {name: score[name] for name in ("name", "value", "comment")}
                 self._scores[score["id"]] = StoredScore(trace_id=row["trace"], **fields)
@@ -146,6 +151,7 @@ class ToyPlatform(FakeServer, Platform):
                 item_id=item_id,
                 trace_id=trace_id,
                 scores={score.name: score.value for score in scores if score.trace_id == trace_id},
+                seconds=self._seconds.get(trace_id, 0),
             )
             for trace_id, (experiment, item_id) in self._links.items()
         ]

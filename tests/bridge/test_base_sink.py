@@ -13,6 +13,7 @@ from tests.bridge.fake_platform import ToyPlatform
 from tests.sinks import suite
 from tests.sinks.fake_server import STORE_THEN_DROP, Reply
 from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, Rig, assert_complete, send_trial
+from tests.sinks.suite_datasets import DatasetTests
 from tests.support import REPOSITORY
 
 KINDS = {
@@ -53,7 +54,7 @@ def read_back(rig):
 
 
 @on(*KINDS)
-class TestEachKindOfPlatform(suite.SinkSuite):
+class TestEachKindOfPlatform(suite.TraceSuite, DatasetTests):
     # Phoenix, Langfuse and LangSmith are of these three kinds, and run the costly tests.
     test_200_trials_come_through_an_outage = None
     test_200_trials_come_through_random_failures = None
@@ -67,6 +68,15 @@ def test_spans_lost_after_an_acknowledgement_are_sent_again(rig):
     rig.deliver(rig.trials(2))
     assert met
     rig.assert_holds_samples(2)
+
+
+@on("writes once")
+def test_a_trace_that_the_platform_already_has_whole_is_confirmed(rig):
+    trial = rig.trial()
+    rig.deliver([trial])
+    rig.platform.tuning += (("read_back", "always"),)
+    rig.deliver([trial])
+    assert len(rig.platform.spans()) == SAMPLE_SPANS
 
 
 @on("queues")

@@ -310,7 +310,7 @@ class BatchUpload:
             call_by(self._deadline, hook)
         except Exception as raised:
             error = SendError.from_exception(raised)
-        if sends_spans and (error is None or error.maybe_stored):
+        if sends_spans and (error is None or error.maybe_stored or error.kind == "duplicate"):
             for entry in entries:
                 entry.maybe_sent, entry.progress.sent_at = True, time.time()
                 entry.progress.trusted = entry.progress.resend = False
