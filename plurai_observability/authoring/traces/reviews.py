@@ -35,7 +35,7 @@ _GOOD_RATINGS = (4, 5)
 
 
 def approves(review: Review) -> bool:
-    label = re.sub(r"[\s-]+", "_", (review.label or "").strip().lower())
+    label = _label(review)
     if label in _GOOD_LABELS or label in _BAD_LABELS:
         return label in _GOOD_LABELS
     score, name = _ANSWERS.get(label, review.score), review.name.lower()
@@ -55,8 +55,8 @@ def worth_keeping(reviews: Iterable[Review]) -> list[Review]:
             review.score = None
         if (review.score, review.label, review.comment) == (None, None, None) or review in kept:
             continue
-        # Programs also post counts and costs as scores, and those judge nothing.
-        judges = review.label or _NAMES_A_QUALITY.search(review.name.lower())
+        # Programs also post counts, costs and categories as scores, and those judge nothing.
+        judges = _label(review) in _BAD_LABELS or _NAMES_A_QUALITY.search(review.name.lower())
         if review.by_human is not False or (judges and not approves(review)):
             kept.append(review)
     return kept
@@ -108,6 +108,10 @@ def read_review(entry: Record) -> Review:
         comment=text(fields, "comment", "explanation", "rationale") or None,
         by_human=_is_human(first(entry, "annotator_kind", "feedback_source", "source")),
     )
+
+
+def _label(review: Review) -> str:
+    return re.sub(r"[\s-]+", "_", (review.label or "").strip().lower())
 
 
 def _is_human(source: Any) -> bool | None:

@@ -88,6 +88,6 @@ def test_only_what_is_plainly_good_is_approval(name, value, approved):
 
 
 def test_a_programs_scores_count_only_where_they_find_fault():
-    scores = [("passed", 0), ("passed", 0), ("correct", 1), ("cost", 0), ("tokens", 90)]
+    scores = [("passed", 0), ("passed", 0), ("correct", 1), ("cost", 0), ("topic", "tax")]
     kept = worth_keeping(Review.of(*score, by_human=False) for score in scores)
     assert kept == [Review("passed", 0, by_human=False)]
