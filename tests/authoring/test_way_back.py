@@ -49,7 +49,7 @@ def test_a_colleagues_row_is_pulled_and_played_and_nothing_is_doubled(rig):  # n
 
 @each_platform
 def test_a_recorded_conversation_is_found_by_its_tag_with_its_review(rig):  # noqa: F811
-    with Recorder(rig.sink()) as recorder:
+    with Recorder(sink=rig.sink()) as recorder:
 
         @recorder.tool
         def refund(order_id):
@@ -72,7 +72,7 @@ def test_a_recorded_conversation_is_found_by_its_tag_with_its_review(rig):  # no
     assert made.scenario["user"] == {"script": ["Refund o1, by web."]}
     answer = {"tool": "refund", "args": {"order_id": "o1"}, "result": {"paid": 40}}
     assert made.scenario["mock_answers"] == [answer]
-    assert made.scenario["reviews"][0]["name"] == "correct"
+    assert {each["name"]: each.get("score") for each in made.scenario["reviews"]}["correct"] == 0
     (check,) = made.scenario["evals"]
     assert check["judge"].endswith("It must ask first.")
     with pytest.raises(UsageError, match="has no such traces"):
