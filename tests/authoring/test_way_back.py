@@ -31,15 +31,18 @@ OURS = scenario(
 @pytest.mark.heavy
 @each_platform
 def test_a_colleagues_row_is_pulled_and_played_and_nothing_is_doubled(rig):  # noqa: F811
-    assert run_bench(write_bench("b", AGENT, [OURS])).code == 0
-    rig.platform.add_row("main", {"question": "Can I return o7?"}, {"answer": "30 days"})
+    name, sets = rig.platform.dataset_name("orders"), write_bench("b", AGENT, [OURS]) / "scenarios"
+    (sets / "main.json").rename(sets / f"{name}.json")
+    assert run_bench("b").code == 0
+    rig.platform.add_row(name, {"question": "Can I return o7?"}, {"answer": "30 days"})
     before = sorted(map(repr, rig.platform.items()))
+    assert len(before) == 2
 
-    ours, theirs = pull_dataset("main", NewSet(Path("fresh/scenarios/main.yaml")), Settings())
-    loaded = load_bench(Path("fresh")).sets["main"].scenarios
+    ours, theirs = pull_dataset(name, NewSet(Path(f"fresh/scenarios/{name}.yaml")), Settings())
+    loaded = load_bench(Path("fresh")).sets[name].scenarios
     assert (loaded["late-order"], ours.notes, theirs.notes) == (OURS, [], [])
 
-    done = plurai("scenarios", "pull", "--dataset", "main", "--out", "b/scenarios/added.yaml")
+    done = plurai("scenarios", "pull", "--dataset", name, "--out", "b/scenarios/added.yaml")
     assert "Left out 1 row that the bench already has." in done.stdout, done.stderr
     run = run_bench("b", "--scenario-set-id", "added", out="again")
     assert (run.code, run.statuses) == (0, {theirs.scenario["id"]: "passed"}), run.output
