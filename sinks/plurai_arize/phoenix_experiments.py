@@ -24,6 +24,7 @@ JOINED = "joined_experiment"
 """In a trace's state: the id of the experiment that has its run and all its evaluations."""
 _KEY = "plurai_id"
 _HOLDS_ITS_TRACES = "plurai_own_project"
+_CHARTS_ON_SCREEN = 3
 
 
 class PhoenixExperiments:
@@ -55,9 +56,11 @@ class PhoenixExperiments:
         )
         if experiment.id_scheme > 1:
             holds_traces = found["metadata"].get(_HOLDS_ITS_TRACES)
+            folded, moved = _chart_plan(experiment.items, played, examples)
             experiment.state.update(
                 project=found["project_name"] if holds_traces else None,
-                folded=_evals_of_one_scenario(experiment.items, played, examples),
+                folded=folded,
+                moved=moved,
             )
         if experiment.results:
             self._show_results(found, experiment.results)
@@ -72,7 +75,7 @@ class PhoenixExperiments:
         for score in _evaluations(trace, state.get("folded")):
             self._api.client.experiments.log_evaluation(
                 experiment_run_id=run_id,
-                name=score.name,
+                name=f"test: {score.name}" if score.name in state.get("moved", ()) else score.name,
                 start_time=trace.root.ended_at,
                 **score_fields(score),
             )
@@ -195,14 +198,20 @@ def _evaluations(trace: Trace, folded: list[str] | None) -> Iterator[Score]:
             yield score
 
 
-def _evals_of_one_scenario(
+def _chart_plan(
     items: Sequence[Item], played: dict[str, Json], examples: list[Json]
-) -> list[str]:
-    """Over the whole dataset, so that a run of a few scenarios shows what a full one does."""
+) -> tuple[list[str], list[str]]:
+    """The evals to fold into `passed`, and those to move behind it with a prefix.
+
+    Charts are in alphabetical order, and `passed` must be among the first. The plan looks at the
+    whole dataset, so that a run of a few scenarios shows the same charts as a full one.
+    """
     names = {example["id"]: eval_names(example["output"]) for example in examples}
     names |= {played[item.id]["id"]: item.eval_names for item in items}
     counts = Counter(name for own in names.values() for name in set(own))
-    return sorted(name for name, count in counts.items() if count == 1) if len(names) > 1 else []
+    folded = {name for name, count in counts.items() if count == 1 and len(names) > 1}
+    ahead = [name for name in counts.keys() - folded if name.casefold() < "passed"]
+    return sorted(folded), sorted(ahead) if len(ahead) >= _CHARTS_ON_SCREEN else []
 
 
 def _output(trace: Trace) -> Any:

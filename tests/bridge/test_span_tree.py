@@ -2,14 +2,17 @@ import json
 
 import pytest
 
+from plurai_observability.bridge import AGENT_CLOCK
 from plurai_observability.bridge.protocol import PendingTrial
 from plurai_observability.bridge.trace.cleaning import SpanSanitizer, cut_span
 from plurai_observability.bridge.trace.mapping import Mapper
 from plurai_observability.bridge.trace.tree import SUPPORT_BRANCH
 from plurai_observability.records.events import AgentSpan, ModelCall, ToolEvent, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
+from plurai_observability.records.prompts import PromptPacker
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.testing.samples import sample_trial
+from plurai_observability.util.json import dumps
 
 
 def trace_of(trial, metrics=()):
@@ -153,3 +156,51 @@ def test_ids_never_change_since_a_newer_release_may_finish_a_delivery():
         "24e614b6216681e9",
         "24e614b6216681e8",
     ]
+
+
+def long_conversation(turns, words):
+    """Each call is sent the system prompt and all that was said before."""
+    packer, said, events = PromptPacker(), [{"role": "system", "content": "Rules."}], []
+    for index in range(turns):
+        said.append({"role": "user", "content": f"question {index}. " + "word " * words})
+        call = ModelCall(output={"role": "assistant", "content": f"answer {index}."})
+        packer.pack(call, [dumps(message) for message in said], [])
+        said.append(call.output)
+        events.append(TurnEvent(index=index, model_calls=[call]))
+    return of_kind(with_events(*events), "model"), said[:-1]
+
+
+@pytest.mark.parametrize("words", [0, 400, 8000])
+def test_a_long_history_gives_way_to_a_marker_and_the_newest_messages_stay(words):
+    calls, said = long_conversation(80, words)
+    assert calls[0].input == said[:2]
+    system, marker, *kept = calls[-1].input
+    assert system == said[0] and kept == said[-len(kept) :]
+    assert marker["content"].startswith(f"[{len(said) - 1 - len(kept)} earlier messages")
+    assert len(kept) <= 101 and sum(len(dumps(message)) for message in kept[:-1]) <= 32_000
+
+
+def test_a_retried_call_keeps_its_own_times_and_only_the_answer_has_the_spans_tokens():
+    tries = [
+        ModelCall(watched=True, error="429", started_at=101.125, ended_at=101.25),
+        ModelCall(watched=True, input_tokens=10, started_at=101.5, ended_at=101.75),
+    ]
+    trace = with_events(TurnEvent(index=1, spans=[own("sdk", tokens=10)], model_calls=tries))
+    assert [(s.error, s.input_tokens, s.start_us) for s in of_kind(trace, "model")] == [
+        ("429", None, 101_125_000),
+        (None, 10, 101_500_000),
+    ]
+
+
+def test_the_agents_clock_leaves_out_gaps_and_tools_that_a_model_played():
+    trial = sample_trial("r1", started_at=100)
+    trial.start.experiment = {AGENT_CLOCK: True}
+    trial.events = [
+        ToolEvent(turn=1, tool="played", mode="model", started_at=102, ended_at=105),
+        TurnEvent(index=1, started_at=101, ended_at=106),
+        TurnEvent(index=2, started_at=110, ended_at=111),
+    ]
+    trace = trace_of(trial)
+    times = [(span.start_us / 1e6, span.end_us / 1e6) for span in trace.spans]
+    assert times == [(101, 104), (101, 103), (102, 102), (103, 104)] and trace.agent_seconds == 3
+    assert trace.spans[-1].metadata["true_start_time"] == "1970-01-01T00:01:50+00:00"

@@ -75,7 +75,7 @@ class FakeServer:
     Handlers run one at a time. Set `fault` to a function from a request to a fault or None.
     """
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.fault = lambda request: None
         self.requests = []
         self.violations = []
@@ -91,7 +91,9 @@ class FakeServer:
         ]
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.fake = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def __enter__(self):
@@ -131,8 +133,8 @@ class FakeServer:
 class Proxy(FakeServer):
     """Puts the fault switches in front of a real server on loopback."""
 
-    def __init__(self, upstream):
-        super().__init__()
+    def __init__(self, upstream, tls=None):
+        super().__init__(tls)
         self._upstream = urlsplit(upstream).netloc
 
     def handle(self, request):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,7 @@ def test_the_addresses_of_ax(read, variables, collector, api):
         ({"ARIZE__SPACE_ID": "S", "PHOENIX_API_KEY": "k"}, "ARIZE__API_KEY is not set"),
         ({"ARIZE__ENDPOINT": "https://otlp.arize.com/v1"}, "needs ARIZE__SPACE_ID"),
         ({"ARIZE__ENDPOINT": "localhost:6006"}, "ARIZE__ENDPOINT (from the environment) must be"),
+        ({"PHOENIX_COLLECTOR_ENDPOINT": "http://localhost:4317"}, "is Phoenix's gRPC port"),
         (AX | {"ARIZE__SPACE_ID": "My space"}, "ARIZE__SPACE_ID (from the environment) must be"),
         (AX | {"ARIZE_REGION": "EU/West"}, "ARIZE_REGION (from the environment) must be"),
     ],
@@ -93,3 +95,13 @@ def test_prepare_run_gives_an_arize_context():
 def test_building_the_sink_loads_no_client():
     code = "import sys, plurai_arize as a; a.ArizeSink(); sys.exit('phoenix.client' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_phoenixs_headers_go_only_to_its_own_endpoint_and_its_env_file_is_not_read(read):
+    Path(".env.phoenix").write_text("PHOENIX_COLLECTOR_ENDPOINT=http://other\nPHOENIX_API_KEY=k\n")
+    config = read({"PHOENIX_CLIENT_HEADERS": "Api_Key=a%20b,x-project-name=production"})
+    assert (config.endpoint, config.phoenix_headers()) == (
+        "http://localhost:6006",
+        {"api_key": "a b"},
+    )
+    assert read({"ARIZE__ENDPOINT": "http://h"}).phoenix_headers() == {}

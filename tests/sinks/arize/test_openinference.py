@@ -7,7 +7,9 @@ from openinference.semconv import trace as conventions
 
 from plurai_observability.records.events import AgentSpan, TurnEvent
 from tests.sinks.arize.fake_ax import FakeAx
+from tests.sinks.fake_collector import FakeCollector
 from tests.sinks.rig import only
+from tests.support.benches import run_bench, scenario, write_bench
 
 
 @pytest.fixture
@@ -96,3 +98,38 @@ def test_an_agents_own_retriever_stays_a_retriever(rig):
         )
     ]
     assert only(sent(rig, trial), name="search").attributes.items() >= kind.items()
+
+
+REGISTERS = """
+    import os
+    from phoenix.otel import register
+
+    provider = register(endpoint=os.environ["OWN_COLLECTOR"], project_name="production")
+
+    @provider.get_tracer("shop").chain
+    def plan(question):
+        return f"a plan for {question}"
+
+    def invoke_agent(payload, config):
+        return plan(payload["messages"][-1]["content"])
+"""
+
+
+def test_an_agent_that_calls_register_is_captured_and_sends_nothing_itself(rig):
+    with FakeCollector() as own:
+        bench = write_bench("bench", REGISTERS, [scenario("s1", ["o1"])])
+        run = run_bench(bench, "--require-delivery", env={"OWN_COLLECTOR": f"{own.url}/v1/traces"})
+    assert (run.code, own.requests) == (0, []), run.output
+    spans = rig.platform.spans()
+    step = only(spans, name="plan")
+    assert "a plan for o1" in step.text and only(spans, id=step.parent_id).name == "turn 1: o1"
+
+
+def test_a_failed_trial_is_red_and_its_run_has_the_agents_totals(rig):
+    trial = rig.trial()
+    trial.result.status, trial.result.reason = "failed", "refunded twice"
+    trial.events[1].model_calls[0].cost = 0.25
+    assert only(sent(rig, trial), parent_id=None).error == "refunded twice"
+    (experiment,) = rig.server.experiments.values()
+    totals = {"token_count": 1050, "total_cost": 0.25, "execution_status": "COMPLETED"}
+    assert experiment["runs"][0].items() >= totals.items()

@@ -159,3 +159,43 @@ def test_phoenixs_other_settings_do_not_reach_the_server(rig, monkeypatch, tmp_p
     (tmp_path / ".env.phoenix").write_text("PHOENIX_API_KEY=production\n")
     assert rig.sink().check(PATIENCE) is None
     assert not [request for request in rig.server.requests if "production" in str(request.headers)]
+
+
+def test_an_experiment_has_its_traces_its_version_few_charts_and_no_missing_runs(
+    rig, platform, monkeypatch
+):
+    monkeypatch.delenv("ARIZE__PROJECT")
+
+    def with_own_eval(scenario_id, run_id):
+        trial, name = rig.trial(scenario_id, run_id=run_id), f"only in {scenario_id}"
+        trial.start.item.expected["evals"].append({"name": name})
+        trial.result.verdicts.append(Verdict(name=name, passed=False, score=0, comment="No."))
+        return trial
+
+    rig.deliver([with_own_eval(name, rig.run_id) for name in ("s0", "s1")])
+    rerun = with_own_eval("s1", new_run_id())
+    rig.deliver([rerun])
+
+    whole, partial = platform.experiments()
+    assert whole["name"] == f"v7.1 · {rig.set_id} {rig.run_id}"
+    assert [(e["example_count"], e["missing_run_count"]) for e in (whole, partial)] == [
+        (2, 0),
+        (1, 0),
+    ]
+    (run,) = platform.runs(partial)
+    explanations = {each["name"]: each["explanation"] for each in run["annotations"]}
+    assert explanations.keys() == SAMPLE_SCORES.keys() - {"latency_seconds"}
+    assert "fail · only in s1: No." in explanations["passed"]
+    platform.project = partial["project_name"]
+    assert {span.trace_id for span in platform.spans()} == {rerun.start.trace_id}
+    assert len(rig.sink().read_trace(rerun.start.trace_id)) == SAMPLE_SPANS
+
+
+def test_many_shared_evals_do_not_push_passed_off_the_first_screen(rig, platform):
+    trial = rig.trial()
+    for name in ("brief", "Correct", "tidy"):
+        trial.start.item.expected["evals"].append({"name": name})
+        trial.result.verdicts.append(Verdict(name=name, passed=True, score=1))
+    rig.deliver([trial])
+    (row,) = platform.rows()
+    assert sorted(row.scores, key=str.casefold)[:2] == ["passed", "test: answered"]

@@ -37,7 +37,7 @@ class FakeLangSmith(FakeServer):
 
     def handle(self, request):
         # A self-hosted server has the same routes under /api or /api/v1.
-        target = re.sub("^(/api(/v1)?)+", "", request.target)
+        target = re.sub("^/api(/v1)?", "", request.target)
         request = replace(request, target=re.sub("^/platform", "/v1/platform", target))
         unprefixed = re.match("/v[12]/|/runs/(batch|multipart)", request.path)
         documented = request.path if unprefixed else f"/api/v1{request.path}"
