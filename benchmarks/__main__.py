@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import leaks, peers, platforms, scale, sinks, watcher
+from benchmarks import leaks, peers, platforms, recorder, scale, sinks, watcher
 
 BENCHMARKS = {
     function.__name__: function
     for function in (
         *(peers.throughput, peers.start, scale.langgraph, sinks.sinks, platforms.outage),
         *(scale.world, scale.waiting, scale.trials, scale.turns, leaks.leaks),
-        watcher.watching,
+        *(watcher.watching, recorder.tracing, recorder.tracing_memory),
     )
 }
 

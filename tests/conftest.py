@@ -22,7 +22,7 @@ pytest_plugins = ["tests.support.fixtures"]
 LIVE = os.environ.get("PLURAI_LIVE_TESTS") == "1"
 _SETTINGS = re.compile(
     r"(LANGSMITH|LANGCHAIN|LANGFUSE|ARIZE|PHOENIX|BRAINTRUST|OTLP|OTEL|SIMULATOR|JUDGE|BACKEND"
-    r"|OPENAI|ANTHROPIC|GOOGLE|GEMINI)_.*|(HTTPS?|ALL)_PROXY|FORCE_COLOR",
+    r"|OPENAI|ANTHROPIC|GOOGLE|GEMINI)_.*|PLURAI__.*|(HTTPS?|ALL)_PROXY|FORCE_COLOR",
     re.IGNORECASE,
 )
 _connection_log = pytest.StashKey[Path]()

@@ -17,6 +17,7 @@ __all__ = [
     "ToolDescriptor",
     "__version__",
     "active_session_id",
+    "adapt",
     "apply_mocks",
     "code_action_env",
     "configure",
@@ -38,11 +39,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from plurai_observability.harness.adapting import adapt
     from plurai_observability.harness.helpers.file_rows import file_row
     from plurai_observability.harness.helpers.input_context import model_input_context
     from plurai_observability.harness.helpers.store_records import store_record
     from plurai_observability.integrations.claude_agent_sdk.options import confine_claude_agent
-    from plurai_observability.integrations.langgraph import MockToolNode
+    from plurai_observability.integrations.tool_node import MockToolNode
     from plurai_observability.mocks.api import apply_mocks, mock, mock_wrap, observe
     from plurai_observability.mocks.client import MockServiceClient
     from plurai_observability.mocks.code_actions.install import code_action_env
@@ -72,11 +74,12 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "plurai_observability.harness.adapting": ["adapt"],
             "plurai_observability.harness.helpers.file_rows": ["file_row"],
             "plurai_observability.harness.helpers.input_context": ["model_input_context"],
             "plurai_observability.harness.helpers.store_records": ["store_record"],
             "plurai_observability.integrations.claude_agent_sdk.options": ["confine_claude_agent"],
-            "plurai_observability.integrations.langgraph": ["MockToolNode"],
+            "plurai_observability.integrations.tool_node": ["MockToolNode"],
             "plurai_observability.mocks.api": ["apply_mocks", "mock", "mock_wrap", "observe"],
             "plurai_observability.mocks.client": ["MockServiceClient"],
             "plurai_observability.mocks.code_actions.install": ["code_action_env"],

@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import asyncio
+from plurai_observability.harness import event_loop
 
 HOOKS = ("invoke_agent", "invoke_pipeline", "seed_state", "reset", "world_snapshot")
 _MOST_ARGUMENTS = 3
@@ -40,7 +39,6 @@ class Hooks:
         self._functions: dict[str, Callable[..., Any]] = {
             name: hook for name in HOOKS if callable(hook := names.get(name))
         }
-        self.loop: asyncio.AbstractEventLoop | None = None
         if any(map(inspect.iscoroutinefunction, self._functions.values())):
             # Imported now, so that the fork server learns to preload it.
             importlib.import_module("asyncio")
@@ -52,7 +50,7 @@ class Hooks:
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         returned = self._functions[name](*args, **kwargs)
-        return self._event_loop().run_until_complete(returned) if _awaits(returned) else returned
+        return event_loop.run(returned) if _awaits(returned) else returned
 
     def invoke_agent(self, payload: dict[str, Any], config: dict[str, Any]) -> Any:
         if 2 in self.argument_counts["invoke_agent"]:
@@ -65,15 +63,6 @@ class Hooks:
     def _names_config(self) -> bool:
         parameters = inspect.signature(self._functions["invoke_agent"]).parameters.values()
         return any(p.name == "config" or p.kind is p.VAR_KEYWORD for p in parameters)
-
-    def _event_loop(self) -> "asyncio.AbstractEventLoop":
-        """One loop for the child's life, since async clients are bound to the loop they met."""
-        import asyncio
-
-        if self.loop is None:
-            self.loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self.loop)
-        return self.loop
 
 
 def _awaits(returned: object) -> bool:

@@ -105,5 +105,6 @@ class HarnessProgram:
             descriptors=to_jsonable(registry.descriptors),
             model_tools={tool: bool(registry.descriptor(tool)) for tool in registry.model_tools()},
             own_files=own_files,
+            restores_history=registry.restores_history,
             parameters=registry.parameters(),
         )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from plurai_observability.harness import event_loop
 from plurai_observability.harness.hooks import Hooks
 from plurai_observability.harness.leftovers import WAIT_SECONDS, Leftovers
 from plurai_observability.harness.model_calls import TrialCalls
@@ -61,6 +62,7 @@ class ChildTrial:
         self._session = session = self._open_session()
         session.now, session.listener = self._start["now"], self._reporter
         session.model = partial(play_tool, self._channel, session)
+        session.resume_seed = self._start["resume_seed"]
         session.seed = f"{self._start['scenario_id']} {self._start['trial']}"
         active.in_process = session
         self._model_calls = TrialCalls.current = TrialCalls(self._start, session, self._channel)
@@ -71,7 +73,7 @@ class ChildTrial:
         take_spans()
         session.injector = _injector(self._start["inject"])
         session.recorded = RecordedAnswers(self._start["mock_answers"])
-        self._leftovers.ignore_present(self._hooks.loop)
+        self._leftovers.ignore_present(event_loop.loop)
         self._reporter.listening = tool_gate.in_turn = True
         return {"resume_state_dropped": dropped}
 
@@ -82,7 +84,7 @@ class ChildTrial:
         try:
             returned, output = self._invoke(frame)
             ended_at = time.time()
-            self._leftovers.wait(self._hooks.loop, self._announce_wait)
+            self._leftovers.wait(event_loop.loop, self._announce_wait)
         finally:
             watched = self._model_calls.take_agents()
             if fault := failure_fault([call.record for _, call in watched]):

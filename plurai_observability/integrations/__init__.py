@@ -6,9 +6,16 @@ They are listed by name, so that none is imported unless the agent uses its pack
 BUILT_IN = {
     "langchain_core": f"{__name__}.langchain:LangChain",
     "langgraph": f"{__name__}.langgraph:LangGraph",
+    "agents": f"{__name__}.openai_agents:OpenAiAgents",
+    "pydantic_ai": f"{__name__}.pydantic_ai:PydanticAi",
+    "google.adk": f"{__name__}.google_adk:GoogleAdk",
+    "strands": f"{__name__}.strands:Strands",
+    "mcp": f"{__name__}.mcp:Mcp",
     "claude_agent_sdk": f"{__name__}.claude_agent_sdk.integration:ClaudeAgentSdk",
     "opentelemetry": f"{__name__}.opentelemetry:OpenTelemetry",
 }
+
+ADAPTED_FRAMEWORKS = "LangGraph, LangChain, OpenAI Agents, Pydantic AI, Google ADK or Strands"
 
 PRELOADED_LIBRARIES = ("langgraph", "langchain*", "openai", "anthropic", "pydantic", "numpy")
 """Those that have been tested to work when they are imported before a fork."""

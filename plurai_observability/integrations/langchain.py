@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
+from plurai_observability.mocks.dispatch import called_as, setting
 from plurai_observability.mocks.errors import Failure, MockToolError
 from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import ErrorKind, Integration
@@ -16,6 +17,7 @@ from plurai_observability.mocks.routes import Route, call_id, is_stand_in
 from plurai_observability.records.config import BenchConfig, ToolMode
 from plurai_observability.util.on_import import after_import
 
+_MCP_ADAPTERS = ("langchain_mcp_adapters", "langchain.mcp")
 _FRAMEWORK_PARAMETERS = ("callbacks", "run_manager")
 
 
@@ -94,15 +96,16 @@ class LangChain(Integration):
 @contextlib.contextmanager
 def _gated(tool: Any, options: dict[str, Any]) -> Iterator[None]:
     bodies = list(_bodies(tool).values())
-    if not any(_is_routed(tool.name, body) for body in bodies) and not _steers_the_agent(
-        tool, bodies
-    ):
+    # An MCP tool is gated in the MCP client, where a failure can look like the server's own.
+    is_mcp = any(str(getattr(body, "__module__", "")).startswith(_MCP_ADAPTERS) for body in bodies)
+    is_routed = any(_is_routed(tool.name, body) for body in bodies)
+    if not (is_mcp or is_routed or _steers_the_agent(tool, bodies)):
         route_in_place(tool, "mock", decide=tool_gate.mode_now)
-    token = call_id.set(options.get("tool_call_id") or "")
-    try:
+    with (
+        setting(call_id, options.get("tool_call_id") or ""),
+        setting(called_as, tool.name if is_mcp else None),
+    ):
         yield
-    finally:
-        call_id.reset(token)
 
 
 def _is_routed(name: str, body: Any) -> bool:

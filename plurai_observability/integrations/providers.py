@@ -81,8 +81,9 @@ def is_providers_status(status: int, error: BaseException) -> bool:
     return status in _STATUSES or status >= 500 or _mentions(error, _ACCOUNT_PHRASES)
 
 
-def class_names(error: BaseException, packages: tuple[str, ...]) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__ if _within(kind.__module__, packages)}
+def class_names(value: object, packages: tuple[str, ...]) -> set[str]:
+    """The names of its classes that these packages define. No package has to be imported."""
+    return {kind.__name__ for kind in type(value).__mro__ if _within(kind.__module__, packages)}
 
 
 def raised_under(error: BaseException, packages: tuple[str, ...]) -> bool:

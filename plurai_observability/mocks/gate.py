@@ -73,7 +73,13 @@ class ToolGate:
             return policy == "stop"
         return any(map(registry.is_mocked, known))
 
-    def guard(self, tool: str, function: object, failure: Failure | None = None) -> None:
+    def guard(
+        self,
+        tool: str,
+        function: object,
+        failure: Failure | None = None,
+        is_argument: Callable[[str], bool] = Route.is_argument,
+    ) -> None:
         """Diverts a function that the harness has named, for references that miss its stand-in."""
         registry.real_tools.setdefault(tool, function)
         function = unwrapped(getattr(function, "__func__", function))  # type: ignore[arg-type]
@@ -89,7 +95,12 @@ class ToolGate:
 
         self._routed_by_hand[function] = tool
         self._found.add(tool)
-        divert(function, Route(tool=tool, mode="mock", failure=failure, decide=mode_now).wrap)
+        divert(
+            function,
+            Route(
+                tool=tool, mode="mock", failure=failure, decide=mode_now, is_argument=is_argument
+            ).wrap,
+        )
 
     def is_routed_by_hand(self, function: object) -> bool:
         return type(function) is FunctionType and function in self._routed_by_hand
@@ -126,6 +137,9 @@ class ToolGate:
                 return False
         self._let_through.add(tool)
         return True
+
+    def is_gated_by_a_framework(self, tool: str) -> bool:
+        return _framework_gates(tool)
 
     def may_run_unseen(self, tool: str) -> bool:
         """False for an output tool, and for one whose every call would have passed the gate."""

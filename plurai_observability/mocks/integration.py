@@ -9,22 +9,26 @@ import importlib
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from plurai_observability.mocks.errors import Failure, MockToolError
 from plurai_observability.records.config import BenchConfig, ToolMode
-from plurai_observability.records.events import AgentSpan, ToolEvent
+from plurai_observability.records.events import AgentSpan, Message, ToolEvent
 from plurai_observability.util.on_import import before_import
+
+if TYPE_CHECKING:
+    from plurai_observability.mocks.adapted import AdaptedConversation
 
 GROUP = "plurai_observability.integrations"
 
-ErrorKind = Literal["pause", "provider", "bad_request", "step_limit", "missing_input"]
+ErrorKind = Literal["pause", "provider", "bad_request", "step_limit", "missing_input", "tool_error"]
 """What an exception means.
 
 - `pause`: no failure. The framework raises it to ask the user, or to hand over to another agent.
 - `provider`: the model's provider failed, which does not count against the agent.
 - `bad_request`: the provider rightly refused the agent's request.
 - `step_limit`: the framework stopped an agent that took too many steps.
+- `tool_error`: the framework's own way for a tool to fail, which a mock may use too.
 - `missing_input`: the agent read a key that its input did not have.
 """
 
@@ -52,6 +56,14 @@ class Integration:
 
         So do not import the package here: patch it with `after_import`.
         """
+
+    def is_agent(self, value: object) -> bool:
+        """Whether `converse` can play it. Go by its type, and never call it."""
+        return False
+
+    async def converse(self, agent: Any, history: list[Message]) -> "AdaptedConversation":
+        """Begins one trial's conversation, after the chat messages of its `resume_seed`."""
+        raise NotImplementedError
 
     def tool_name(self, tool: object) -> str | None:
         """The name of one of the framework's tool objects."""

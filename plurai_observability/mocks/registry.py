@@ -20,6 +20,8 @@ class Registry:
     """The mode of each tool that was given to `mock_wrap`, `apply_mocks` or `MockToolNode`."""
     unreached: set[str] = field(default_factory=set)
     """Names that `apply_mocks` was given and did not find."""
+    restores_history: bool = False
+    """The harness has adapted an agent, which restores a `resume_seed` by itself."""
     real_tools: dict[str, Any] = field(default_factory=dict)
     """The agent's own function or tool object, where it has been found."""
 

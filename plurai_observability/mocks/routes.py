@@ -52,6 +52,8 @@ class Route:
     """What a framework fills in: its own values, and arguments which the agent left out."""
     schema_names: Callable[[], Collection[str] | None] = lambda: None
     """Every argument of a tool whose function takes any, where a schema lists them."""
+    mistake: str = ""
+    """Why the real tool would refuse this call, for a route that serves only one."""
     present: Callable[[Any], Any] = lambda value: value
     """Gives a mock's value the shape that the real function's caller needs."""
 
@@ -139,7 +141,7 @@ class Route:
             self.mode,
             supplied,
             None if listed is None else frozenset([*named, *listed]),
-            wrong_arguments(self.tool, missing, unknown) if missing or unknown else "",
+            wrong_arguments(self.tool, missing, unknown) if missing or unknown else self.mistake,
         )
 
     def _positions(self, parameters: "_Parameters", count: int) -> list[str]:

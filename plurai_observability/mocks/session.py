@@ -120,6 +120,7 @@ class Session:
     listener: Listener = field(default_factory=Listener)
     model: Callable[[MockCall], Response] | None = None
     """Answers the tools whose mode is `model`. Only a trial has one."""
+    resume_seed: list[dict[str, Any]] | None = None
     seed: str = ""
     """Decides the ids that `next_uuid` gives. Only a trial has one."""
     turn: int = 1
@@ -237,6 +238,8 @@ class Session:
         except MockToolError as error:
             return failure(str(error))
         except (Exception, SystemExit) as error:
+            if isinstance(error, Exception) and classify(error) == "tool_error":
+                return RaisedFailure(error)
             return self._broken(f"The mock of {call.tool}", error)
 
     async def _played(self, call: MockCall, wait: Awaiting) -> Response:

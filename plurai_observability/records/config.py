@@ -136,5 +136,6 @@ class HarnessInfo:
     """Those that a model plays, and whether each has a descriptor."""
     descriptors: dict[str, dict[str, Any]]
     own_files: dict[str, str]
+    restores_history: bool = False
     parameters: dict[str, dict[str, str]] = field(default_factory=dict)
     """The type of each parameter, for the mocked tools that can take no others."""

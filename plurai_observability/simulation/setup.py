@@ -62,7 +62,7 @@ def refusals(harness: HarnessInfo, config: BenchConfig, catalog: Catalog) -> Ite
                 f"A model plays the tool {tool!r}, which has no descriptor to play it from. "
                 f"Add tools.{tool}.descriptor to plurai.config.yaml."
             )
-    if catalog.resumed and "seed_state" not in hooks:
+    if catalog.resumed and "seed_state" not in hooks and not harness.restores_history:
         yield (
             f"Scenario {catalog.resumed[0]!r} has a resume_seed, and there is no seed_state to "
             f"restore it. Define {_SIGNATURES['seed_state'][1]}."

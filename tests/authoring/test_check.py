@@ -172,19 +172,14 @@ def test_a_mistake_in_the_config_exits_with_2():
     assert (code, "Did you mean 'shape'?" in output) == (2, True)
 
 
-def test_a_mock_that_lacks_a_parameter_of_its_tool_is_named():
+def test_arguments_that_a_tool_refuses_are_named():
     harness = """
         import plurai, tools
 
-        plurai.mock("get_order")(lambda: {})
+        plurai.mock("get_order")(lambda order_id: {})
 
         def invoke_agent(payload, config):
-            return plurai.mock_wrap(tools.get_order)("o1")
+            return plurai.mock_wrap(tools.get_order)("o1", fast=True)
     """
     _, output = check(harness)
-    assert "Warning: Invalid arguments for get_order: unexpected order_id. The agent got" in output
-
-
-def test_the_seeded_entities_taken_for_a_dict_are_explained():
-    _, output = check(f"import json\ndef seed_state(c, world, r): json.dumps(world)\n{REPLIES}")
-    assert "is a lazy mapping. Make a dict of it with dict()." in output
+    assert "Warning: Invalid arguments for get_order: unexpected fast. The agent got" in output

@@ -96,6 +96,10 @@ class ToolLedger:
         if report.seems_failed:
             event.mode = "mock"
             event.status = "error" if event.status == "ok" else event.status
+        elif tool_gate.is_gated_by_a_framework(report.tool):
+            # Its body cannot have run unseen, so a guard of the agent's own has answered.
+            event.status = "denied"
+            event.refusal = {"by": "agent", "reason": "The agent answered in the tool's place."}
         elif (problem := _bypassed(report.tool)) not in problems:
             problems.append(problem)
         return event

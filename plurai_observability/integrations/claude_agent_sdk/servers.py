@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
+from plurai_observability.integrations.mcp import argument_mistake, as_tool_result
 from plurai_observability.mocks.errors import MockToolError, mock_result
 from plurai_observability.mocks.handlers import MockCall
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.session import HarnessFault, Session
 from plurai_observability.mocks.waiting import AWAITING
-from plurai_observability.util.json import to_jsonable, to_text
+from plurai_observability.util.json import to_jsonable
 
 _JSON_TYPES = {
     "str": "string",
@@ -90,15 +91,10 @@ def _routed(server: Any, session: Session, prefix: str) -> Any:
 
 
 def _mistake(listing: Any, name: str, args: dict[str, Any]) -> str:
-    """The real server checks arguments first. A mock that broke on them would spare the agent."""
-    jsonschema = importlib.import_module("jsonschema")
-    for tool in listing.model_dump(by_alias=True, exclude_none=True)["tools"]:
-        try:
-            if tool["name"] == name:
-                jsonschema.validate(args, tool["inputSchema"])
-        except jsonschema.ValidationError as error:
-            return f"Input validation error: {error.message}"
-    return ""
+    tools = listing.model_dump(by_alias=True, exclude_none=True)["tools"]
+    return argument_mistake(
+        next((t["inputSchema"] for t in tools if t["name"] == name), None), args
+    )
 
 
 async def _answer(
@@ -116,11 +112,13 @@ async def _answer(
         value = to_jsonable(mock_result(await session.call(call, AWAITING, run), "raises"))
     except MockToolError as error:
         if run or registry.error_channel(tool) == "raises":
-            return {"content": _text(error.message), "is_error": True}
+            return _in_sdk_form(as_tool_result(error.message, True))
         value = {"error": error.message}
-    if isinstance(value, dict) and _are_blocks(value.get("content")):
-        return {"content": value["content"], "is_error": bool(value.get("is_error"))}
-    return {"content": _text(value), "is_error": False}
+    return _in_sdk_form(as_tool_result(value, False))
+
+
+def _in_sdk_form(result: dict[str, Any]) -> dict[str, Any]:
+    return {"content": result["content"], "is_error": result["isError"]}
 
 
 async def _run(real: Callable[[], Awaitable[Any]]) -> dict[str, Any]:
@@ -128,17 +126,6 @@ async def _run(real: Callable[[], Awaitable[Any]]) -> dict[str, Any]:
     if result.get("isError"):
         raise MockToolError("\n".join(block.get("text", "") for block in result["content"]))
     return {"content": result["content"]}
-
-
-def _text(value: Any) -> list[dict[str, str]]:
-    return [{"type": "text", "text": to_text(value)}]
-
-
-def _are_blocks(content: Any) -> bool:
-    kinds = ("text", "image", "audio", "resource", "resource_link")
-    return isinstance(content, list) and all(
-        isinstance(block, dict) and block.get("type") in kinds for block in content
-    )
 
 
 def _from_descriptor(sdk: Any, session: Session, tool: str, prefix: str) -> Any:

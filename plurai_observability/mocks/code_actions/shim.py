@@ -179,11 +179,10 @@ def guard_launches(
         problem = is_agents_code() and _unmocked_command(
             list(map(os.fsdecode, words)), variables, commands
         )
-        problem = (
-            problem
-            or python
-            and _launch_problem([os.fsdecode(word) for word in words], variables, is_agents_code())
-        )
+        if python and not problem:
+            problem = _launch_problem(
+                [os.fsdecode(word) for word in words], variables, is_agents_code()
+            )
         if problem:
             report(problem)
             raise PermissionError(problem)

@@ -1,0 +1,231 @@
+"""The OpenAI Agents SDK.
+
+Private names used: a FunctionTool's `_is_agent_tool` and `_mcp_server_ref`, and its invoker's
+`_get_wrapped_callable`. A tool without them is gated in `on_invoke_tool`, which is public.
+"""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from plurai_observability.integrations.providers import class_names
+from plurai_observability.mocks.adapted import (
+    AdaptedConversation,
+    AgentInput,
+    approval_request,
+    with_output,
+)
+from plurai_observability.mocks.dispatch import (
+    acting_agent,
+    called_as,
+    gate_call,
+    gate_function,
+    setting,
+)
+from plurai_observability.mocks.gate import tool_gate
+from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.session import HarnessFault
+from plurai_observability.records.config import BenchConfig
+from plurai_observability.records.events import Message, ToolEvent
+from plurai_observability.records.messages import text_of
+from plurai_observability.util.json import parsed, to_text
+from plurai_observability.util.on_import import after_import
+
+_PACKAGE = ("agents",)
+# These act on this machine, and not through a function that a mock could stand in for.
+_LOCAL_TOOLS = {"ComputerTool", "LocalShellTool", "ShellTool", "ApplyPatchTool", "CustomTool"}
+_GATED = "_plurai_gated"
+
+
+class OpenAiAgents(Integration):
+    def __init__(self) -> None:
+        self._tool_names: set[str] = set()
+
+    def start(self, config: BenchConfig) -> None:
+        after_import("agents.agent", self._gate_agents)
+        after_import("agents.handoffs", self._note_hand_offs)
+        if not config.agent.tracing:
+            after_import("agents.tracing.processors", _export_nothing)
+
+    def is_agent(self, value: object) -> bool:
+        return "AgentBase" in class_names(value, _PACKAGE)
+
+    async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
+        return _Conversation(agent, history)
+
+    def gates_tool(self, name: str) -> bool:
+        return name in self._tool_names
+
+    def current_agent(self) -> str | None:
+        return acting_agent.get()
+
+    def read_return(self, value: object, seen: Sequence[ToolEvent]) -> Returned | None:
+        return (
+            Returned(_returned(value)) if "RunResultBase" in class_names(value, _PACKAGE) else None
+        )
+
+    def classify(self, error: BaseException) -> ErrorKind | None:
+        return "step_limit" if "MaxTurnsExceeded" in class_names(error, _PACKAGE) else None
+
+    def _gate_agents(self, module: Any) -> None:
+        """The runner asks an agent for its tools before each model call, in sub-agents too."""
+        # The user's own code may well have a package that is called `agents`.
+        if (kind := getattr(module, "AgentBase", None)) is None:
+            return
+        get_all_tools = kind.get_all_tools
+
+        @functools.wraps(get_all_tools)
+        async def gated_tools(agent: Any, *args: Any, **kwargs: Any) -> Any:
+            acting_agent.set(agent.name)
+            tools = await get_all_tools(agent, *args, **kwargs)
+            for tool in tools:
+                self._gate(tool)
+            return tools
+
+        kind.get_all_tools = gated_tools
+
+    def _note_hand_offs(self, module: Any) -> None:
+        if (kind := getattr(module, "Handoff", None)) is None:
+            return
+        build = kind.__init__
+
+        @functools.wraps(build)
+        def noting_build(hand_off: Any, *args: Any, **kwargs: Any) -> None:
+            build(hand_off, *args, **kwargs)
+            self._tool_names.add(hand_off.tool_name)
+
+        kind.__init__ = noting_build
+
+    def _gate(self, tool: Any) -> None:
+        kinds, name = class_names(tool, _PACKAGE), tool.name
+        if kinds & _LOCAL_TOOLS and (tool_gate.stops(name) or registry.is_mocked(name)):
+            raise HarnessFault(
+                f"The agent has the tool {name!r}, which acts on this machine and cannot be "
+                f"mocked. Leave it out, or add {name}: {{mode: real}} under tools:."
+            )
+        if "FunctionTool" not in kinds:
+            return
+        self._tool_names.add(name)
+        invoke = tool.on_invoke_tool
+        is_sub_agent = getattr(tool, "_is_agent_tool", False) and not registry.is_mocked(name)
+        if is_sub_agent or getattr(invoke, _GATED, False):
+            return
+        names = tool.params_json_schema.get("properties", {})
+        function = getattr(invoke, "_get_wrapped_callable", lambda: None)()
+        if gate_function(name, function, names.__contains__):
+            return
+        is_mcp = getattr(tool, "_mcp_server_ref", None) is not None
+        # The inner invoker is gated where there is one, since the outer one handles errors.
+        holder, attribute = invoke, "_invoke_tool_impl"
+        if not hasattr(holder, attribute):
+            holder, attribute = tool, "on_invoke_tool"
+        real = getattr(holder, attribute)
+        if getattr(real, _GATED, False):
+            return
+
+        async def gated_invoke(context: Any, arguments: str) -> Any:
+            run = functools.partial(real, context, arguments)
+            if is_mcp:
+                with setting(called_as, name):
+                    return await run()
+            args = parsed(arguments or "{}")
+            return await gate_call(
+                name,
+                args if isinstance(args, dict) else {},
+                run,
+                model_call_id=getattr(context, "tool_call_id", None),
+                names=names,
+                mistake="" if isinstance(args, dict) else "The arguments are not a JSON object.",
+            )
+
+        setattr(gated_invoke, _GATED, True)
+        setattr(holder, attribute, gated_invoke)
+
+
+def _export_nothing(module: Any) -> None:
+    """Tracing itself stays on, because an OpenInference instrumentor makes its spans from it."""
+    if exporter := getattr(module, "BackendSpanExporter", None):
+        exporter.export = lambda *_: None
+
+
+class _Conversation:
+    """After a hand-off, the agent that took over answers the next turn too."""
+
+    def __init__(self, agent: Any, history: list[Message]) -> None:
+        self._first_agent = self._agent = agent
+        self._items = [item for message in history for item in _input_items(message)]
+        self._paused: Any = None
+
+    async def turn(self, given: AgentInput) -> Any:
+        agent, keywords = self._agent, given.keywords
+        if self._paused is None:
+            start = [*self._items, *_user_items(given)]
+        else:
+            start, keywords = (
+                self._answered(given),
+                {k: v for k, v in keywords.items() if k != "context"},
+            )
+        async with contextlib.AsyncExitStack() as connected:
+            for server in _mcp_servers(self._first_agent):
+                if getattr(server, "session", True) is None:
+                    await connected.enter_async_context(server)
+            result = await importlib.import_module("agents").Runner.run(agent, start, **keywords)
+        known = len(self._paused.new_items) if self._paused else 0
+        self._paused = result if result.interruptions else None
+        if self._paused is None:
+            self._agent, self._items = result.last_agent, result.to_input_list()
+        return _returned(result, known)
+
+    def _answered(self, given: AgentInput) -> Any:
+        state = self._paused.to_state()
+        for request in self._paused.interruptions:
+            (state.approve if given.approves else state.reject)(request)
+        return state
+
+
+def _returned(result: Any, known: int = 0) -> dict[str, Any]:
+    """A resumed run lists again the `known` items from before its pause."""
+    items = (item for item in result.new_items[known:] if item.type != "tool_approval_item")
+    returned = with_output([item.to_input_item() for item in items], result.final_output)
+    if requests := getattr(result, "interruptions", None):
+        returned["interrupt"] = approval_request((each.name, each.arguments) for each in requests)
+    return returned
+
+
+def _mcp_servers(first: Any) -> list[Any]:
+    """Of the agent, of those that it hands off to, and of those that it uses as tools."""
+    agents, servers = [first], {}
+    for agent in agents:
+        servers |= {id(server): server for server in agent.mcp_servers}
+        targets = [getattr(each, "_agent_ref", lambda each=each: each)() for each in agent.handoffs]
+        targets += [getattr(tool, "_agent_instance", None) for tool in agent.tools]
+        for target in targets:
+            if hasattr(target, "mcp_servers") and not any(target is known for known in agents):
+                agents.append(target)
+    return list(servers.values())
+
+
+def _user_items(given: AgentInput) -> list[dict[str, Any]]:
+    if not given.files:
+        return [{"role": "user", "content": given.text}] if given.payload["messages"] else []
+    parts: list[dict[str, Any]] = [{"type": "input_text", "text": given.text}]
+    for file in given.files:
+        if file.content_type.startswith("image/"):
+            parts.append({"type": "input_image", "image_url": file.uri, "detail": "auto"})
+        else:
+            parts.append({"type": "input_file", "filename": file.name, "file_data": file.uri})
+    return [{"role": "user", "content": parts}]
+
+
+def _input_items(message: Message) -> Iterator[dict[str, Any]]:
+    text = text_of(message)
+    if message["role"] == "tool":
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
+    elif text:
+        yield {"role": message["role"], "content": text}
+    for call in message.get("tool_calls") or ():
+        name, arguments = call["function"]["name"], to_text(call["function"]["arguments"])
+        yield {"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments}

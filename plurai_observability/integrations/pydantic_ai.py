@@ -1,0 +1,187 @@
+"""Pydantic AI. The one private name used is `_run_context`, for the acting agent's name."""
+
+import dataclasses
+import functools
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from plurai_observability.integrations.providers import class_names, is_providers_status
+from plurai_observability.mocks.adapted import (
+    AdaptedConversation,
+    AgentInput,
+    approval_request,
+    tool_names_by_id,
+    with_output,
+)
+from plurai_observability.mocks.dispatch import called_as, gate_call, setting
+from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
+from plurai_observability.records.config import BenchConfig
+from plurai_observability.records.events import Message, ToolEvent
+from plurai_observability.records.messages import text_of
+from plurai_observability.util.on_import import after_import
+
+_PACKAGE = ("pydantic_ai",)
+_MEANINGS: dict[str, ErrorKind] = {
+    "ApprovalRequired": "pause",
+    "CallDeferred": "pause",
+    "ModelRetry": "tool_error",
+    "ToolFailed": "tool_error",
+    "UsageLimitExceeded": "step_limit",
+}
+
+
+class PydanticAi(Integration):
+    def __init__(self) -> None:
+        self._tool_names: set[str] = set()
+
+    def start(self, config: BenchConfig) -> None:
+        after_import("pydantic_ai.toolsets.function", _gate_functions)
+        after_import("pydantic_ai.toolsets.combined", self._note_names)
+
+    def is_agent(self, value: object) -> bool:
+        return "AbstractAgent" in class_names(value, _PACKAGE)
+
+    async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
+        return _Conversation(agent, history)
+
+    def gates_tool(self, name: str) -> bool:
+        return name in self._tool_names
+
+    def current_agent(self) -> str | None:
+        find = getattr(sys.modules.get("pydantic_ai._run_context"), "get_current_run_context", None)
+        return getattr(getattr(find and find(), "agent", None), "name", None)
+
+    def read_return(self, value: object, seen: Sequence[ToolEvent]) -> Returned | None:
+        return (
+            Returned(_returned(value)) if "AgentRunResult" in class_names(value, _PACKAGE) else None
+        )
+
+    def classify(self, error: BaseException) -> ErrorKind | None:
+        names = class_names(error, _PACKAGE)
+        if "ModelHTTPError" in names:
+            is_providers = is_providers_status(getattr(error, "status_code", 0), error)
+            return "provider" if is_providers else "bad_request"
+        return next((meaning for name, meaning in _MEANINGS.items() if name in names), None)
+
+    def _note_names(self, module: Any) -> None:
+        """An agent combines all its toolsets, so the names here are those that the model sees."""
+        kind = module.CombinedToolset
+        get_tools, call_tool = kind.get_tools, kind.call_tool
+
+        @functools.wraps(get_tools)
+        async def noting_tools(toolset: Any, *args: Any, **kwargs: Any) -> Any:
+            tools = await get_tools(toolset, *args, **kwargs)
+            self._tool_names.update(name for name, tool in tools.items() if _is_gated(tool))
+            return tools
+
+        @functools.wraps(call_tool)
+        async def named_call(toolset: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+            with setting(called_as, called_as.get() or name):
+                return await call_tool(toolset, name, *args, **kwargs)
+
+        kind.get_tools, kind.call_tool = noting_tools, named_call
+
+
+def _is_gated(tool: Any) -> bool:
+    """A toolset of the user's own runs its tools in its own way, so the model's answer is gated."""
+    sources: list[Any] = []
+    getattr(tool, "source_toolset", tool.toolset).apply(sources.append)
+    return all(
+        "FunctionToolset" in class_names(each, _PACKAGE)
+        or type(each).__module__.startswith("pydantic_ai.")
+        for each in sources
+    )
+
+
+def _gate_functions(module: Any) -> None:
+    """This is inside validation, approval and the tool's timeout, so all of them still apply."""
+    call_tool = module.FunctionToolset.call_tool
+
+    @functools.wraps(call_tool)
+    async def gated_call(toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
+        async def call_func(args: dict[str, Any], context: Any) -> Any:
+            return await gate_call(
+                name,
+                args,
+                functools.partial(tool.call_func, args, context),
+                model_call_id=context.tool_call_id,
+                names=[*args, *tool.tool_def.parameters_json_schema.get("properties", ())],
+                supplied={"ctx": context},
+            )
+
+        gated = dataclasses.replace(tool, call_func=call_func)
+        return await call_tool(toolset, name, tool_args, ctx, gated)
+
+    module.FunctionToolset.call_tool = gated_call
+
+
+class _Conversation:
+    def __init__(self, agent: Any, history: list[Message]) -> None:
+        self._ai: Any = importlib.import_module("pydantic_ai")
+        self._agent = agent
+        self._seed = history
+        self._history: list[Any] = []
+        self._waiting: Any = None
+
+    async def turn(self, given: AgentInput) -> Any:
+        ai, keywords, prompt = self._ai, dict(given.keywords), None
+        if self._seed:
+            self._history, self._seed = await self._restored(keywords.get("deps")), []
+        if self._waiting is not None:
+            keywords["deferred_tool_results"] = ai.DeferredToolResults(
+                approvals={call.tool_call_id: given.approves for call in self._waiting.approvals},
+                calls={call.tool_call_id: given.answer for call in self._waiting.calls},
+            )
+        elif given.files:
+            files = (ai.BinaryContent(f.data, media_type=f.content_type) for f in given.files)
+            prompt = [given.text, *files]
+        elif given.payload["messages"]:
+            prompt = given.text
+        result = await self._agent.run(prompt, message_history=self._history, **keywords)
+        self._history = result.all_messages()
+        self._waiting = result.output if _is_pause(result.output) else None
+        return _returned(result)
+
+    async def _restored(self, deps: Any) -> list[Any]:
+        """Pydantic AI adds an agent's system prompt only to an empty history."""
+        messages = list(_model_messages(self._ai.messages, self._seed))
+        if self._seed[0]["role"] != "system" and (
+            parts := await self._agent.system_prompt_parts(deps=deps)
+        ):
+            messages.insert(0, self._ai.messages.ModelRequest(parts=list(parts)))
+        return messages
+
+
+def _is_pause(output: object) -> bool:
+    return "DeferredToolRequests" in class_names(output, _PACKAGE)
+
+
+def _returned(result: Any) -> dict[str, Any]:
+    if not _is_pause(output := result.output):
+        return with_output(result.new_messages(), output)
+    request = approval_request((c.tool_name, c.args) for c in (*output.approvals, *output.calls))
+    # A deferred call waits for its result, which the user's words then are.
+    choices = request["choices"] if output.approvals else []
+    return {"messages": result.new_messages(), "interrupt": request | {"choices": choices}}
+
+
+def _model_messages(types: Any, history: list[Message]) -> Iterator[Any]:
+    names = tool_names_by_id(history)
+    for message in history:
+        text = text_of(message)
+        if message["role"] == "assistant":
+            calls = [
+                types.ToolCallPart(c["function"]["name"], c["function"]["arguments"], c["id"])
+                for c in message.get("tool_calls") or ()
+            ]
+            yield types.ModelResponse(parts=[types.TextPart(text), *calls] if text else calls)
+        elif message["role"] == "tool":
+            call_id = message["tool_call_id"]
+            yield types.ModelRequest(
+                parts=[types.ToolReturnPart(names.get(call_id, ""), text, call_id)]
+            )
+        else:
+            kind = types.UserPromptPart if message["role"] == "user" else types.SystemPromptPart
+            yield types.ModelRequest(parts=[kind(text)])
