@@ -130,8 +130,8 @@ class SpoolSettings(SettingsGroup):
     """Where a program with no run folder keeps traces until the platform has them."""
 
     prefix: ClassVar[str] = "PLURAI"
-    spool: Path = Field(Path("runs/spool"), validate_default=True)
-    spool_limit_mb: float = Field(1000.0, gt=0, allow_inf_nan=False)
+    spool: Path = Field(default=Path("runs/spool"), validate_default=True)
+    spool_limit_mb: float = Field(default=1000.0, gt=0, allow_inf_nan=False)
 
     @field_validator("spool")
     @classmethod

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import plurai
-from plurai.observability import Settings
+from plurai.observability import Settings, create_observability_sink
 from plurai.orchestrator import (
     GraphRecursionWrap,
     Orchestrator,
@@ -15,6 +15,9 @@ from plurai.orchestrator import (
     ThreadResult,
 )
 from plurai.testing import MemorySink
+from plurai_observability.bridge.delivery.spool_sync import sync_spool
+from tests.sinks.fake_collector import FakeCollector
+from tests.sinks.fake_server import Reply
 from tests.support.benches import PLURAI, run_bench, scenario, write_bench
 from tests.support.model_server import ModelServer, failure
 
@@ -200,3 +203,17 @@ def test_without_a_client_the_settings_may_name_a_served_backend(monkeypatch):
             assert play(".").status == "passed"
         finally:
             server.terminate()
+
+
+def test_a_trial_that_meets_an_outage_waits_in_the_spool_for_sync(monkeypatch):
+    with FakeCollector() as collector:
+        for name, value in collector.environment().items():
+            monkeypatch.setenv(name, value)
+        collector.fault = lambda request: Reply(503)
+        sink = create_observability_sink()
+        result = play(write_bench("b", HARNESS, [scenario(world=WORLD)]), sink)
+        sink.close(0)
+        collector.fault = lambda request: None
+        with create_observability_sink() as later:
+            assert sync_spool(Path("runs/spool"), later, 200).delivered == 1
+    assert {span.trace_id for span in collector.spans()} == {result.trial.start.trace_id}
