@@ -75,7 +75,9 @@ class SdkWriter(HttpWriter):
             metadata=item.metadata,
             status=DatasetStatus.ACTIVE,
         ).version
-        return version and version.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if version is None:
+            return None
+        return str(version.isoformat(timespec="milliseconds").replace("+00:00", "Z"))
 
     def post_scores(self, batch: Sequence[Json]) -> None:
         from langfuse.api import CreateScoreBatchResults, CreateScoresRequest
