@@ -157,6 +157,42 @@ class MCPApp(App[State]):
         return _shown(result)
 
 
+def list_mcp_tools(
+    server: str | Sequence[str],
+    *,
+    headers: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout_seconds: float = 60,
+) -> list[dict[str, Any]]:
+    """The `name`, `description` and `parameters` (a JSON Schema) of each tool. It calls none.
+
+    `server` is a URL, or a command that speaks MCP over stdio. Raises UsageError.
+    """
+    import asyncio
+
+    if importlib.util.find_spec("fastmcp") is None:
+        raise missing_extra("Reading an MCP server's tools", "apps")
+    from fastmcp import Client
+
+    transport = MCPApp(server, name="MCP server", headers=headers, env=env)._transport()
+
+    async def ask() -> "list[Tool]":
+        async with asyncio.timeout(timeout_seconds), Client(transport) as client:
+            return list(await client.list_tools())
+
+    try:
+        tools = map(_as_sent, asyncio.run(ask()))
+    except Exception as error:
+        raise UsageError(
+            f"The MCP server did not list its tools: {str(error) or type(error).__name__}. "
+            "Check its command or its URL."
+        ) from None
+    return [
+        {"name": t["name"], "description": t["description"] or "", "parameters": t["inputSchema"]}
+        for t in tools
+    ]
+
+
 def header_secrets(headers: Mapping[str, str]) -> set[str]:
     """The credential in each header that carries one, without a scheme such as `Bearer`."""
     return secrets_in(
