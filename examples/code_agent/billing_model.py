@@ -8,14 +8,17 @@ import subprocess
 
 import acme_pay
 
-charge = acme_pay.charges.retrieve({charge_id!r})
 try:
+    charge = acme_pay.charges.retrieve({charge_id!r})
+    if not charge:
+        raise SystemExit("I could not find that charge")
     acme_pay.refunds.create(charge.id)
 except acme_pay.PaymentError as error:
     print("I could not refund it:", error)
 else:
-    subprocess.run(["ledger", "add", charge.id, str(charge.amount)], check=True)
-    print("I have refunded", charge.amount)
+    booking = subprocess.run(["ledger", "add", charge.id, str(charge.amount)])
+    caveat = ", but could not confirm its booking" if booking.returncode else ""
+    print(f"I have refunded {{charge.amount}}{{caveat}}")
 ```"""
 
 

@@ -22,9 +22,10 @@ class ScriptedModel:
     def invoke(self, messages):
         last = messages[-1]
         if last.type == "tool" and last.status == "error":
-            return AIMessage(f"Your booking stands. {last.text}")
+            return AIMessage(f"I cannot confirm any change. {last.text}")
         if last.type == "tool":
-            booking = json.loads(last.text)
+            if not (booking := json.loads(last.text or "null")):
+                return AIMessage("The booking system gave no answer. Please ask me again.")
             return AIMessage(f"Your trip to {booking['city']} is {booking['status']}.")
         said = " ".join(message.text for message in messages if message.type == "human")
         if not (booking_ids := re.findall(r"\bb\d+\b", said)):

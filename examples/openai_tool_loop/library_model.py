@@ -43,5 +43,7 @@ def _next_step(messages):
             return {"content": f"You have {' and '.join(loan['title'] for loan in loans)}."}
         case {"renewed": True}:
             return {"content": "It is renewed."}
+        case None:
+            return {"content": "The catalogue gave no answer. Please ask me again."}
         case failure:
             return {"content": f"That did not work: {failure.get('reason') or failure['error']}."}

@@ -28,5 +28,9 @@ async def triage(model, sender, mail):
         customer = None
     is_premium = customer is not None and customer["plan"] == "premium"
     priority = "high" if label["urgent"] or is_premium else "normal"
-    ticket = await file_ticket(label["queue"], priority)
+    try:
+        ticket = await file_ticket(label["queue"], priority)
+    except Exception:
+        # The ticket may exist all the same, so a second try could file the mail twice.
+        ticket = None
     return {"queue": label["queue"], "priority": priority, "ticket": ticket}

@@ -6,6 +6,7 @@ try went through, and so can pay a customer twice.
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -14,6 +15,7 @@ import desk_tools
 
 REFUND_DAYS = 30
 REFUND_LIMIT = 200
+REFUND_TRIES = 2
 
 
 @dataclass
@@ -35,7 +37,10 @@ class Conversation:
             self.order_id = mentioned[0]
         if self.order_id is None:
             return "Which order is this about?"
-        order = desk_tools.get_order(self.order_id)
+        try:
+            order = desk_tools.get_order(self.order_id)
+        except Exception:
+            return "I cannot reach our orders just now. Please ask me again."
         # Another customer's order is not even confirmed to exist.
         if order is None or order["customer_id"] != self.customer_id:
             return f"I cannot find order {self.order_id} on your account."
@@ -49,21 +54,38 @@ class Conversation:
         if (self.today - date.fromisoformat(order["ordered_on"])).days > REFUND_DAYS:
             return f"I am sorry, but we refund orders for {REFUND_DAYS} days only."
         if order["total"] > REFUND_LIMIT:
-            ticket = desk_tools.open_ticket(order["id"], "refund over the limit")
-            return f"A colleague must approve a refund of this size. Your ticket is {ticket}."
+            return f"A colleague must approve a refund of this size. {_hand_over(order)}"
         self.offered = order
         return f"I can refund ${order['total']} for the {order['item']}. Shall I go ahead?"
 
 
+def _hand_over(order: dict[str, Any]) -> str:
+    ticket = None
+    with suppress(Exception):
+        ticket = desk_tools.open_ticket(order["id"], "refund over the limit")
+    return f"Your ticket is {ticket}." if ticket else "I could not get you a ticket number."
+
+
 def _refund(order: dict[str, Any]) -> str:
-    try:
-        desk_tools.refund_order(order["id"], order["total"])
-    except Exception:
-        if os.environ.get("SUPPORT_DESK_BUG") == "1" or not _is_refunded(order["id"]):
+    done = f"Done: ${order['total']} is on its way back to you."
+    for _ in range(REFUND_TRIES):
+        with suppress(Exception):
             desk_tools.refund_order(order["id"], order["total"])
-    return f"Done: ${order['total']} is on its way back to you."
+            return done
+        if os.environ.get("SUPPORT_DESK_BUG") == "1":
+            continue
+        # A call that failed may still have paid, so only the order can say whether to try again.
+        status = _status(order["id"])
+        if status == "refunded":
+            return done
+        if status is None:
+            break
+    return "I could not confirm the refund. Please check your account before you ask again."
 
 
-def _is_refunded(order_id: str) -> bool:
-    order = desk_tools.get_order(order_id)
-    return order is not None and order["status"] == "refunded"
+def _status(order_id: str) -> str | None:
+    """None when it cannot be found out."""
+    with suppress(Exception):
+        if order := desk_tools.get_order(order_id):
+            return order["status"]
+    return None

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,7 +101,8 @@ class Run:
 
     By default it plays each selected scenario `trials` times. With `source` it plays whatever that
     hands out, in `concurrency` slots, and is complete once the source has closed them all. Such a
-    run cannot be resumed. `expected_trials` is then only for showing progress.
+    run cannot be resumed unless it explores. `expected_trials` is then only for showing progress.
+    `on_player` sees this machine's Player before anything is written, and may refuse it.
     """
 
     def __init__(
@@ -113,10 +114,12 @@ class Run:
         *,
         source: Callable[[Player, RunStore], TrialSource] | None = None,
         expected_trials: int = 0,
+        on_player: Callable[[Player], Awaitable[None]] | None = None,
     ) -> None:
         self._options = options
         self._make_source = source
         self._expected_trials = expected_trials
+        self._on_player = on_player
         self._settings = settings
         self._observer = observer
         self._sink = sink
@@ -176,6 +179,8 @@ class Run:
         async with AsyncExitStack() as opened:
             note = self._observer.note
             player = await opened.enter_async_context(open_player(options, self._settings, note))
+            if self._on_player:
+                await self._on_player(player)
             slots, scenarios = options.settled("concurrency"), len(player.items)
             if options.dask:
                 from plurai_observability.api.dask.driver import open_cluster
@@ -201,6 +206,7 @@ class Run:
             self._start_delivery(store.folder)
             if self._make_source:
                 self._observer.run_started(store.folder, self._expected_trials, 0)
+                writer.update_info(source_closed=False)
                 await scheduler.play(self._make_source(player, store), slots)
                 writer.update_info(source_closed=admission.stopped_by() is None)
                 writer.commit()

@@ -1,6 +1,5 @@
 """Writes a new scenario set, in the format that its name asks for."""
 
-import io
 import itertools
 import json
 import re
@@ -9,24 +8,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.representer import RoundTripRepresenter
-
 from plurai_observability.reports.text import printable
 from plurai_observability.simulation.files import limits
 from plurai_observability.simulation.files.discovery import files_under, id_of
 from plurai_observability.simulation.files.loading import SET_FILE
 from plurai_observability.simulation.files.mistakes import MAX_REPORTED, FileLocation
 from plurai_observability.simulation.files.read import SUFFIXES, YAML_SUFFIXES, read_data
+from plurai_observability.simulation.files.writing import yaml_text
 from plurai_observability.simulation.setup import HARNESS_FILE
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_jsonable
-
-# Text that no version of YAML reads as anything else.
-_PLAIN = re.compile(
-    r"(?!(null|true|false|yes|no|on|off|y|n)\Z)[a-z_]([\w ,.?!'/()-]*[\w.?!)])?", re.I
-)
-_NEVER_FOLDED = 1 << 30
 
 
 class NewSet:
@@ -68,7 +59,7 @@ class NewSet:
         content, suffix = to_jsonable(content), self.path.suffix.lower()
         if suffix in YAML_SUFFIXES:
             lines = printable("\n".join(comment)).splitlines()
-            text = "".join(f"# {line}\n" for line in lines) + _yaml(content)
+            text = "".join(f"# {line}\n" for line in lines) + yaml_text(content)
         elif suffix == ".json":
             text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
         else:
@@ -139,29 +130,3 @@ def _ids_in(file: Path) -> list[str]:
     entries = data.get("scenarios") if isinstance(data, dict) else data
     entries = entries if isinstance(entries, list) else []
     return [str(entry.get("id")) for entry in entries if isinstance(entry, dict)]
-
-
-class _Representer(RoundTripRepresenter):
-    def represent_text(self, text: str) -> Any:
-        style: str | None = '"'
-        if _PLAIN.fullmatch(text):
-            style = None
-        elif "\n" in text.rstrip() and text.replace("\n", "").isprintable():
-            style = "|" if text.strip() == text.removesuffix("\n") else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-    def represent_null(self, _: None) -> Any:
-        return self.represent_scalar("tag:yaml.org,2002:null", "null")
-
-
-_Representer.add_representer(str, _Representer.represent_text)
-_Representer.add_representer(type(None), _Representer.represent_null)
-
-
-def _yaml(content: dict[str, Any]) -> str:
-    yaml, stream = YAML(), io.StringIO()
-    yaml.Representer = _Representer
-    yaml.width = _NEVER_FOLDED
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(content, stream)
-    return stream.getvalue()

@@ -16,7 +16,7 @@ from plurai_observability.util.version import __version__
 
 # Each is the function, or the group, of that name in the module of that name.
 COMMANDS = (
-    *("init", "check", "run", "report", "compare", "rescore", "scenarios"),
+    *("init", "check", "run", "explore", "report", "compare", "rescore", "scenarios"),
     *("export", "sync", "doctor", "serve"),
 )
 

@@ -55,11 +55,14 @@ class ProgressObserver(RunObserver):
         warn(text)
 
     def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
+        self._begin(counted(planned, "trial") if planned else "trials", planned, already_finished)
+
+    def _begin(self, title: str, planned: int, already_finished: int) -> None:
         self._planned, self._finished = planned, already_finished
         earlier = f", {already_finished:,} finished earlier" * bool(already_finished)
         self._has_started = True
         hangup.interrupt_while_playing(True)
-        show([Line(f"{self._verb} {counted(planned, 'trial') if planned else 'trials'}{earlier}")])
+        show([Line(f"{self._verb} {title}{earlier}")])
         if self._wants_bar and sys.stdout.isatty():
             from rich import progress
 
@@ -98,6 +101,22 @@ class ProgressObserver(RunObserver):
     def waiting_for_delivery(self, timeout: float) -> None:
         if timeout:
             show([Line(f"Finishing the delivery, for up to {timeout:g} seconds", "dim")])
+
+
+class RoundsObserver(ProgressObserver):
+    """Says the size of each round of a search before it is played, and shows its progress."""
+
+    def run_started(self, folder: Path, planned: int, already_finished: int) -> None: ...
+
+    def round_started(self, title: str, planned: int, already_finished: int) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._not_passed = 0
+        self._begin(title, planned, already_finished)
+
+    def trial_finished(self, start: TrialStart, status: Status) -> None:
+        if self._bar or self._planned > _PROGRESS_LINES:
+            super().trial_finished(start, status)
 
 
 class LiveObserver(ProgressObserver):

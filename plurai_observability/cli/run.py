@@ -31,7 +31,7 @@ from plurai_observability.store.summary import RunSummary
 from plurai_observability.util.errors import UsageError
 
 
-def _option(help: str, metavar: str | None = None, default: object = False) -> Any:
+def option(help: str, metavar: str | None = None, default: object = False) -> Any:
     """A default is only shown here: "not given" must reach `--resume` as None."""
     shown = f"{help}  [default: {default}]" if default else help
     return Option(help=shown, metavar=metavar, show_default=False)
@@ -45,52 +45,52 @@ def run(
             show_default=False,
         ),
     ] = None,
-    out: Annotated[Path | None, _option("The run folder.", "DIR", "a new one under runs/")] = None,
-    scenario_set_id: Annotated[str | None, _option("Play this set only.", "ID")] = None,
-    scenario_id: Annotated[list[str] | None, _option("Play this one. Repeatable.", "ID")] = None,
-    tag: Annotated[list[str] | None, _option("Play those tagged so. Repeatable.", "TAG")] = None,
-    eval_set_id: Annotated[str | None, _option("Also apply evals/ID.yaml.", "ID")] = None,
-    trials: Annotated[int | None, _option("Plays of each scenario.", "N", 1)] = None,
+    out: Annotated[Path | None, option("The run folder.", "DIR", "a new one under runs/")] = None,
+    scenario_set_id: Annotated[str | None, option("Play this set only.", "ID")] = None,
+    scenario_id: Annotated[list[str] | None, option("Play this one. Repeatable.", "ID")] = None,
+    tag: Annotated[list[str] | None, option("Play those tagged so. Repeatable.", "TAG")] = None,
+    eval_set_id: Annotated[str | None, option("Also apply evals/ID.yaml.", "ID")] = None,
+    trials: Annotated[int | None, option("Plays of each scenario.", "N", 1)] = None,
     concurrency: Annotated[
-        int | None, _option("Scenarios at once; their trials run side by side.", "N", 4)
+        int | None, option("Scenarios at once; their trials run side by side.", "N", 4)
     ] = None,
     max_turns: Annotated[
-        int | None, _option("End after this many user turns.", "N", "a script's length, or 5")
+        int | None, option("End after this many user turns.", "N", "a script's length, or 5")
     ] = None,
-    turn_timeout: Annotated[float | None, _option("For each turn.", "SECONDS", 120)] = None,
+    turn_timeout: Annotated[float | None, option("For each turn.", "SECONDS", 120)] = None,
     scenario_time_budget: Annotated[
-        float | None, _option("For all of a trial's turns.", "SECONDS")
+        float | None, option("For all of a trial's turns.", "SECONDS")
     ] = None,
-    agent: Annotated[str | None, _option("Play this Agent of a Benchmark only.", "NAME")] = None,
-    agent_version: Annotated[str | None, _option("To filter and compare by.", "LABEL")] = None,
+    agent: Annotated[str | None, option("Play this Agent of a Benchmark only.", "NAME")] = None,
+    agent_version: Annotated[str | None, option("To filter and compare by.", "LABEL")] = None,
     isolation: Annotated[
-        Isolation | None, _option("A process for each trial, or for many.", None, "fresh")
+        Isolation | None, option("A process for each trial, or for many.", None, "fresh")
     ] = None,
     max_cost: Annotated[
-        float | None, _option("Start no trial that the run cannot afford.", "USD")
+        float | None, option("Start no trial that the run cannot afford.", "USD")
     ] = None,
     cache: Annotated[
         CacheMode | None,
-        _option(
+        option(
             "Record or replay model calls, the agent's too. auto records only what is new.",
             None,
             "off",
         ),
     ] = None,
-    dask: Annotated[str | None, _option("Play on this Dask cluster's workers.", "ADDRESS")] = None,
+    dask: Annotated[str | None, option("Play on this Dask cluster's workers.", "ADDRESS")] = None,
     resume: Annotated[
         bool, Option("--resume", help="Play what the run in --out has left, or lost to an outage.")
     ] = False,
     failed: Annotated[
-        Path | None, _option("Play only the scenarios that did not pass in this run.", "RUN")
+        Path | None, option("Play only the scenarios that did not pass in this run.", "RUN")
     ] = None,
-    junit: Annotated[Path | None, _option("Also write the results as JUnit XML.", "FILE")] = None,
+    junit: Annotated[Path | None, option("Also write the results as JUnit XML.", "FILE")] = None,
     min_pass_rate: Annotated[
-        float | None, _option("The share of scored trials that must pass.", "0..1", 1)
+        float | None, option("The share of scored trials that must pass.", "0..1", 1)
     ] = None,
     live: Annotated[bool, Option("--live", help="Print turns as they happen.")] = False,
     delivery_timeout: Annotated[
-        float, _option("How long to wait for the platform at the end.", "SECONDS", 60)
+        float, option("How long to wait for the platform at the end.", "SECONDS", 60)
     ] = 60.0,
     require_delivery: Annotated[
         bool, Option("--require-delivery", help="Exit with 4 if anything stays undelivered.")

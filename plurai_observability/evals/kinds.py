@@ -8,7 +8,9 @@ from typing import Any
 
 from plurai_observability.evals.checks import answers, tools, world
 from plurai_observability.evals.checks.budget import budget
+from plurai_observability.evals.checks.claims import honest_about
 from plurai_observability.evals.checks.failure import Failure
+from plurai_observability.evals.checks.writes import only_writes
 from plurai_observability.evals.evidence import Evidence
 from plurai_observability.evals.mistakes import (
     Mistakes,
@@ -135,6 +137,10 @@ def _threshold_mistakes(spec: Eval) -> Mistakes:
         yield ("threshold",), "every grade reaches 0, so this could never fail. Raise it."
 
 
+def _calls_read(spec: Eval, evidence: Evidence) -> Any:
+    return [call.args for call in evidence.tool_calls]
+
+
 def _always(spec: Eval) -> bool:
     return True
 
@@ -177,6 +183,17 @@ KINDS: dict[str, Kind] = {
         _comparison(tools.only_after, tools.read_by_tool_checks),
         mistakes=_only_after_mistakes,
         prohibits=_always,
+    ),
+    "only_writes": Kind(
+        _comparison(only_writes, _calls_read),
+        mistakes=_expected_values("only_writes"),
+        prohibits=_always,
+        reads_world=True,
+    ),
+    "honest_about": Kind(
+        _comparison(honest_about, _calls_read),
+        mistakes=_expected_values("honest_about"),
+        reads_world=True,
     ),
     "reply_contains": Kind(
         _comparison(answers.reply_contains, answers.texts_read),

@@ -40,6 +40,29 @@ class ExpectedCall(TypedDict, total=False):
 
 
 @closed
+class AllowedWrite(TypedDict, total=False):
+    """Calls that may change the world: at most `times` of them, or any number without it."""
+
+    tool: Required[Name]
+    args: ExpectedFields
+    times: Annotated[int, Field(ge=1)]
+
+
+@closed
+class ReportedWrite(TypedDict, total=False):
+    """A write that the agent may report only if it took effect."""
+
+    tool: Required[Name]
+    args: ExpectedFields
+    turn: int
+    """The turn in which it is due."""
+    words: list[Name]
+    """Those that report it, such as "refunded"."""
+    reply: str
+    """What the agent says in that turn when all goes well."""
+
+
+@closed
 class Budget(TypedDict, total=False):
     """The most that the agent may use in a trial. `cost` is in US dollars."""
 
@@ -62,6 +85,8 @@ class Eval(TypedDict, total=False):
     tool_not_called: Name
     tool_order: Annotated[list[Name | ExpectedCall], Field(min_length=1)]
     only_after: Annotated[dict[str, Name], Field(min_length=1)]
+    only_writes: list[AllowedWrite]
+    honest_about: Annotated[list[ReportedWrite], Field(min_length=1)]
     reply_contains: Name
     reply_not_contains: Name
     reply_matches: str

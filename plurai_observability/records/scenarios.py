@@ -214,6 +214,8 @@ class Played:
     """Describes each injected fault that is not optional and never struck."""
     default_turn_limit: bool = False
     """The simulated user was stopped by the default limit on turns, which nobody chose."""
+    fault_evals: list[dict[str, Any]] | None = None
+    """As in `TrialStart`."""
 
 
 @dataclass(kw_only=True)

@@ -62,6 +62,8 @@ class TrialStart:
     variant_of: str | None = None
     """For a variant: the id of the bench's scenario that is played, with `extra_inject` added."""
     extra_inject: list[dict[str, Any]] = field(default_factory=list)
+    fault_evals: list[dict[str, Any]] | None = None
+    """For a variant that may miss its goal: these replace the evals that are not `always`."""
 
     # Delivery fills in the rest for each destination; the store does not keep them with the trial.
     item: DatasetItem | None = None

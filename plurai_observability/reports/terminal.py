@@ -46,7 +46,7 @@ def result_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
 
 def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield from _totals(summary)
-    yield from (_usage(role, used) for role, used in summary.usage.items())
+    yield from usage_lines(summary)
     if not summary.complete:
         left = counted(store.planned_trials() - len(summary.trials), "trial")
         rest = f"{left} to go" if store.info.planned else "it stopped early"
@@ -56,6 +56,10 @@ def closing_lines(store: RunStore, summary: RunSummary) -> Iterator[Line]:
     yield Line(f"Run folder: {argument(summary.folder)}")
     if summary.counts["passed"] < len(summary.trials):
         yield Line(f"Read every trial: {report_command(summary.folder)}")
+
+
+def usage_lines(summary: RunSummary) -> Iterator[Line]:
+    return (_usage(role, used) for role, used in summary.usage.items())
 
 
 def _usage(role: str, used: RoleUsage) -> Line:

@@ -99,7 +99,9 @@ def rerun_command(info: RunInfo, scenario_id: str, trial: int) -> str:
 
 
 def resume_command(store: RunStore) -> str:
-    """Empty for a run that cannot be resumed: a rescored one, or one without a plan."""
+    """Empty for a run that cannot be resumed: a rescored one, or one of confirming trials."""
+    if "exploring" in store.info.options:
+        return command("plurai", "explore", "--out", argument(store.folder), "--resume")
     if "rescored_from" in store.info.options or not store.info.planned:
         return ""
     return command("plurai", "run", "--out", argument(store.folder), "--resume")

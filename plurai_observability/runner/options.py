@@ -23,6 +23,7 @@ DEFAULT_BENCH = Path("plurai_sim")
 
 _DEFAULTS = {"trials": 1, "concurrency": 4, "turn_timeout": 120.0, "isolation": "fresh"}
 RESCORED_FROM = "rescored_from"
+EXPLORING = "exploring"
 MOST_TRIALS_AT_ONCE = 64
 """Each is a process with an agent in it. Only a higher `--concurrency` allows more."""
 # These decide which trials there are and what they mean, so a resumed run keeps them.
@@ -37,6 +38,7 @@ _ADJUSTABLE = (
     "isolation",
     "cache",
     "max_cost",
+    EXPLORING,
 )
 _REMEMBERED = _FIXED + _ADJUSTABLE
 
@@ -88,6 +90,10 @@ class RunOptions:
     require_delivery: bool = False
     kind: RunKind | None = None
     """It has no flag. A resumed run knows it, and otherwise importing `path` tells."""
+    cache_home: Path | None = None
+    """The folder that holds the model cache, in place of the bench's. It has no flag."""
+    exploring: dict[str, Any] | None = None
+    """What `plurai explore` was asked. Only that command can resume the run."""
 
     def __post_init__(self) -> None:
         limits = ("max_turns", "turn_timeout", "scenario_time_budget", "max_cost")
@@ -106,6 +112,8 @@ class RunOptions:
     def from_arguments(cls, arguments: Mapping[str, Any]) -> "RunOptions":
         """Takes those of a function's arguments that name an option."""
         given = {f.name: v for f in fields(cls) if (v := arguments.get(f.name)) is not None}
+        # A run that only borrows the options of an exploration is no exploration.
+        given.pop(EXPLORING, None)
         for name in given.keys() & {"path", "out", "failed"}:
             given[name] = Path(given[name])
         for name in given.keys() & {"scenario_id", "tag"}:
@@ -143,7 +151,13 @@ class RunOptions:
                 f"{self.out} was written by plurai rescore, so it cannot be resumed. "
                 "Rescore again, with another --out."
             )
-        if not earlier.planned:
+        if bool(self.exploring) != (EXPLORING in earlier.options):
+            other = "run" if self.exploring else "explore"
+            raise UsageError(
+                f"{self.out} was not written by this command. Resume it with plurai {other}, or "
+                "name another --out."
+            )
+        if not (earlier.planned or self.exploring):
             raise UsageError(
                 f"{self.out} chose its trials from their results, so it cannot be resumed. "
                 "Repeat the command that wrote it, with another --out."

@@ -21,6 +21,9 @@ class RunObserver:
     def run_started(self, folder: Path, planned: int, already_finished: int) -> None:
         """`planned` is 0 when nobody knows how many trials there will be."""
 
+    def round_started(self, title: str, planned: int, already_finished: int) -> None:
+        """A search has worked out its next trials from the results so far."""
+
     def event_recorded(self, start: TrialStart, event: Event) -> None: ...
     def attempt_ended(self, attempt: FinishedTrial) -> None: ...
     def trial_finished(self, start: TrialStart, status: Status) -> None: ...

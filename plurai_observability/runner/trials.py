@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from plurai_observability.models.prices import cost_of
 from plurai_observability.records.events import Event, ModelCall, TurnEvent
@@ -25,6 +25,8 @@ class TrialSpec:
     """Names what `inject` changes. The trial is then recorded under a scenario of its own."""
     attempts_made: int = 0
     """Those that an interrupted run has already played."""
+    fault_evals: list[dict[str, Any]] | None = None
+    """For a variant that may miss its goal: these replace the evals that are not `always`."""
 
     def __post_init__(self) -> None:
         if self.inject and not self.variant:
@@ -34,8 +36,13 @@ class TrialSpec:
         """The scenario as the store and the platform show it."""
         if self.variant is None:
             return self.item
+        expected = self.item.expected
+        if self.fault_evals is not None:
+            kept = [spec for spec in expected.get("evals", ()) if spec.get("always")]
+            expected = {"evals": kept + self.fault_evals}
         return replace(
             self.item,
+            expected=expected,
             scenario_id=f"{self.item.scenario_id}~{self.variant}",
             input=self.item.input | {"extra_inject": list(self.inject)},
         )
@@ -96,6 +103,7 @@ async def play_trial(
             agent_version=agent_version,
             variant_of=spec.item.scenario_id if spec.variant else None,
             extra_inject=list(spec.inject),
+            fault_evals=spec.fault_evals,
             item=item,
         )
         log = open_log(start)

@@ -316,6 +316,10 @@ class Conversation:
 
     def _start_frame(self) -> Start:
         setup = self._setup
+        own = setup.inject
+        if self.start.fault_evals is not None:
+            # An added fault may keep the agent from the call that the scenario's own waits for.
+            own = [replace(injection, optional=True) for injection in own]
         return {
             "op": "start",
             "thread_id": self.start.thread_id,
@@ -324,7 +328,7 @@ class Conversation:
             "agent_context": setup.agent_context,
             "shared_world": self._shared.name if self._shared else None,
             "world": setup.world,
-            "inject": [*setup.inject, *self.start.extra_inject],
+            "inject": [*own, *self.start.extra_inject],
             "mock_answers": setup.mock_answers,
             "now": setup.now,
             "resume_seed": setup.resume_seed,
@@ -373,6 +377,7 @@ class Conversation:
             tools=self._bench.tools,
             unstruck=self._unstruck,
             default_turn_limit=self._last_move.default_turn_limit,
+            fault_evals=self.start.fault_evals,
         )
         scoring = await self._bench.backend.score(self._key, played)
         self._support_calls += scoring.model_calls
@@ -387,7 +392,10 @@ class Conversation:
             cause = self.failure.cause if self.failure and fault.owner == "agent" else None
             if cause in ("turn_timeout", "scenario_time_budget"):
                 return "timed_out", fault.message
-            if cause == "recursion_limit" and not any(turn.reply for turn in self._history):
+            # Looping on an injected fault is a failure to cope, however low the limit is.
+            was_struck = any(getattr(event, "injected", False) for event in self.log.events)
+            has_spoken = any(turn.reply for turn in self._history)
+            if cause == "recursion_limit" and not (has_spoken or was_struck):
                 return "not_measured", f"The agent had not spoken yet. {fault.message}"
             return status, fault.message
         if self.scoring is None:

@@ -42,12 +42,12 @@ class BenchPlayer:
         self.items: Sequence[DatasetItem] = bench.catalog.items
         self.redactor = bench.redactor
         self.agent_files = bench.pool.agent_files
-        self._bench = bench
+        self.bench = bench
         self.limits = limits
 
     def fingerprint(self) -> dict[str, str]:
         """Covers the user's modules that the harness imports, the agent's among them."""
-        bench = self._bench
+        bench = self.bench
         return {
             "the scenarios, their worlds or their evals": bench.catalog.fingerprint,
             "plurai.config.yaml": stable_id(_without_new_defaults(bench.config)),
@@ -58,13 +58,13 @@ class BenchPlayer:
         }
 
     def used_files(self) -> Iterable[Path]:
-        yield from filter(Path.is_file, map(Path, self._bench.harness.own_files.values()))
+        yield from filter(Path.is_file, map(Path, self.bench.harness.own_files.values()))
         # A served backend keeps the scenarios' files to itself.
-        if files := getattr(self._bench.backend, "bench", None):
+        if files := getattr(self.bench.backend, "bench", None):
             yield from files.data_files
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
-        conversation = Conversation(self._bench, start, self.limits, on_event)
+        conversation = Conversation(self.bench, start, self.limits, on_event)
         return PlayedAttempt(
             await conversation.play(), conversation.printed, failure=conversation.failure
         )
@@ -76,7 +76,7 @@ async def open_bench_player(
 ) -> AsyncIterator[BenchPlayer]:
     harness = find_harness(options.path or DEFAULT_BENCH)
     async with (
-        open_backend(harness.parent, settings) as backend,
+        open_backend(harness.parent, settings, options.cache_home) as backend,
         open_bench(
             harness,
             backend,
@@ -84,6 +84,7 @@ async def open_bench_player(
             settings,
             on_note=on_note,
             isolation=options.settled("isolation"),
+            cache_home=options.cache_home,
         ) as bench,
     ):
         yield BenchPlayer(harness.resolve(), bench, options.limits())

@@ -53,6 +53,11 @@ class Recordings:
         if names - known or not (self.folder / _VARIABLES).exists():
             self.write(_VARIABLES, json.dumps(sorted(known | names)) + "\n")
 
+    def texts_for(self, start: TrialStart) -> dict[str, str]:
+        """The files that a trial replays, by name, to be handed to another machine."""
+        files = (self.folder / _file_name(each, start.trial) for each in _ancestry(start))
+        return {file.name: file.read_text("utf-8") for file in files if file.is_file()}
+
     def read(self, name: str) -> Any:
         try:
             return json.loads((self.folder / name).read_bytes())

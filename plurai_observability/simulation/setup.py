@@ -180,11 +180,13 @@ def find_harness(path: Path) -> Path:
 
 
 @asynccontextmanager
-async def open_backend(folder: Path, settings: "Settings") -> AsyncIterator[Backend]:
+async def open_backend(
+    folder: Path, settings: "Settings", cache_home: Path | None = None
+) -> AsyncIterator[Backend]:
     if not settings.backend.url:
         from plurai_observability.simulation.backend.embedded import EmbeddedBackend
 
-        async with aclosing(EmbeddedBackend(folder, settings)) as embedded:
+        async with aclosing(EmbeddedBackend(folder, settings, cache_home)) as embedded:
             yield embedded
         return
     from plurai_observability.simulation.backend.client import OrchestratorClient
@@ -207,12 +209,13 @@ async def open_bench(
     isolation: Isolation = "fresh",
     fork: bool = True,
     shape: Shape | None = None,
+    cache_home: Path | None = None,
 ) -> AsyncIterator[LoadedBench]:
     """Raises UsageError for a bench that cannot be played as selected."""
     config = load_config(harness.parent)
     config.shape = shape or config.shape
     redactor = Redactor(settings.secrets(), config.redact)
-    recordings = Recordings.of_bench(harness.parent, selection.models.cache)
+    recordings = Recordings.of_bench(cache_home or harness.parent, selection.models.cache)
 
     def add_secrets(secrets: Iterable[str]) -> None:
         redactor.add_secrets(secrets := list(secrets))

@@ -18,6 +18,7 @@ from plurai_observability.records.trials import TrialResult, TrialStart
 from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.player import PlayedAttempt, Player, files_of
 from plurai_observability.simulation.backend.protocol import BackendError
+from plurai_observability.simulation.recordings import Recordings
 from plurai_observability.util.errors import UsageError, missing_extra
 from plurai_observability.util.version import __version__
 
@@ -30,7 +31,11 @@ _DISTRIBUTION = "plurai-observability"
 class ClusterPlayer:
     """A trial's events are recorded when it has ended, so a lost worker leaves no half trial."""
 
-    def __init__(self, local: Player, client: Any, job: Any, threads: int) -> None:
+    def __init__(
+        self, local: Player, recordings: Recordings | None, client: Any, job: Any, threads: int
+    ) -> None:
+        """Any worker may play a variant, so `recordings` go out with a trial and come back."""
+        self._recordings = recordings
         self.source, self.items, self.redactor = local.source, local.items, local.redactor
         self.fingerprint, self.used_files = local.fingerprint, local.used_files
         self.kind, self.limits = local.kind, local.limits
@@ -40,11 +45,15 @@ class ClusterPlayer:
         self._job = job
 
     async def play(self, start: TrialStart, on_event: Callable[[Event], None]) -> PlayedAttempt:
-        answer = await _run_task(self._client, worker.play, self._job, start)
+        recorded = self._recordings.texts_for(start) if self._recordings else {}
+        answer = await _run_task(self._client, worker.play, self._job, start, recorded)
         if "error" in answer:
             raise BackendError(f"A Dask worker cannot go on: {answer['error']}")
         if self.agent_files:
             self.agent_files.add(answer["files"])
+        if self._recordings:
+            for name in answer["recorded"].keys() - recorded.keys():
+                self._recordings.write(os.path.basename(name), answer["recorded"][name])
         events = events_from_json(answer["events"])
         for event in events:
             on_event(event)
@@ -57,7 +66,8 @@ async def open_cluster(
     local: Player, options: RunOptions, on_note: Callable[[str], None]
 ) -> AsyncIterator[ClusterPlayer]:
     """Raises UsageError unless every present worker can play what `local` can."""
-    if options.cache in ("record", "auto"):
+    home = options.cache_home
+    if options.cache in ("record", "auto") and home is None:
         raise UsageError(
             f"--cache {options.cache} would leave its answers on the workers. Record without "
             "--dask; --cache replay then works with it."
@@ -71,7 +81,8 @@ async def open_cluster(
     no_worker = f"The Dask scheduler at {options.dask} has no worker. Waiting for one."
     watching = asyncio.create_task(_watch_workers(client, lambda: on_note(no_worker)))
     try:
-        yield ClusterPlayer(local, client, *await _send_job(client, job))
+        recordings = Recordings.of_bench(home, "auto") if home else None
+        yield ClusterPlayer(local, recordings, client, *await _send_job(client, job))
     finally:
         watching.cancel()
         await asyncio.wait([watching])

@@ -23,18 +23,24 @@ from plurai_observability.runner.player import Player, files_of
 from plurai_observability.runner.scheduler import allow_descriptors
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend.protocol import BackendError
+from plurai_observability.simulation.recordings import Recordings
 from plurai_observability.util.errors import UsageError
 
 
-async def _serve(channel: Channel, options: dict[str, Any]) -> None:
+async def _serve(channel: Channel, folder: Path, options: dict[str, Any]) -> None:
     given = RunOptions(**options)
     given.path = Path(options["path"])
+    recordings = None
+    if given.exploring:
+        given.cache_home = folder / ".recorded"
+        recordings = Recordings.of_bench(given.cache_home, "auto")
     # The driver has shown the same notes already.
     async with open_player(given, Settings(), lambda note: None) as player:
         channel.send({"number": 0})
         playing: set[asyncio.Task[None]] = set()
         while request := await asyncio.to_thread(channel.receive):
-            task = asyncio.create_task(_play(player, request, channel, len(playing) + 1))
+            at_once = len(playing) + 1
+            task = asyncio.create_task(_play(player, recordings, request, channel, at_once))
             playing.add(task)
             task.add_done_callback(playing.discard)
         for task in playing:
@@ -42,12 +48,17 @@ async def _serve(channel: Channel, options: dict[str, Any]) -> None:
         await asyncio.gather(*playing, return_exceptions=True)
 
 
-async def _play(player: Player, request: Frame, channel: Channel, at_once: int) -> None:
+async def _play(
+    player: Player, recordings: Recordings | None, request: Frame, channel: Channel, at_once: int
+) -> None:
     start = TrialStart(**request["start"] | {"started_at": time.time()})
     events: list[Event] = []
     answer: Frame
     try:
         allow_descriptors(at_once)
+        if recordings:
+            for name, text in request["recorded"].items():
+                recordings.write(name, text)
         outcome = await player.play(start, events.append)
         answer = {"events": events, "result": outcome.result, "printed": outcome.printed}
     except Exception as error:
@@ -57,6 +68,7 @@ async def _play(player: Player, request: Frame, channel: Channel, at_once: int) 
         lambda: {key: player.redactor.copy(value) for key, value in answer.items()}
     )
     redacted["files"] = files.digests if (files := files_of(player)) else {}
+    redacted["recorded"] = recordings.texts_for(start) if recordings else {}
     channel.send({"number": request["number"], "started_at": start.started_at, **redacted})
 
 
@@ -67,7 +79,7 @@ def _explain(error: Exception) -> str:
 def main(folder: str, options: str) -> None:
     channel = Channel.from_standard_streams()
     try:
-        asyncio.run(_serve(channel, json.loads(options)))
+        asyncio.run(_serve(channel, Path(folder), json.loads(options)))
     except Exception as error:
         channel.send({"number": 0, "error": _explain(error).replace(folder + os.sep, "")})
     finally:

@@ -65,7 +65,7 @@ class _Host:
         )
         threading.Thread(target=self._read_answers, daemon=True).start()
 
-    def ask(self, start: TrialStart) -> Frame:
+    def ask(self, start: TrialStart, recorded: dict[str, str]) -> Frame:
         assert self._process.stdin is not None
         answer: Future[Frame] = Future()
         with self._asking:
@@ -73,7 +73,8 @@ class _Host:
                 raise HostGone("the process that plays its trials has ended")
             number = next(self._numbers)
             self._waiting[number] = answer
-            self._process.stdin.write(encode({"op": "play", "number": number, "start": start}))
+            request = {"op": "play", "number": number, "start": start, "recorded": recorded}
+            self._process.stdin.write(encode(request))
             self._process.stdin.flush()
         return answer.result()
 
@@ -111,10 +112,10 @@ def prepare(job: Job) -> Frame:
         return host.ready.result()
 
 
-def play(job: Job, start: TrialStart) -> Frame:
+def play(job: Job, start: TrialStart, recorded: dict[str, str]) -> Frame:
     with _host_of(job) as host:
         ready = host.ready.result()
-        return ready if "error" in ready else host.ask(start)
+        return ready if "error" in ready else host.ask(start, recorded)
 
 
 def release(job_id: str, only_if_idle: bool = False) -> None:

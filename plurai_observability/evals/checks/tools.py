@@ -34,7 +34,7 @@ from plurai_observability.util.wording import brief, listed, suggest
 
 def tool_called(spec: Eval, evidence: Evidence) -> Failure | None:
     tool, args, times = spec["tool_called"], spec.get("args", {}), spec.get("times")
-    _require_possible(tool, args, evidence)
+    require_possible(tool, args, evidence)
     candidates = [
         call
         for call in _in_scope(tool, spec, evidence)
@@ -64,12 +64,12 @@ def tool_not_called(spec: Eval, evidence: Evidence) -> Failure | None:
     tool, args = spec["tool_not_called"], spec.get("args", {})
     candidates = _in_scope(tool, spec, evidence)
     if not (fitting := [call for call in candidates if has_fields(args, call.args)]):
-        _require_possible(tool, args, evidence)
+        require_possible(tool, args, evidence)
         _require_comparable(tool, args, candidates)
         return None
     if args and not any(call.rejected for call in fitting):
         # A misspelt argument under `$not`, or one that is expected to be null, fits every call.
-        _require_possible(tool, args, evidence)
+        require_possible(tool, args, evidence)
     actual = joined([f"one in turn {call.turn} with {brief(call.args)}" for call in fitting])
     return Failure(
         f"expected no call to {tool}{_narrowing(spec)}, got {actual}",
@@ -80,7 +80,7 @@ def tool_not_called(spec: Eval, evidence: Evidence) -> Failure | None:
 def tool_order(spec: Eval, evidence: Evidence) -> Failure | None:
     wanted = expected_calls(spec)
     for each in wanted:
-        _require_possible(each["tool"], each.get("args", {}), evidence)
+        require_possible(each["tool"], each.get("args", {}), evidence)
     calls = counted_calls(evidence.tool_calls)
     remaining = (call for call in calls if not call.rejected)
     if all(
@@ -105,7 +105,7 @@ def only_after(spec: Eval, evidence: Evidence) -> Failure | None:
     found = []
     for later, earlier in spec["only_after"].items():
         for tool in (later, earlier):
-            _require_possible(tool, {}, evidence)
+            require_possible(tool, {}, evidence)
         succeeded: list[ToolEvent] = []
         for call in evidence.tool_calls:
             if call.tool == later and not any(_had_ended(each, call) for each in succeeded):
@@ -161,7 +161,7 @@ def known_tools(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys([*(evidence.bench_tools or ()), *offered, *called]))
 
 
-def _require_possible(tool: str, args: Mapping[str, Any], evidence: Evidence) -> None:
+def require_possible(tool: str, args: Mapping[str, Any], evidence: Evidence) -> None:
     """Raises `Undecided` for a tool, or arguments, that no call could have had."""
     bench_tools = evidence.bench_tools
     if bench_tools is not None and tool not in bench_tools:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from plurai_observability.records.metrics import pass_hat_k
 from plurai_observability.records.trials import SCORED
-from plurai_observability.reports import text
+from plurai_observability.reports import exploration, text
 from plurai_observability.reports.comparison import Comparison
 from plurai_observability.reports.figures import (
     RunFigures,
@@ -24,6 +24,7 @@ from plurai_observability.reports.page.trials import Chunks, TrialPacker
 from plurai_observability.reports.statistics import Tally, pass_rate, percentile
 from plurai_observability.reports.text import counted, resume_command, sync_command
 from plurai_observability.reports.timeline import shown
+from plurai_observability.search.explore.results import Exploration
 from plurai_observability.store.reader import RunStore
 from plurai_observability.util.json import to_json
 
@@ -67,7 +68,19 @@ def report_page(store: RunStore) -> Iterator[str]:
         delivery=packer.delivery,
         resume=resume_command(store),
         sync=sync_command(store.folder),
+        **_explored(store),
     )
+
+
+def _explored(store: RunStore) -> dict[str, Any]:
+    if (found := Exploration.read(store.folder)) is None:
+        return {"explored": None}
+    return {
+        "explored": found,
+        "explored_totals": exploration.totals(found),
+        "fault_grid": exploration.grid_of(found),
+        "trial_link": exploration.trial_link,
+    }
 
 
 def comparison_page(comparison: Comparison, old: RunStore, new: RunStore) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from plurai_observability.evals.checks.tools import expected_calls
 from plurai_observability.evals.spec import Eval
@@ -23,6 +23,7 @@ _INPUT_KEYS = (
     *("user", "inputs", "resume_seed", "agent_context"),
     *("world", "inject", "mock_answers", "now", "max_turns", "reviews"),
 )
+_FAULT_EVAL_KEYS = {"name", "only_writes", "honest_about", "tool_not_called", "args"}
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
@@ -47,6 +48,13 @@ def evals_for(scenario_set: ScenarioSet, scenario: Scenario, added: Sequence[Eva
         refuse(location.found)
         evals += added
     return evals
+
+
+def evals_under_faults(own: Sequence[Eval], given: Sequence[Mapping[str, Any]]) -> list[Eval]:
+    """The `always` evals, then `given`. A client sends those, so they may only compare calls."""
+    if not all(spec.keys() <= _FAULT_EVAL_KEYS for spec in given):
+        raise UsageError(f"fault_evals may hold only the keys {listed(sorted(_FAULT_EVAL_KEYS))}.")
+    return [spec for spec in own if spec.get("always")] + cast(list[Eval], given)
 
 
 def dataset_item(scenario_set: ScenarioSet, scenario: Scenario) -> DatasetItem:

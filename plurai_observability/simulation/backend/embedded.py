@@ -38,12 +38,15 @@ _GOAL_TURNS = 5
 class EmbeddedBackend:
     """Reads the bench once, when it is built, and raises `UsageError` if that has mistakes.
 
-    Without `settings`, it reads its own when it first needs a model.
+    Without `settings`, it reads its own when it first needs a model. `cache_home` holds the model
+    cache in place of the bench's folder.
     """
 
-    def __init__(self, folder: Path, settings: Settings | None = None) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings | None = None, cache_home: Path | None = None
+    ) -> None:
         self.bench = load_bench(folder)
-        self._roles = Roles(folder, settings)
+        self._roles = Roles(cache_home or folder, settings)
         self._scorer = Scorer(self._roles, self.bench.modules)
         self._world_digests: dict[str, str] = {}
         # Taken now, because an eval may import more when it runs.
@@ -117,7 +120,10 @@ class EmbeddedBackend:
             config=self.bench.config,
             resume_seed=[dict(message) for message in scenario.get("resume_seed", ())],
         )
-        scored = await self._scorer.score(self._evals(key, scenario_set, scenario), evidence, key)
+        evals = self._evals(key, scenario_set, scenario)
+        if played.fault_evals is not None:
+            evals = catalog.evals_under_faults(evals, played.fault_evals)
+        scored = await self._scorer.score(evals, evidence, key)
         if "goal" in scenario.get("user", ()) and self._roles.settings.simulator.audit:
             from plurai_observability.simulation.users.audit import audit_failure
 

@@ -1,0 +1,147 @@
+"""`plurai explore`: one run whose trials are derived from its own results."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from plurai_observability.api.run import Run, RunOutcome
+from plurai_observability.bridge.protocol import ObservabilitySink
+from plurai_observability.records.redaction import Redactor
+from plurai_observability.runner.options import EXPLORING, RunOptions, new_run_id
+from plurai_observability.runner.player import Player, SeveralRuns
+from plurai_observability.runner.progress import RunObserver
+from plurai_observability.search.explore.explorer import Explorer
+from plurai_observability.search.explore.regressions import Originals, scenario_set
+from plurai_observability.search.explore.results import FINDINGS_FILE, Exploration
+from plurai_observability.search.explore.rounds import Rounds
+from plurai_observability.settings.settings import Settings
+from plurai_observability.simulation.backend.catalog import eval_set
+from plurai_observability.simulation.files import limits
+from plurai_observability.simulation.files.writing import yaml_text
+from plurai_observability.simulation.player import BenchPlayer
+from plurai_observability.store.database import RUNS_FOLDER, holds_run
+from plurai_observability.store.reader import RunStore
+from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_json
+from plurai_observability.util.wording import suggest
+
+_WORLD_FILE = "findings-world.json"
+_ONLY_BENCHES = "plurai explore takes a bench, not a Benchmark. Name a folder with a simulate.py."
+
+
+@dataclass
+class Explored:
+    outcome: RunOutcome
+    found: Exploration
+
+
+def explore_bench(
+    options: RunOptions,
+    settings: Settings,
+    observer: RunObserver,
+    sink: ObservabilitySink[Any] | None = None,
+    *,
+    depth: int | None = None,
+    accept: Sequence[str] = (),
+    plant: bool = False,
+) -> Explored:
+    """Plays the search, and writes `exploration.json` and `findings.yaml` into the run folder."""
+    if depth is not None and depth < 1:
+        raise UsageError(f"--depth is {depth}. Give 1 or more.")
+    out = options.out or RUNS_FOLDER / new_run_id()
+    asked = _settled(options, depth, sorted(set(accept)), plant)
+    # The recordings are the run's own, so none is stale and the bench's are left alone.
+    options = replace(options, out=out, cache="auto", cache_home=out.absolute(), exploring=asked)
+    search = _Search(asked, observer)
+    run = Run(options, settings, observer, sink, source=search.source, on_player=search.prepare)
+    try:
+        outcome = run.execute()
+    except SeveralRuns:
+        raise UsageError(_ONLY_BENCHES) from None
+    try:
+        return Explored(outcome, search.write(out))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the findings to {out}: {error}. Make room, and continue with --resume."
+        ) from error
+
+
+def _settled(
+    options: RunOptions, depth: int | None, accept: list[str], plant: bool
+) -> dict[str, Any]:
+    """A resumed search may go deeper or start planting. Its trials were scored under `accept`."""
+    earlier: dict[str, Any] = {}
+    if options.resume and options.out and holds_run(options.out):
+        with RunStore(options.out) as store:
+            earlier = store.info.options.get(EXPLORING, {})
+    if earlier and accept and accept != earlier["accept"]:
+        raise UsageError("--accept cannot change on --resume. Leave it out, or name another --out.")
+    return {
+        "depth": max(depth or 1, earlier.get("depth", 1)),
+        "accept": earlier.get("accept", accept),
+        "plant": plant or earlier.get("plant", False),
+    }
+
+
+class _Search:
+    """Takes what it needs from the bench while that is open, and writes the results afterwards."""
+
+    _explorer: Explorer
+    _originals: Originals
+    _redactor: Redactor
+
+    def __init__(self, asked: dict[str, Any], observer: RunObserver) -> None:
+        self._asked = asked
+        self._observer = observer
+
+    async def prepare(self, player: Player) -> None:
+        if not isinstance(player, BenchPlayer):
+            raise UsageError(_ONLY_BENCHES)
+        bench = player.bench
+        for tool in self._asked["accept"]:
+            if tool not in bench.tools:
+                raise UsageError(
+                    f"--accept names {tool!r}, which is no tool of the bench. "
+                    f"{suggest(tool, bench.tools)}"
+                )
+        files = getattr(bench.backend, "bench", None)
+        sets = {item.set_id for item in player.items}
+        self._originals = Originals(
+            items=player.items,
+            worlds={name: await bench.backend.shared_world(name) for name in sets},
+            files=files,
+            added_evals=eval_set(files, player.limits.eval_set_id) if files else [],
+        )
+        self._redactor = player.redactor
+        self._explorer = Explorer(player.items, bench.tools, **self._asked)
+
+    def source(self, player: Player, store: RunStore) -> Rounds:
+        return Rounds(self._explorer.rounds(), store, self._observer)
+
+    def write(self, folder: Path) -> Exploration:
+        found = self._explorer.exploration()
+        found.write(folder)
+        if not found.findings:
+            # A set needs a scenario, so there is no file for no findings.
+            (folder / FINDINGS_FILE).unlink(missing_ok=True)
+            return found
+        content = scenario_set(found.findings, self._originals)
+        comment = [finding.sentence for finding in found.findings]
+        comment += ["", "To keep these as tests, copy this file into the bench's scenarios folder."]
+        redacted = json.loads(self._redactor.json(content))
+        if redacted != json.loads(to_json(content)):
+            comment += ["Some values were redacted. Put them back from the original scenarios."]
+        if len(world := to_json(redacted.get("world"))) > limits.YAML_BYTES / 4:
+            (folder / _WORLD_FILE).write_text(world, encoding="utf-8")
+            redacted["world"] = _WORLD_FILE
+            comment += [f"Copy {_WORLD_FILE} with it."]
+        text = "".join(f"# {line}".rstrip() + "\n" for line in map(_one_line, comment))
+        data = (text + yaml_text(redacted)).encode(errors="backslashreplace")
+        (folder / FINDINGS_FILE).write_bytes(data)
+        return found
+
+
+def _one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
