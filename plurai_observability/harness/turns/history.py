@@ -66,7 +66,7 @@ class History:
         newest = None
         for position in range(len(items) - 1, known - 1, -1):
             if is_user_turn(items[position]):
-                (message,) = convert_messages([items[position]])
+                message = convert_messages([items[position]])[-1]
                 if text_of(message.message) == said:
                     return position
                 newest = position if newest is None else newest
@@ -77,7 +77,9 @@ class History:
     def _from_user(
         self, items: Sequence[object], position: int, known: int, said: str | None, resumed: bool
     ) -> list[Converted]:
-        user, *following = convert_messages(items[position:])
+        # Pydantic AI holds the system prompt and the user's message in one item.
+        *prompts, user = convert_messages([items[position]])
+        following = convert_messages(items[position + 1 :])
         is_own = text_of(user.message) == said
         paused = resumed or said is None
         if not known and self._was_read(user, position, following, is_own, paused):
@@ -94,7 +96,7 @@ class History:
             first -= 1
         before = convert_messages(items[first:position])
         before = [message for message in before if message.message["role"] != "assistant"]
-        new = self._remember([*before, user, *following])
+        new = self._remember([*before, *prompts, user, *following])
         self._user_position = position
         return new
 

@@ -86,6 +86,13 @@ def test_an_agent_that_prompts_itself_loses_no_model_call():
     assert (outputs(answer), answer.reply) == (["Draft", "Final"], "Final")
 
 
+def test_a_system_prompt_may_share_an_item_with_the_users_message():
+    parts = [("system-prompt", "Be brief."), ("user-prompt", "hi")]
+    request = {"kind": "request", "parts": [{"part_kind": k, "content": c} for k, c in parts]}
+    answer = Trial().read([request, says("OK")])
+    assert answer.model_calls[0].input == [{"role": "system", "content": "Be brief."}, user("hi")]
+
+
 def test_results_left_by_a_silent_turn_are_input_to_the_next_call():
     trial = Trial()
     history = [user("hi"), says("", ("c", "render", {})), result("c")]
