@@ -120,8 +120,11 @@ class RunWriter:
         with self._store.connection as connection:
             known = "SELECT 1 FROM scenarios WHERE scenario_id = ?"
             if not connection.execute(known, (item.scenario_id,)).fetchone():
-                taken = (name for (name,) in connection.execute("SELECT folder FROM scenarios"))
-                self._names = self._names or FolderNames(taken)
+                if self._names is None:
+                    # All rows are read at once. SQLite refuses a write beside an unfinished read
+                    # if delivery has written since that read began.
+                    taken = connection.execute("SELECT folder FROM scenarios").fetchall()
+                    self._names = FolderNames(name for (name,) in taken)
                 _insert_scenarios(connection, [item], self._names, self.redactor)
 
     def prepare_run(self, trial: TrialStart) -> OpenTrial:
