@@ -120,6 +120,9 @@ def write_bench(folder: Path, bugs: list[str]) -> Path:
     world = {"o1": {"_entity_type": "order", **ORDER}}
     content = {"world": world, "evals": EVALS, "scenarios": scenarios}
     (folder / "scenarios" / "main.json").write_text(json.dumps(content))
+    # Importing a framework costs several times what a trial does.
+    preload = ["openai", "langchain*", "langgraph", "pydantic_ai"]
+    (folder / "plurai.config.yaml").write_text(json.dumps({"preload": preload}))
     return folder
 
 

@@ -156,7 +156,7 @@ class Explorer:
         result, name = trial.result, variant.item.scenario_id
         self._has_provider_failed |= result.status == "provider_failed"
         if result.status != "passed":
-            self._found.skipped[name] = f"it is {result.status} with no fault. {result.reason}"
+            self._found.skipped[name] = f"it does not pass to begin with. {result.reason}"
             return
         if any(isinstance(event, FaultEvent) for event in trial.events):
             self._found.skipped[name] = "it expects the agent to raise."
