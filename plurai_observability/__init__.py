@@ -33,6 +33,7 @@ __all__ = [
     "TurnEvent",
     "Verdict",
     "create_observability_sink",
+    "read_transcript",
     "run_bench",
     "swallowable_error_types",
 ]
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, Verdict
     from plurai_observability.settings.settings import Settings
+    from plurai_observability.store.transcripts import read_transcript
     from plurai_otlp import OtlpRunContext, OtlpSink, OtlpSinkConfig
 
 if not TYPE_CHECKING:
@@ -75,6 +77,7 @@ if not TYPE_CHECKING:
             "plurai_observability.records.metrics": ["RollupMetric"],
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "Verdict"],
             "plurai_observability.settings.settings": ["Settings"],
+            "plurai_observability.store.transcripts": ["read_transcript"],
             "plurai_otlp": ["OtlpRunContext", "OtlpSink", "OtlpSinkConfig"],
         },
     )

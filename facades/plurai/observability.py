@@ -33,6 +33,7 @@ __all__ = [
     "TurnEvent",
     "Verdict",
     "create_observability_sink",
+    "read_transcript",
     "run_bench",
     "swallowable_error_types",
 ]
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
         TurnEvent,
         Verdict,
         create_observability_sink,
+        read_transcript,
         run_bench,
         swallowable_error_types,
     )
