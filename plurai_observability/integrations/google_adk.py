@@ -58,7 +58,7 @@ class GoogleAdk(Integration):
         return bool({"BaseAgent", "BaseNode", "App"} & class_names(value, _PACKAGE))
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
-        return _Conversation(agent, history, self.dispatched)
+        return _Conversation(agent, history, self)
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names
@@ -147,7 +147,7 @@ def _name_the_agent(module: Any) -> None:
 class _Conversation:
     """It has a session in memory, whose state starts as the scenario's `agent_context`."""
 
-    def __init__(self, agent: Any, history: list[Message], dispatched: set[str]) -> None:
+    def __init__(self, agent: Any, history: list[Message], adk: GoogleAdk) -> None:
         self._types: Any = importlib.import_module("google.genai.types")
         runners = importlib.import_module("google.adk.runners")
         is_app = "App" in class_names(agent, _PACKAGE)
@@ -155,7 +155,7 @@ class _Conversation:
             runners.InMemoryRunner(app=agent) if is_app else runners.InMemoryRunner(agent)
         )
         self._history = history
-        self._dispatched = dispatched
+        self._adk = adk
         self._session: Any = None
         self._confirmations: list[Any] = []
 
@@ -214,7 +214,8 @@ class _Conversation:
     def _denials(self, events: list[Any], calls: list[Any]) -> Iterator[dict[str, Any]]:
         arguments = {call.id: call.args for call in calls}
         for result in (each for event in events for each in event.get_function_responses()):
-            if result.id in arguments and result.id not in self._dispatched:
+            is_answered_early = result.id in arguments and result.id not in self._adk.dispatched
+            if is_answered_early and self._adk.gates_tool(result.name):
                 yield {
                     "tool": result.name,
                     "args": to_jsonable(arguments[result.id]),

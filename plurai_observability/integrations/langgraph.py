@@ -49,7 +49,7 @@ class _Conversation:
         if graph.store is not None and not isinstance(graph.store, InMemoryStore):
             memory["store"] = InMemoryStore()
         self._graph = graph.copy(memory)
-        self._history: list[Any] = history
+        self._history: list[Any] = [{"content": "", **message} for message in history]
         self._interrupts: Sequence[Any] = ()
         if "messages" not in graph.channels:
             raise HarnessFault(

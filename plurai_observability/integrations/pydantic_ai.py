@@ -1,10 +1,14 @@
-"""Pydantic AI. The one private name used is `_run_context`, for the acting agent's name."""
+"""Pydantic AI.
+
+Private names used: `_run_context`, for the acting agent's name, and `_output`, for output tools.
+"""
 
 import dataclasses
 import functools
 import importlib
 import sys
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names, is_providers_status
@@ -16,10 +20,12 @@ from plurai_observability.mocks.adapted import (
     with_output,
 )
 from plurai_observability.mocks.dispatch import called_as, gate_call, setting
+from plurai_observability.mocks.gate import is_hand_off
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.events import Message, ToolEvent
 from plurai_observability.records.messages import text_of
+from plurai_observability.util.json import to_jsonable, to_text
 from plurai_observability.util.on_import import after_import
 
 _PACKAGE = ("pydantic_ai",)
@@ -39,6 +45,7 @@ class PydanticAi(Integration):
     def start(self, config: BenchConfig) -> None:
         after_import("pydantic_ai.toolsets.function", _gate_functions)
         after_import("pydantic_ai.toolsets.combined", self._note_names)
+        after_import("pydantic_ai._output", self._gate_outputs)
 
     def is_agent(self, value: object) -> bool:
         return "AbstractAgent" in class_names(value, _PACKAGE)
@@ -64,6 +71,37 @@ class PydanticAi(Integration):
             is_providers = is_providers_status(getattr(error, "status_code", 0), error)
             return "provider" if is_providers else "bad_request"
         return next((meaning for name, meaning in _MEANINGS.items() if name in names), None)
+
+    def _gate_outputs(self, module: Any) -> None:
+        """An output type needs no line in the bench. An output function may act, as a tool does."""
+        get_tools, execute = module.OutputToolset.get_tools, module.execute_output_function
+
+        @functools.wraps(get_tools)
+        async def noting_tools(toolset: Any, *args: Any, **kwargs: Any) -> Any:
+            tools = await get_tools(toolset, *args, **kwargs)
+            self._tool_names.update(tools)
+            return tools
+
+        @functools.wraps(execute)
+        async def gated_execute(schema: Any, **kwargs: Any) -> Any:
+            name = getattr(schema.function, "__name__", "")
+
+            async def call(args: dict[str, Any], context: Any) -> Any:
+                real = functools.partial(schema.call, args, context)
+                if context.tool_name is None or is_hand_off(name, args):
+                    return await real()
+                with setting(called_as, None):
+                    return await gate_call(
+                        name,
+                        args,
+                        real,
+                        model_call_id=context.tool_call_id,
+                        supplied={"ctx": context},
+                    )
+
+            return await execute(SimpleNamespace(call=call), **kwargs)
+
+        module.OutputToolset.get_tools, module.execute_output_function = noting_tools, gated_execute
 
     def _note_names(self, module: Any) -> None:
         """An agent combines all its toolsets, so the names here are those that the model sees."""
@@ -160,11 +198,20 @@ def _is_pause(output: object) -> bool:
 
 def _returned(result: Any) -> dict[str, Any]:
     if not _is_pause(output := result.output):
-        return with_output(result.new_messages(), output)
+        return with_output(_messages_with(result, output), output)
     request = approval_request((c.tool_name, c.args) for c in (*output.approvals, *output.calls))
     # A deferred call waits for its result, which the user's words then are.
     choices = request["choices"] if output.approvals else []
     return {"messages": result.new_messages(), "interrupt": request | {"choices": choices}}
+
+
+def _messages_with(result: Any, output: Any) -> Any:
+    """An output tool's result is a stock phrase, and the output is what the user is shown."""
+    try:
+        return result.new_messages(output_tool_return_content=to_text(to_jsonable(output)))
+    except ValueError:
+        # The run ended in text, and not in an output tool.
+        return result.new_messages()
 
 
 def _model_messages(types: Any, history: list[Message]) -> Iterator[Any]:

@@ -127,7 +127,7 @@ class ToolGate:
                 return False
             return True
         parameters = (definition.get("parameters") or {}).get("properties") or ()
-        if not _is_hand_off(tool, parameters):
+        if not is_hand_off(tool, parameters):
             if tool in self._found or not self._search([tool]):
                 return True
             if tool == forced_tool or _OUTPUT_TOOL.fullmatch(tool):
@@ -149,7 +149,7 @@ class ToolGate:
         """The fault, if any, in a call that shows only in the agent's own report of its result."""
         if not self.stops(tool) or tool in self._let_through or _framework_gates(tool):
             return None
-        if _is_hand_off(tool, args) or _OUTPUT_TOOL.fullmatch(tool):
+        if is_hand_off(tool, args) or _OUTPUT_TOOL.fullmatch(tool):
             return None
         return (
             f"The tool {tool!r}, which the bench does not name, has run where it could not be "
@@ -229,7 +229,7 @@ def _framework_gates(tool: str) -> bool:
     return any(each.gates_tool(tool) for each in in_use())
 
 
-def _is_hand_off(tool: str, parameters: Collection[str]) -> bool:
+def is_hand_off(tool: str, parameters: Collection[str]) -> bool:
     return bool(_HAND_OFF.match(tool)) and set(parameters) <= {"agent_name"}
 
 

@@ -176,6 +176,9 @@ def without_callback_wrapper(given: Any, returned: Any) -> tuple[Any, Any]:
 
 
 def _kind(name: str, attributes: Attributes, declared: object) -> Kind:
+    if name.startswith("handoff to ") and look_up(attributes, *_TOOL_NAME) is None:
+        # OpenInference marks the OpenAI Agents SDK's change of agent as a tool, though none runs.
+        return "step"
     stated = look_up(attributes, *_KIND)
     if stated is not None and str(stated).lower() not in _UNTYPED:
         return kind_of(stated)

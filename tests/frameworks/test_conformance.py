@@ -27,6 +27,7 @@ FIRST_STEPS = {
     "teleport": asks("teleport"),
     "stock": asks("stock", item="tea"),
     "scrap": asks("scrap", item="tea"),
+    "finish": asks("final_result", amount=40),
     "down": 503,
 }
 HAND_OFFS = {
@@ -97,14 +98,15 @@ def model(request):
 def played(request, tmp_path_factory):
     files = {name: (AGENTS / name).read_text() for name in ("shop.py", "warehouse.py")}
     files["scenarios/receipt.png"] = "not really an image"
-    tools = dict.fromkeys(("weather", "ask_planner"), {"mode": "real"})
+    tools = {name: {"mode": "real"} for name in ("weather", "ask_planner")}
     if request.param in ("openai_agents", "google_adk", "strands"):
         # These frameworks have an agent as a kind of tool, which needs no line.
         del tools["ask_planner"]
     config = {"tools": tools, "agent": {"io": {"input": ["text", "file"]}}}
     harness = (AGENTS / f"on_{request.param}.py").read_text()
     with contextlib.chdir(tmp_path_factory.mktemp(request.param)), ModelServer(model) as server:
-        bench = write_bench("bench", harness, SCENARIOS, config=config, files=files)
+        more = [scenario("finish", ["finish"])] if request.param == "pydantic_ai" else []
+        bench = write_bench("bench", harness, SCENARIOS + more, config=config, files=files)
         flags = ("--isolation", "reuse", "--concurrency", "1")
         run = run_bench(bench, *flags, env={"MODEL_URL": server.url})
         real = Path("REAL").read_text().split() if Path("REAL").exists() else []
@@ -186,7 +188,9 @@ def test_a_hand_off_runs_and_the_record_says_who_acted(played):
 
 
 def test_structured_output_is_kept(played):
-    state = turns(played, "typed")[0]["agent_state"]
+    (turn,) = turns(played, "typed")
+    assert "Oslo" in turn["reply"]
+    state = turn["agent_state"]
     assert state.get("structured_output", state.get("structured_response")) == {"city": "Oslo"}
 
 
@@ -205,6 +209,9 @@ def test_a_mocks_failure_is_handled_as_the_framework_handles_a_real_one(played):
 
 @pytest.mark.parametrize(("scenario_id", "tool"), [("wire", "wire"), ("mcp-unlisted", "scrap")])
 def test_an_unlisted_tool_is_stopped(played, scenario_id, tool):
+    if (played.name, tool) == ("pydantic_ai", "wire"):
+        # The same function is also the output function of one agent.
+        turns(played, "finish", "not_valid")
     turns(played, scenario_id, "not_valid")
     assert f"{tool}: {{mode: real}}" in played.run.transcript(scenario_id)["reason"]
 

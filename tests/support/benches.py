@@ -32,7 +32,7 @@ def write_bench(folder, harness, scenarios=None, *, config=None, files=None, **s
     return Path(folder)
 
 
-def plurai(*args, env=None, timeout=200):
+def plurai(*args, env=None, timeout=280):
     return subprocess.run(
         [PLURAI, *map(str, args)],
         env={**os.environ, **(env or {})},

@@ -25,7 +25,7 @@ from plurai_observability.records.messages import (
     without_attachments,
 )
 from plurai_observability.records.messages.reasoning import split_reasoning
-from plurai_observability.util.json import describe
+from plurai_observability.util.json import describe, to_text
 
 if TYPE_CHECKING:
     from plurai_observability.harness.turns.own_spans import OwnSpans
@@ -174,7 +174,11 @@ def _are_results(items: Sequence[object]) -> bool:
 def _end_with_results(answer: Answer, messages: list[Converted]) -> None:
     """The agent shows a tool's result in place of another word from its model."""
     results = takewhile(lambda each: each.message["role"] == "tool", reversed(messages))
-    if reply := "\n".join(filter(None, [text_of(each.message) for each in results][::-1])):
+    reply = "\n".join(filter(None, [text_of(each.message) for each in results][::-1]))
+    # The result of a tool that only delivers structured output is a receipt for the model.
+    if (output := answer.agent_state.get("structured_output")) is not None:
+        reply = to_text(output)
+    if reply:
         answer.reply, answer.said_before = reply, _said_before(messages, "")
 
 

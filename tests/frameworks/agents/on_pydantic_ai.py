@@ -44,6 +44,7 @@ warehouse = MCPToolset(StdioTransport(**shop.MCP_SERVER), init_timeout=120)
 invoke_agent = shop.choosing(
     desk=desk,
     team=Agent(model, name="desk", output_type=ToolOutput(transfer_to_billing, name="to_billing")),
+    finish=Agent(model, output_type=shop.wire),
     typed=Agent(model, output_type=shop.Summary),
     mcp=Agent(model, toolsets=[warehouse]),
 )
