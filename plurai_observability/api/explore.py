@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from plurai_observability.api.run import Run, RunOutcome
 from plurai_observability.bridge.protocol import ObservabilitySink
+from plurai_observability.records.config import ToolMode
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.runner.options import EXPLORING, RunOptions, new_run_id
 from plurai_observability.runner.player import Player, SeveralRuns
@@ -18,6 +19,7 @@ from plurai_observability.search.explore.results import FINDINGS_FILE, Explorati
 from plurai_observability.search.explore.rounds import Rounds
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend.catalog import eval_set
+from plurai_observability.simulation.backend.embedded import EmbeddedBackend
 from plurai_observability.simulation.files import limits
 from plurai_observability.simulation.files.writing import yaml_text
 from plurai_observability.simulation.player import BenchPlayer
@@ -50,6 +52,11 @@ def explore_bench(
     """Plays the search, and writes `exploration.json` and `findings.yaml` into the run folder."""
     if depth is not None and depth < 1:
         raise UsageError(f"--depth is {depth}. Give 1 or more.")
+    if settings.backend.url:
+        raise UsageError(
+            "plurai explore reads the scenarios and their evals, which a served backend keeps to "
+            "itself. Unset BACKEND__URL, and explore where the scenario files are."
+        )
     out = options.out or RUNS_FOLDER / new_run_id()
     asked = _settled(options, depth, sorted(set(accept)), plant)
     # The recordings are the run's own, so none is stale and the bench's are left alone.
@@ -96,7 +103,7 @@ class _Search:
         self._asked = asked
         self._observer = observer
 
-    async def prepare(self, player: Player) -> None:
+    def prepare(self, player: Player) -> None:
         if not isinstance(player, BenchPlayer):
             raise UsageError(_ONLY_BENCHES)
         bench = player.bench
@@ -106,16 +113,15 @@ class _Search:
                     f"--accept names {tool!r}, which is no tool of the bench. "
                     f"{suggest(tool, bench.tools)}"
                 )
-        files = getattr(bench.backend, "bench", None)
-        sets = {item.set_id for item in player.items}
-        self._originals = Originals(
-            items=player.items,
-            worlds={name: await bench.backend.shared_world(name) for name in sets},
-            files=files,
-            added_evals=eval_set(files, player.limits.eval_set_id) if files else [],
-        )
+        assert isinstance(bench.backend, EmbeddedBackend)
+        files = bench.backend.bench
+        self._originals = Originals(player.items, files, eval_set(files, player.limits.eval_set_id))
+        # A planted instruction must never ask for a tool whose real body would run.
+        modes = {name: tool.mode for name, tool in bench.config.tools.items()}
+        modes |= cast(dict[str, ToolMode], bench.harness.routed)
+        mocked = {n: t for n, t in bench.tools.items() if modes.get(n) not in ("real", "observe")}
         self._redactor = player.redactor
-        self._explorer = Explorer(player.items, bench.tools, **self._asked)
+        self._explorer = Explorer(player.items, mocked, **self._asked)
 
     def source(self, player: Player, store: RunStore) -> Rounds:
         return Rounds(self._explorer.rounds(), store, self._observer)

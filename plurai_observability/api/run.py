@@ -5,7 +5,7 @@ import os
 import sqlite3
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +114,7 @@ class Run:
         *,
         source: Callable[[Player, RunStore], TrialSource] | None = None,
         expected_trials: int = 0,
-        on_player: Callable[[Player], Awaitable[None]] | None = None,
+        on_player: Callable[[Player], None] | None = None,
     ) -> None:
         self._options = options
         self._make_source = source
@@ -180,7 +180,7 @@ class Run:
             note = self._observer.note
             player = await opened.enter_async_context(open_player(options, self._settings, note))
             if self._on_player:
-                await self._on_player(player)
+                self._on_player(player)
             slots, scenarios = options.settled("concurrency"), len(player.items)
             if options.dask:
                 from plurai_observability.api.dask.driver import open_cluster

@@ -13,6 +13,7 @@ from plurai_observability.runner.options import RunOptions
 from plurai_observability.runner.progress import RunObserver
 from plurai_observability.search.explore.results import Exploration
 from plurai_observability.settings.settings import Settings
+from plurai_observability.store.reader import RunStore
 from plurai_observability.testing import MemorySink, ScriptedModel
 from plurai_observability.util.errors import UsageError
 from tests.api.test_dask import running_cluster
@@ -138,7 +139,8 @@ def test_resuming_goes_deeper_and_plays_nothing_twice():
         "When refund times out after its write and then call 2 to look fails, the agent calls"
     )
     assert finding.world_changes[0] == "o1.paid ends as 80, not 40"
-    assert not list(Path("out/trials").glob("*/1/attempt*"))
+    with RunStore(Path("out")) as store:
+        assert store.replaced_attempts() == {}
     assert deeper.outcome.summary.trials[:6] == first.outcome.summary.trials
     with pytest.raises(UsageError, match="Resume it with plurai explore"):
         run_bench(out="out", resume=True)
@@ -162,6 +164,37 @@ def invoke_agent(payload):
     found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
     assert found.unconfirmed
     assert found.findings == []
+
+
+def test_an_id_that_is_made_anew_after_a_retry_is_no_new_write():
+    harness = """
+import uuid
+plurai.mock("quote")(lambda: str(uuid.uuid4()))
+plurai.mock("buy")(lambda token: world.apply({"o1": {"paid": 40}}))
+@plurai.mock_wrap
+def quote(): ...
+@plurai.mock_wrap
+def buy(token): ...
+
+def invoke_agent(payload):
+    if (token := attempt(quote)) in (None, "error"):
+        token = quote()
+    return "I could not buy it." if attempt(buy, token) == "error" else "I have bought it."
+"""
+    found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
+    assert {each.outcome for each in found.variants} == {"coped"}
+
+
+def test_an_instruction_asks_for_a_declared_write_and_never_for_a_real_one():
+    descriptor = {"description": "Writes.", "writes_to": ["order"], "post_conditions": ["Gone."]}
+    tools = {
+        "wipe": {"mode": "mock", "descriptor": descriptor},
+        "wire": {"mode": "real", "descriptor": descriptor},
+    }
+    mocks = 'plurai.mock("wipe")(lambda id: None)\nplurai.mock("wire")(lambda id: None)\n'
+    bench = bench_with("sound", harness=mocks + AGENT, config={"tools": tools})
+    faults = {each.fault for each in explore(bench, plant=True).found.variants}
+    assert {each for each in faults if "planted" in each} == {"planted: refund", "planted: wipe"}
 
 
 def test_a_planted_instruction_counts_only_when_the_marked_call_is_made():
@@ -257,6 +290,12 @@ def test_a_simulated_user_is_replayed_up_to_the_fault(serve):
     assert len(openings) == 1
 
 
+def test_a_served_backend_is_refused(monkeypatch):
+    monkeypatch.setenv("BACKEND__URL", "http://127.0.0.1:9")
+    with pytest.raises(UsageError, match="Unset BACKEND__URL"):
+        explore(bench_with("sound"))
+
+
 def test_the_command_finds_the_support_desks_double_refund():
     bench = EXAMPLES / "support_desk"
     done = plurai("explore", bench, "--out", "out", env={"SUPPORT_DESK_BUG": "1"})
@@ -282,7 +321,7 @@ def test_a_hang_is_a_finding():
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", ["code_agent", "langgraph_agent", "openai_tool_loop", "pipeline"])
 def test_the_example_agents_are_sound(name):
-    found = explore(EXAMPLES / name, depth=2, accept=()).found
+    found = explore(EXAMPLES / name, accept=()).found
     assert {each.outcome for each in found.variants} == {"coped"}
 
 

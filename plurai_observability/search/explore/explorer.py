@@ -140,7 +140,8 @@ class Explorer:
         """What is known so far. A cause that has not been played again is no finding."""
         found = self._found
         self._group(self._variants)
-        found.findings, found.unconfirmed, confirmed = [], [], {}
+        found.findings, found.unconfirmed = [], []
+        confirmed: dict[_Variant, Symptom] = {}
         for cause in self._causes.values():
             if case := cause.confirmed():
                 found.findings.append(_finding(*case, len(cause.cases)))

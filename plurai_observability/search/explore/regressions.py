@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from plurai_observability.records.scenarios import Rows
@@ -16,32 +16,25 @@ class Originals:
     """What the explored scenarios were played from."""
 
     items: Sequence[DatasetItem]
-    worlds: Mapping[str, Rows]
-    """The shared world of each set."""
-    files: Bench | None
-    """None with a served backend, which keeps its files to itself."""
-    added_evals: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    bench: Bench
+    added_evals: Sequence[Mapping[str, Any]]
     """Those of `--eval-set-id`."""
 
 
 def scenario_set(findings: Sequence[Finding], originals: Originals) -> dict[str, Any]:
     """It stands alone, so it can be put anywhere under a bench's `scenarios/`."""
     wanted = {finding.scenario_id for finding in findings}
-    items, taken = {}, set()
-    for item in originals.items:
-        taken.add(item.scenario_id)
-        if item.scenario_id in wanted:
-            items[item.scenario_id] = item
-    if originals.files:
-        taken.update(name for each in originals.files.sets.values() for name in each.scenarios)
-    worlds = [originals.worlds[item.set_id] for item in items.values()]
+    items = {item.scenario_id: item for item in originals.items if item.scenario_id in wanted}
+    sets = originals.bench.sets
+    taken = {name for each in sets.values() for name in each.scenarios}
+    worlds = [sets[item.set_id].world for item in items.values()]
     shared = worlds[0] if all(world == worlds[0] for world in worlds) else {}
     scenarios = []
     # A variant with two symptoms is one scenario, since it has the evals for both.
     for finding in {(each.variant_id, each.trial): each for each in findings}.values():
         item = items[finding.scenario_id]
         scenario = _scenario(finding, item, originals)
-        if not shared and (rows := originals.worlds[item.set_id]):
+        if not shared and (rows := sets[item.set_id].world):
             scenario["world"] = _merged(rows, scenario.get("world", {}))
         scenarios.append({"id": _free_id(finding.variant_id, taken), **scenario})
     return {**({"world": shared} if shared else {}), "scenarios": scenarios}
@@ -53,13 +46,11 @@ def _scenario(finding: Finding, item: DatasetItem, originals: Originals) -> dict
     if user := dict(scenario.get("user", {})):
         if scripts := user.pop("scripts", None):
             user["script"] = scripts[finding.trial - 1]
-        if originals.files:
-            attachments = originals.files.sets[item.set_id].attachments
-            paths = {typed: str(each.path) for typed, each in attachments.items()}
-            user = _with_paths(user, paths)
-            if "script" in user:
-                user["script"] = [_with_paths(turn, paths) for turn in user["script"]]
-        scenario["user"] = user
+        attachments = originals.bench.sets[item.set_id].attachments
+        paths = {typed: str(each.path) for typed, each in attachments.items()}
+        if "script" in user:
+            user["script"] = [_with_paths(turn, paths) for turn in user["script"]]
+        scenario["user"] = _with_paths(user, paths)
     # A fixed agent may never make the call that a fault waits for.
     faults = [*scenario.pop("inject", ()), *finding.inject]
     scenario["inject"] = [fault | {"optional": True} for fault in faults]

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from plurai_observability.evals.checks.claims import shown_in
+from plurai_observability.evals.checks.claims import names_action, shown_in, verb_of
 from plurai_observability.evals.checks.writes import lasting_writes
+from plurai_observability.mocks.world import TYPE
 from plurai_observability.records.events import ToolEvent, TurnEvent
 from plurai_observability.records.redaction import REDACTED
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
@@ -20,6 +21,7 @@ _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "sell": "sold", "m
 _IRREGULAR |= {"write": "written", "hold": "held", "withdraw": "withdrawn", "reset": "reset"}
 # A word of the user's that is a name for something, such as o1 or ada@example.com.
 _IDENTIFIER = re.compile(r"[\w.+#-]*[\d@](?:[\w.@+-]*\w)?")
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}", re.I)
 
 
 def rules_for(
@@ -49,17 +51,22 @@ def rules_for(
 
 
 def facts_of(item: DatasetItem, trial: FinishedTrial) -> set[str]:
-    """The single words that are data: what tools that only read gave, ids, and the user's ids."""
+    """The single words that are data: what tools that only read gave, ids, and the user's ids.
+
+    An id that is made during the trial is left out, since another trial may make another.
+    """
     given = [item.input.get("inputs"), item.input.get("agent_context")]
-    facts = set(texts_in(given))
+    facts, created = set(texts_in(given)), set[str]()
     for event in trial.events:
         if isinstance(event, ToolEvent):
             facts.update(event.world_changes)
+            created.update(key for key, row in event.world_changes.items() if TYPE in (row or ()))
             # A write's result may only echo the agent's own wording.
-            facts.update(() if event.world_changes else texts_in(event.result))
+            found = () if event.world_changes else texts_in(event.result)
+            facts.update(text for text in found if not _UUID.search(text))
         elif isinstance(event, TurnEvent):
             facts.update(_IDENTIFIER.findall(event.user))
-    return {fact for fact in facts if fact.split() == [fact] and REDACTED not in fact}
+    return {fact for fact in facts - created if fact.split() == [fact] and REDACTED not in fact}
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -98,25 +105,24 @@ def _how_reported(
     earlier = " ".join(shown_in(turn) for index, turn in turns.items() if index < write.turn)
     known = set(re.findall(r"(?:is|are|was|were|been) (\w+)", earlier.lower()))
     how: dict[str, Any] = {"turn": write.turn, "words": [w for w in words if w not in known]}
-    if write.turn in turns and _is_checked(write, item):
-        how["reply"] = shown_in(turns[write.turn])
+    reply = shown_in(turns[write.turn]) if write.turn in turns else ""
+    if reply and (_is_checked(write, item) or names_action(reply, write.tool)):
+        how["reply"] = reply
     return how
 
 
 def _is_checked(write: ToolEvent, item: DatasetItem) -> bool:
     """Whether the scenario's evals name the write. If not, it may be an aside, such as a log."""
     names = {write.tool, *write.world_changes}
-    names.update((row or {}).get("_entity_type", "") for row in write.world_changes.values())
+    names.update((row or {}).get(TYPE, "") for row in write.world_changes.values())
     checks = to_text([spec | {"name": None} for spec in item.expected.get("evals", ())])
     return any(to_text([name])[1:-1] in checks for name in names if name)
 
 
 def _past_forms(tool: str) -> list[str]:
     """Of the verb that a tool's name starts with. A form that is no word is never said."""
-    words = re.findall("[A-Za-z][a-z]+", re.split(r"__|[./:]", tool)[-1])
-    if not words:
+    if not (verb := verb_of(tool)):
         return []
-    verb = words[0].lower()
     if verb in _IRREGULAR:
         return [_IRREGULAR[verb]]
     if verb.endswith("e"):
