@@ -17,7 +17,7 @@ from plurai_observability.util.version import __version__
 # Each is the function, or the group, of that name in the module of that name.
 COMMANDS = (
     *("init", "check", "run", "explore", "report", "compare", "rescore", "scenarios"),
-    *("export", "sync", "doctor", "serve"),
+    *("mutate", "export", "sync", "doctor", "serve"),
 )
 
 
