@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from plurai_observability.util.lazy import lazy_names
 
 __all__ = [
+    "AgentInput",
     "ArizeRunContext",
     "ArizeSink",
     "ArizeSinkConfig",
@@ -12,12 +13,14 @@ __all__ = [
     "BraintrustSink",
     "BraintrustSinkConfig",
     "FaultEvent",
+    "Integration",
     "LangSmithRunContext",
     "LangSmithSink",
     "LangSmithSinkConfig",
     "LangfuseRunContext",
     "LangfuseSink",
     "LangfuseSinkConfig",
+    "ListedTool",
     "ModelCall",
     "NoOpSink",
     "ObservabilitySink",
@@ -28,11 +31,14 @@ __all__ = [
     "RollupMetric",
     "Settings",
     "ToolEvent",
+    "ToolListing",
     "TrialResult",
     "TrialStart",
     "TurnEvent",
     "Verdict",
+    "after_import",
     "create_observability_sink",
+    "gate_call",
     "read_transcript",
     "run_bench",
     "swallowable_error_types",
@@ -47,12 +53,17 @@ if TYPE_CHECKING:
     from plurai_observability.bridge.errors import swallowable_error_types
     from plurai_observability.bridge.protocol import NoOpSink, ObservabilitySink
     from plurai_observability.bridge.sink.factory import create_observability_sink
+    from plurai_observability.mocks.adapted import AgentInput
+    from plurai_observability.mocks.dispatch import gate_call
+    from plurai_observability.mocks.integration import Integration
+    from plurai_observability.mocks.listing import ListedTool, ToolListing
     from plurai_observability.recorder.recorder import Recorder
     from plurai_observability.records.events import FaultEvent, ModelCall, ToolEvent, TurnEvent
     from plurai_observability.records.metrics import RollupMetric
     from plurai_observability.records.trials import TrialResult, TrialStart, Verdict
     from plurai_observability.settings.settings import Settings
     from plurai_observability.store.transcripts import read_transcript
+    from plurai_observability.util.on_import import after_import
     from plurai_otlp import OtlpRunContext, OtlpSink, OtlpSinkConfig
 
 if not TYPE_CHECKING:
@@ -67,6 +78,10 @@ if not TYPE_CHECKING:
             "plurai_observability.bridge.errors": ["swallowable_error_types"],
             "plurai_observability.bridge.protocol": ["NoOpSink", "ObservabilitySink"],
             "plurai_observability.bridge.sink.factory": ["create_observability_sink"],
+            "plurai_observability.mocks.adapted": ["AgentInput"],
+            "plurai_observability.mocks.dispatch": ["gate_call"],
+            "plurai_observability.mocks.integration": ["Integration"],
+            "plurai_observability.mocks.listing": ["ListedTool", "ToolListing"],
             "plurai_observability.recorder.recorder": ["Recorder"],
             "plurai_observability.records.events": [
                 "FaultEvent",
@@ -78,6 +93,7 @@ if not TYPE_CHECKING:
             "plurai_observability.records.trials": ["TrialResult", "TrialStart", "Verdict"],
             "plurai_observability.settings.settings": ["Settings"],
             "plurai_observability.store.transcripts": ["read_transcript"],
+            "plurai_observability.util.on_import": ["after_import"],
             "plurai_otlp": ["OtlpRunContext", "OtlpSink", "OtlpSinkConfig"],
         },
     )

@@ -26,17 +26,24 @@ def init(
         typer.Option(
             "--from",
             metavar="MODULE:AGENT",
-            help="Your LangGraph agent, or a function that builds it, in place of a sample.",
+            help="Your agent, or a function that builds it, in place of a sample.",
+        ),
+    ] = None,
+    mcp: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL|COMMAND",
+            help="An MCP server whose tools get mock skeletons. May be repeated.",
         ),
     ] = None,
 ) -> None:
     """Write a bench: a folder of mocks and scenarios. No file is ever overwritten."""
-    if target is None:
+    if target is None and not mcp:
         draft = benches.sample(framework or "python")
     elif framework == "python":
-        raise UsageError("--from takes a LangGraph agent. Leave out --from or --framework.")
+        raise UsageError("--framework chooses a sample agent. Leave it out with --from or --mcp.")
     else:
-        draft = benches.around(target, folder)
+        draft = benches.around(target, folder, mcp or ())
     benches.write(folder, draft)
     show(Line(f"Wrote {argument(folder / name)}") for name in draft.files)
     show(Line(f"Note: {note}", "yellow") for note in draft.notes)

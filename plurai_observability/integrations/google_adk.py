@@ -26,6 +26,7 @@ from plurai_observability.mocks.dispatch import (
     setting,
 )
 from plurai_observability.mocks.integration import ErrorKind, Integration
+from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.routes import call_id
 from plurai_observability.records.config import BenchConfig
@@ -59,6 +60,16 @@ class GoogleAdk(Integration):
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
         return _Conversation(agent, history, self)
+
+    async def list_tools(self, agent: Any) -> ToolListing:
+        nodes = getattr(getattr(agent, "graph", None), "nodes", None) or ()
+        children = [getattr(agent, "root_agent", None), *getattr(agent, "sub_agents", ()), *nodes]
+        listing = ToolListing(leads_to=children)
+        for source in getattr(agent, "tools", ()):
+            with listing.asking(source):
+                for tool in await agent.model_copy(update={"tools": [source]}).canonical_tools():
+                    _list_tool(tool, listing)
+        return listing
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names
@@ -116,6 +127,20 @@ class GoogleAdk(Integration):
                 )
 
         kind.run_async = gated_run  # type: ignore[attr-defined]
+
+
+def _list_tool(tool: Any, listing: ToolListing) -> None:
+    if _steers_the_agent(tool):
+        listing.leads_to.append(getattr(tool, "agent", None))
+    elif (declared := tool._get_declaration()) is None:
+        listing.notes.append(f"{tool.name} is no function that the model calls, so it has no mock.")
+    else:
+        schema = declared.parameters_json_schema or {}
+        if declared.parameters is not None:
+            dump = declared.parameters.json_schema.model_dump
+            schema = dump(mode="json", by_alias=True, exclude_none=True)
+        function = getattr(tool, "func", None)
+        listing.tools.append(ListedTool(tool.name, declared.description, schema, function))
 
 
 def _steers_the_agent(tool: Any) -> bool:

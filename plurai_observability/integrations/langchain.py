@@ -99,7 +99,7 @@ def _gated(tool: Any, options: dict[str, Any]) -> Iterator[None]:
     # An MCP tool is gated in the MCP client, where a failure can look like the server's own.
     is_mcp = any(str(getattr(body, "__module__", "")).startswith(_MCP_ADAPTERS) for body in bodies)
     is_routed = any(_is_routed(tool.name, body) for body in bodies)
-    if not (is_mcp or is_routed or _steers_the_agent(tool, bodies)):
+    if not (is_mcp or is_routed or steers_the_agent(tool)):
         route_in_place(tool, "mock", decide=tool_gate.mode_now)
     with (
         setting(call_id, options.get("tool_call_id") or ""),
@@ -120,12 +120,13 @@ def _is_routed(name: str, body: Any) -> bool:
     )
 
 
-def _steers_the_agent(tool: Any, bodies: list[Any]) -> bool:
+def steers_the_agent(tool: Any) -> bool:
     """Whether it is a hand-off or the agent's own to-do list, which need no line in the bench."""
     if tool.name in registry.known_tools():
         return False
     if "__handoff_destination" in (tool.metadata or ()):
         return True
+    bodies = list(_bodies(tool).values())
     codes = [getattr(inspect.unwrap(body), "__code__", None) for body in bodies]
     return any(
         getattr(body, "__module__", None) == "langchain.agents.middleware.todo"

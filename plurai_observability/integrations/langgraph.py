@@ -7,6 +7,7 @@ from plurai_observability.integrations.providers import class_names, raised_unde
 from plurai_observability.mocks.adapted import AdaptedConversation, AgentInput
 from plurai_observability.mocks.errors import last_frame
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
+from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.records.events import Message, ToolEvent
 from plurai_observability.util.json import to_jsonable
@@ -18,6 +19,20 @@ class LangGraph(Integration):
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
         return _Conversation(agent if hasattr(agent, "ainvoke") else agent.compile(), history)
+
+    async def list_tools(self, agent: Any) -> ToolListing:
+        from langchain_core.utils.function_calling import convert_to_openai_function
+
+        from plurai_observability.integrations import langchain, references
+
+        listing = ToolListing()
+        for tool in filter(langchain.is_langchain_tool, references.from_graph(agent).objects):
+            if not langchain.steers_the_agent(tool):
+                shown = convert_to_openai_function(tool)
+                body = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+                schema = shown.get("parameters") or {}
+                listing.tools.append(ListedTool(tool.name, shown.get("description"), schema, body))
+        return listing
 
     def read_return(self, value: Any, seen: Sequence[ToolEvent]) -> Returned | None:
         if type(value).__name__ != "GraphOutput":

@@ -26,6 +26,7 @@ from plurai_observability.mocks.dispatch import (
 )
 from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
+from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.records.config import BenchConfig
@@ -55,6 +56,32 @@ class OpenAiAgents(Integration):
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
         return _Conversation(agent, history)
+
+    async def list_tools(self, agent: Any) -> ToolListing:
+        listing = ToolListing(leads_to=_next_agents(agent))
+        tools = list(agent.tools)
+        async with contextlib.AsyncExitStack() as connected:
+            with listing.asking(next(iter(agent.mcp_servers), None)):
+                for server in agent.mcp_servers:
+                    if getattr(server, "session", True) is None:
+                        await connected.enter_async_context(server)
+                context = importlib.import_module("agents").RunContextWrapper(None)
+                tools += await agent.get_mcp_tools(context)
+        for tool in tools:
+            kinds = class_names(tool, _PACKAGE)
+            if kinds & _LOCAL_TOOLS:
+                listing.notes.append(
+                    f"{tool.name} acts on this machine and cannot be mocked. Leave it out of the "
+                    "agent, or give it mode: real."
+                )
+            elif "FunctionTool" not in kinds:
+                listing.notes.append(f"The provider runs {tool.name}, so it cannot be mocked.")
+            elif not getattr(tool, "_is_agent_tool", False):
+                function = getattr(tool.on_invoke_tool, "_get_wrapped_callable", lambda: None)()
+                listing.tools.append(
+                    ListedTool(tool.name, tool.description, tool.params_json_schema, function)
+                )
+        return listing
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names
@@ -200,12 +227,17 @@ def _mcp_servers(first: Any) -> list[Any]:
     agents, servers = [first], {}
     for agent in agents:
         servers |= {id(server): server for server in agent.mcp_servers}
-        targets = [getattr(each, "_agent_ref", lambda each=each: each)() for each in agent.handoffs]
-        targets += [getattr(tool, "_agent_instance", None) for tool in agent.tools]
-        for target in targets:
-            if hasattr(target, "mcp_servers") and not any(target is known for known in agents):
+        for target in _next_agents(agent):
+            if not any(target is known for known in agents):
                 agents.append(target)
     return list(servers.values())
+
+
+def _next_agents(agent: Any) -> list[Any]:
+    """Those that it hands off to, and those that it uses as tools."""
+    targets = [getattr(each, "_agent_ref", lambda each=each: each)() for each in agent.handoffs]
+    targets += [getattr(tool, "_agent_instance", None) for tool in agent.tools]
+    return [target for target in targets if hasattr(target, "mcp_servers")]
 
 
 def _user_items(given: AgentInput) -> list[dict[str, Any]]:

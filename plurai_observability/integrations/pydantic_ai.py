@@ -22,6 +22,7 @@ from plurai_observability.mocks.adapted import (
 from plurai_observability.mocks.dispatch import called_as, gate_call, setting
 from plurai_observability.mocks.gate import is_hand_off
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
+from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.events import Message, ToolEvent
 from plurai_observability.records.messages import text_of
@@ -52,6 +53,21 @@ class PydanticAi(Integration):
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
         return _Conversation(agent, history)
+
+    async def list_tools(self, agent: Any) -> ToolListing:
+        ai = importlib.import_module("pydantic_ai")
+        # An output function is Pydantic AI's hand-off.
+        outputs = agent.output_type if isinstance(agent.output_type, list) else [agent.output_type]
+        listing = ToolListing(leads_to=[getattr(each, "output", each) for each in outputs])
+        for toolset in agent.toolsets:
+            with listing.asking(toolset):
+                await _list_toolset(toolset, ai, agent, listing)
+        if agent.deps_type not in (type(None), object):
+            listing.notes.append(
+                "The agent has a deps_type. If anything but its mocked tools reads deps, pass "
+                "them: plurai.adapt(agent, deps=...)."
+            )
+        return listing
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names
@@ -120,6 +136,24 @@ class PydanticAi(Integration):
                 return await call_tool(toolset, name, *args, **kwargs)
 
         kind.get_tools, kind.call_tool = noting_tools, named_call
+
+
+async def _list_toolset(toolset: Any, ai: Any, agent: Any, listing: ToolListing) -> None:
+    if "FunctionToolset" in class_names(toolset, _PACKAGE):
+        # Read directly, since a tool's `prepare` may hide it from a run that has no deps.
+        listing.tools += [
+            ListedTool(name, tool.description, tool.function_schema.json_schema, tool.function)
+            for name, tool in toolset.tools.items()
+        ]
+        return
+    context = ai.RunContext(deps=None, model=agent.model, usage=ai.RunUsage())
+    async with await toolset.for_run(context) as entered:
+        ready = await entered.for_run_step(context)
+        for name, tool in (await ready.get_tools(context)).items():
+            definition = tool.tool_def
+            if definition.kind != "external":
+                schema = definition.parameters_json_schema
+                listing.tools.append(ListedTool(name, definition.description, schema))
 
 
 def _is_gated(tool: Any) -> bool:

@@ -21,6 +21,7 @@ from plurai_observability.mocks.dispatch import (
 )
 from plurai_observability.mocks.errors import MockToolError
 from plurai_observability.mocks.integration import ErrorKind, Integration
+from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.routes import call_id
 from plurai_observability.mocks.session import HarnessFault
@@ -70,6 +71,19 @@ class Strands(Integration):
         if pause := getattr(agent, "_interrupt_state", None):
             pause.deactivate()
         return _Conversation(agent)
+
+    async def list_tools(self, agent: Any) -> ToolListing:
+        if not hasattr(agent, "tool_registry"):
+            return ToolListing(leads_to=[n.executor for n in getattr(agent, "nodes", {}).values()])
+        listing = ToolListing()
+        for name, tool in agent.tool_registry.registry.items():
+            function, spec = getattr(tool, "_tool_func", None), tool.tool_spec
+            if class_names(tool, _PACKAGE) & _STEERING_CLASSES:
+                listing.leads_to.append(getattr(tool, "agent", None))
+            elif not str(getattr(function, "__module__", "")).startswith("strands.multiagent"):
+                schema = spec["inputSchema"].get("json", spec["inputSchema"])
+                listing.tools.append(ListedTool(name, spec.get("description"), schema, function))
+        return listing
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names

@@ -18,6 +18,7 @@ from plurai_observability.util.on_import import before_import
 
 if TYPE_CHECKING:
     from plurai_observability.mocks.adapted import AdaptedConversation
+    from plurai_observability.mocks.listing import ToolListing
 
 GROUP = "plurai_observability.integrations"
 
@@ -64,6 +65,10 @@ class Integration:
     async def converse(self, agent: Any, history: list[Message]) -> "AdaptedConversation":
         """Begins one trial's conversation, after the chat messages of its `resume_seed`."""
         raise NotImplementedError
+
+    async def list_tools(self, agent: Any) -> "ToolListing | None":
+        """The tools of an agent that `is_agent` knows, for `plurai init`. Call no model or tool."""
+        return None
 
     def tool_name(self, tool: object) -> str | None:
         """The name of one of the framework's tool objects."""

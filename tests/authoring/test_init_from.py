@@ -128,7 +128,7 @@ def test_a_graph_that_dispatches_for_itself_runs_only_the_tool_that_the_config_l
         "3: the real result",
     ]
     assert run.statuses == {"first": "passed", "s1": "passed", "unforeseen": "not_valid"}
-    assert "The mocked tool late was called, and nothing answers it" in run.output
+    assert "the tool 'late', which the bench does not name" in run.output
     assert "The model is offered escalate, and no code for it was found" in notes
     assert MARKS.read_text() == "weather\n"
 
@@ -151,7 +151,7 @@ def test_a_graph_without_messages_becomes_a_pipeline():
         ("own_dispatch:build_with_hidden_function", "calls secret from a place that no harness"),
         ("hand_built:grpah", "hand_built has no grpah. .* as in hand_built:graph"),
         ("odd:needs_arguments", "needs the arguments model, database"),
-        ("odd:answer", "it returns a str, and --from takes a StateGraph"),
+        ("odd:answer", "it returns a str, which is no agent"),
         ("odd:dies", "ended with code 7.*\nlast words"),
         ("nowhere.agent:graph", "there is no module nowhere.agent"),
         ("nowhere.py:graph", "there is no file nowhere.py"),
@@ -166,7 +166,7 @@ def test_what_cannot_be_played_is_refused_with_its_cause(target, message):
 
 
 def test_a_failed_import_shows_the_agents_own_frames_and_no_secret():
-    secret = "a-secret-of-more-than-sixteen-characters"
+    secret = "q7Zk2vXw9Lm4Tb8Rn1Yc6Hd3"
     Path("broken.py").write_text("import os\nraise ValueError(os.environ['SHOP_KEY'])\n")
 
     done = plurai("init", "bench", "--from", "broken:graph", env={"SHOP_KEY": secret})

@@ -1,1 +1,1 @@
-"""`plurai init`: writes a sample bench, or one around an existing LangGraph agent."""
+"""`plurai init`: writes a sample bench, or one around an existing agent or MCP server."""

@@ -34,29 +34,30 @@ class Tool:
     module: str | None = None
     function: str | None = None
     holders: list[Holder] = field(default_factory=list)
-    """Empty for a LangChain tool, which is routed wherever it is held."""
+    """Empty for a framework's tool, which is routed wherever it is held."""
+    is_served: bool = False
+    """It came from `--mcp`, so its mock carries the schema that `plurai.mcp_url` serves."""
 
 
 @dataclass(kw_only=True)
 class Agent:
-    target: Target
+    target: Target | None = None
+    """None for a bench that starts from MCP servers alone."""
+    is_adapted: bool = False
+    """Whether an integration knows it. If none does, the user writes `invoke_agent`."""
     build: Literal["ready", "call", "await", "enter", "enter_async"] = "ready"
-    """How the target gives a graph."""
+    """How the target gives an agent."""
     takes_config: bool = False
+    tools: list[Tool] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    # The rest describes a LangGraph graph.
     needs_compiling: bool = False
-    is_async: bool = False
-    checkpointer: str | None = None
-    """The class of the graph's own."""
-    outside_store: str | None = None
-    """The class of its store, unless that is in memory."""
-    history: Literal["appends", "replaces"] | None = None
-    """What input does to the state's `messages`. None when it has none."""
+    is_pipeline: bool = False
+    """Its state has no `messages`."""
+    outside_store: bool = False
+    """It has a store that is not in memory."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """The type of each other input."""
+    """The type of each input but `messages`."""
     context: dict[str, str] = field(default_factory=dict)
     required_context: list[str] = field(default_factory=list)
-    asks_for_decisions: bool = False
-    """It uses LangChain's approval middleware, which is resumed with a list of decisions."""
-    tools: list[Tool] = field(default_factory=list)
-    offered_only: list[str] = field(default_factory=list)
-    """Tools that the model is shown, and for which no code was found."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from plurai_observability.authoring.starting.agents import Agent, Tool
 from plurai_observability.reports.text import argument
 from plurai_observability.simulation.files.config import CONFIG_NAME
 from plurai_observability.simulation.files.schemas import json_schemas
@@ -41,12 +42,17 @@ def sample(framework: Framework) -> Draft:
     return Draft(files | _schemas())
 
 
-def around(target: str, folder: Path) -> Draft:
-    """Imports the agent, in a child process."""
+def around(target: str | None, folder: Path, mcp_servers: Iterable[str] = ()) -> Draft:
+    """Imports the agent, in a child process, and asks each server for its list of tools."""
     from plurai_observability.authoring.starting import existing, inspector
 
     _require_free(folder, existing.FILES)
-    agent = inspector.inspect_agent(target, folder)
+    if target is None:
+        agent = Agent(notes=[f"No agent was named, so finish reply in {HARNESS_FILE}."])
+    else:
+        agent = inspector.inspect_agent(target, folder)
+    served = [tool for server in mcp_servers for tool in _served_tools(server)]
+    agent.tools = list({tool.name: tool for tool in (*agent.tools, *served)}.values())
     return Draft(existing.files(agent, folder) | _schemas(), list(existing.notes(agent)))
 
 
@@ -67,6 +73,20 @@ def write(folder: Path, draft: Draft) -> None:
         raise UsageError(
             f"The bench cannot be written: {error}. Name a folder that can be written to."
         ) from error
+
+
+def _served_tools(server: str) -> list[Tool]:
+    from plurai_observability.environments.apps.mcp import list_mcp_tools
+
+    return [
+        Tool(
+            name=tool["name"],
+            description=tool["description"] or tool["name"],
+            parameters=tool["parameters"],
+            is_served=True,
+        )
+        for tool in list_mcp_tools(server)
+    ]
 
 
 def _require_free(folder: Path, names: Iterable[str]) -> None:

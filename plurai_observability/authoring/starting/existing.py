@@ -45,10 +45,11 @@ def files(agent: Agent, folder: Path) -> dict[str, str]:
     environment.filters.update(
         literal=_literal, yaml=_yaml, line=one_line, parameters=_parameters, held=_held
     )
+    roots = agent.target.roots if agent.target else []
     values = {
         "agent": agent,
         "project": _path_from(folder, Path.cwd()),
-        "roots": [_path_from(Path.cwd(), Path(root)) for root in agent.target.roots],
+        "roots": [_path_from(Path.cwd(), Path(root)) for root in roots],
         "mocks": dict(zip(_function_names(agent.tools), agent.tools, strict=True)),
         "tools": {tool.name: _tool_config(tool) for tool in agent.tools},
         "placeholders": {
@@ -67,6 +68,7 @@ def files(agent: Agent, folder: Path) -> dict[str, str]:
 
 
 def notes(agent: Agent) -> Iterator[str]:
+    yield from (one_line(note, 1000) for note in agent.notes)
     if agent.tools:
         names = one_line(", ".join(tool.name for tool in agent.tools), 1000)
         yield (
@@ -74,32 +76,26 @@ def notes(agent: Agent) -> Iterator[str]:
             f"placeholder until you write its mock in {HARNESS_FILE}."
         )
     else:
-        yield "No tool was found. A LangChain tool that turns up in a run is stopped and named."
-    yield "Only tools are mocked. The model, and any other code in the nodes, runs for real."
-    for name in agent.offered_only:
-        yield (
-            f"The model is offered {one_line(name)}, and no code for it was found. If a node "
-            "runs some, route that with plurai.mock_wrap."
-        )
+        yield "No tool was found. A run stops and names each tool that the model asks for."
+    yield "Only tools are mocked. The model, and the rest of the agent's code, runs for real."
     for tool in agent.tools:
         if "Command" in (tool.returns or ""):
             yield (
                 f"{one_line(tool.name)} steers the graph with a Command. If it does nothing else, "
                 f"give it mode: real in {CONFIG_NAME}."
             )
-    for own in (agent.checkpointer, agent.outside_store):
-        if own not in (None, "InMemorySaver"):
-            yield f"The harness puts one in memory in place of the graph's {own}."
-    if agent.history and agent.inputs:
+    if agent.is_pipeline:
+        yield "The graph's state has no messages, so the bench plays it as a pipeline."
+    elif agent.inputs:
         yield (
             f"The graph's state also has {one_line(', '.join(agent.inputs))}. Give any that it "
             "needs at the start in each scenario's agent_context."
         )
-    if agent.history is None:
-        yield "The graph's state has no messages, so the bench plays it as a pipeline."
 
 
 def _tool_config(tool: Tool) -> dict[str, Any]:
+    if tool.is_served:
+        return {"mode": "mock"}
     required = tool.parameters.get("required", ())
     args = {
         name: {
@@ -120,7 +116,9 @@ def _tool_config(tool: Tool) -> dict[str, Any]:
     return {"mode": "mock", "descriptor": {k: v for k, v in descriptor.items() if v}}
 
 
-def _type_of(schema: dict[str, Any]) -> str:
+def _type_of(schema: object) -> str:
+    if not isinstance(schema, dict):
+        return "any"
     if options := schema.get("anyOf") or schema.get("oneOf"):
         return " | ".join(dict.fromkeys(map(_type_of, options)))
     kinds = schema.get("type", "any")

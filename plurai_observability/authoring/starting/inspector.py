@@ -38,7 +38,9 @@ def inspect_agent(spec: str, folder: Path) -> Agent:
         problem = Redactor(settings.secrets()).text(found["problem"]).strip()
         first, _, rest = problem.partition("\n")
         raise UsageError(f"--from {spec}: {first}\n{rest[-_SHOWN_LOG_CHARACTERS:]}".strip())
-    return TypeAdapter(Agent).validate_python(found)
+    agent = TypeAdapter(Agent).validate_python(found)
+    agent.notes = list(map(Redactor(settings.secrets()).text, agent.notes))
+    return agent
 
 
 def _locate(spec: str, folder: Path) -> Target:

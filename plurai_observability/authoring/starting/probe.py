@@ -1,4 +1,7 @@
-"""The child process of `init --from`: builds the agent and describes it. No tool can run here."""
+"""The child process of `init --from`: builds the agent and describes it.
+
+The first request to a model, or call of a framework's tool, ends this process before it is made.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +10,8 @@ import json
 import os
 import sys
 import traceback
-from functools import reduce
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -17,9 +21,15 @@ from dotenv import load_dotenv
 
 from plurai_observability.authoring.starting import tool_search
 from plurai_observability.authoring.starting.agents import Agent, Target
-from plurai_observability.authoring.starting.graph_walk import Reach, is_a
+from plurai_observability.harness.adapting import integration_of
+from plurai_observability.integrations.references import from_graph, is_a, is_own
+from plurai_observability.integrations.vendor_tracing import set_switches, stop_vendor_tracing
+from plurai_observability.mocks.gate import tool_gate
+from plurai_observability.mocks.integration import built_in, registered, start_integrations
+from plurai_observability.records.config import BenchConfig
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_json
+from plurai_observability.watcher import calls
 
 _loop = asyncio.new_event_loop()
 _held = contextlib.AsyncExitStack()
@@ -37,18 +47,17 @@ def main() -> NoReturn:
         # No thread of the agent's can hold up the exit, and no `except` can swallow it.
         os._exit(0)
 
-    def refuse_to_run(tool: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(action: str) -> NoReturn:
         problem = (
-            f"loading it would run the tool {tool.name!r}, which was stopped. Name the graph or a "
-            'function that only builds it, and put trial calls under if __name__ == "__main__".'
+            f"loading it would {action}, which was stopped. Name the agent or a function that "
+            'only builds it, and put trial calls under if __name__ == "__main__".'
         )
         finish({"problem": problem})
 
     try:
         # First, because libraries read their variables on import.
         load_dotenv(".env", encoding="utf-8-sig")
-        base_tool = _library("langchain_core.tools").BaseTool
-        base_tool.run = base_tool.arun = refuse_to_run
+        _block_models_and_tools(refuse)
         finish(_describe(target))
     except UsageError as error:
         finish({"problem": str(error)})
@@ -64,34 +73,75 @@ def _is_ours(file: str) -> bool:
     return file == __file__ or "importlib" in file
 
 
-def _library(name: str) -> ModuleType:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError:
-        raise UsageError(
-            f"{name.partition('.')[0]} is not installed here. Run plurai in the agent's own "
-            "environment."
-        ) from None
+def _block_models_and_tools(refuse: Callable[[str], NoReturn]) -> None:
+    class NoCalls(calls.CallLog):
+        def call_started(self, call: calls.WatchedCall, headers: Mapping[str, str]) -> None:
+            refuse("call a model")
+
+    def no_tool(tool: str, args: dict[str, Any]) -> NoReturn:
+        refuse(f"run the tool {tool!r}")
+
+    calls.install(NoCalls)
+    # The gate is closed until it can tell the user's files, and none is searched here.
+    tool_gate.is_own = lambda file: False
+    tool_gate.mode_now = no_tool  # type: ignore[method-assign]
+    start_integrations(BenchConfig(), registered())
+    set_switches()
+    stop_vendor_tracing()
 
 
 def _describe(target: Target) -> Agent:
     agent = Agent(target=target)
-    module = _import(target.module)
-    graph = _build(agent, _look_up(module, target.attribute))
-    reach = Reach(graph)
-    agent.tools, functions, agent.offered_only = tool_search.find(reach)
-    if functions:
-        tool_search.take_away(functions, agent.tools)
-        rebuilt = _build(agent, _look_up(module, target.attribute))
-        tool_search.require_gone(functions, agent.tools, Reach(rebuilt))
-    agent.is_async = reach.needs_event_loop or agent.build in ("await", "enter_async")
-    agent.asks_for_decisions = reach.asks_for_decisions
-    if not isinstance(graph.checkpointer, bool | None):
-        agent.checkpointer = type(graph.checkpointer).__name__
-    if graph.store is not None and not is_a(graph.store, "InMemoryStore"):
-        agent.outside_store = type(graph.store).__name__
-    _describe_inputs(agent, graph)
+    named = partial(_look_up, _import(target.module), target.attribute)
+    built = _build(agent, named())
+    agent.is_adapted = integration_of(built) is not None
+    if not agent.is_adapted:
+        agent.notes.append(_no_integration(agent, built))
+        return agent
+    agent.tools, agent.notes = _loop.run_until_complete(tool_search.listed(built))
+    if is_a(built, "CompiledStateGraph"):
+        _describe_graph(agent, built, lambda: _build(agent, named()))
+    agent.tools.sort(key=lambda tool: tool.name)
     return agent
+
+
+def _no_integration(agent: Agent, value: object) -> str:
+    kind = value if isinstance(value, type) else type(value)
+    package = kind.__module__.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        verb = "is" if agent.build == "ready" else "returns"
+        raise UsageError(
+            f"it {verb} a {kind.__name__}, which is no agent. Name the agent, or a function that "
+            "builds it. For a loop of your own, leave out --from and edit the sample's simulate.py."
+        )
+    bases = (each.__module__ for each in kind.__mro__ if not is_own(each.__module__))
+    framework = next(bases).partition(".")[0]
+    origin = "your own code" if framework in sys.stdlib_module_names else framework
+    return (
+        f"There is no integration for this {kind.__name__} from {origin}, so the harness is the "
+        f"generic one: finish its reply function. plurai.adapt takes an agent of "
+        f"{built_in().ADAPTED_FRAMEWORKS}."
+    )
+
+
+def _describe_graph(agent: Agent, graph: Any, rebuild: Callable[[], Any]) -> None:
+    tools, functions, offered_only = tool_search.plain_functions(from_graph(graph), agent.tools)
+    if functions:
+        tool_search.take_away(functions, tools)
+        tool_search.require_gone(functions, tools, from_graph(rebuild()))
+    agent.tools += tools
+    agent.notes += [
+        f"The model is offered {name}, and no code for it was found. If a node runs some, route "
+        "that with plurai.mock_wrap."
+        for name in offered_only
+    ]
+    agent.outside_store = graph.store is not None and not is_a(graph.store, "InMemoryStore")
+    agent.notes += [
+        f"The harness puts one in memory in place of the graph's {type(own).__name__}."
+        for own in (graph.checkpointer, graph.store)
+        if type(own).__name__ not in ("NoneType", "bool", "InMemorySaver", "InMemoryStore")
+    ]
+    _describe_inputs(agent, graph)
 
 
 def _import(name: str) -> ModuleType:
@@ -109,18 +159,28 @@ def _import(name: str) -> ModuleType:
 def _look_up(module: ModuleType, attribute: str) -> Any:
     with contextlib.suppress(AttributeError):
         return reduce(getattr, attribute.split("."), module)
-    graphs = [name for name, value in vars(module).items() if is_a(value, "Pregel")]
+    agents = [name for name, value in vars(module).items() if integration_of(value)]
     cause = f"{module.__name__} has no {attribute}." if attribute else "no agent is named."
-    example = f"{module.__name__}:{graphs[0] if graphs else 'graph'}"
-    raise UsageError(f"{cause} Name a graph, or a function that builds one, as in {example}.")
+    example = f"{module.__name__}:{agents[-1] if agents else 'agent'}"
+    raise UsageError(f"{cause} Name an agent, or a function that builds one, as in {example}.")
+
+
+def _is_function(value: Any) -> bool:
+    """Any other object that can be called may be an agent, which a call would set to work."""
+    if isinstance(value, partial):
+        return _is_function(value.func)
+    return inspect.isfunction(value) or inspect.ismethod(value) or is_a(value, "_lru_cache_wrapper")
 
 
 def _build(agent: Agent, value: Any) -> Any:
-    if callable(value) and not is_a(value, "Pregel", "StateGraph", "Runnable"):
+    if _is_function(value):
         agent.takes_config = _takes_config(value)
         value = value({"configurable": {}}) if agent.takes_config else value()
         agent.build = "call"
-        if inspect.isawaitable(value):
+        if integration_of(value):
+            # A Pydantic AI agent is a context manager itself.
+            pass
+        elif inspect.isawaitable(value):
             agent.build, value = "await", _loop.run_until_complete(value)
         elif isinstance(value, contextlib.AbstractAsyncContextManager):
             entering = _held.enter_async_context(value)
@@ -129,13 +189,6 @@ def _build(agent: Agent, value: Any) -> Any:
             agent.build, value = "enter", _held.enter_context(value)
     if is_a(value, "StateGraph"):
         agent.needs_compiling, value = True, value.compile()
-    if not is_a(value, "CompiledStateGraph"):
-        verb = "is" if agent.build == "ready" else "returns"
-        raise UsageError(
-            f"it {verb} a {type(value).__name__}, and --from takes a StateGraph, as create_agent "
-            "and create_react_agent build. For any other agent, leave out --from and edit the "
-            "sample's simulate.py."
-        )
     return value
 
 
@@ -163,8 +216,7 @@ def _describe_inputs(agent: Agent, graph: Any) -> None:
     channels = graph.builder.schemas[graph.builder.input_schema]
     if "__root__" in channels:
         raise UsageError("the graph's state has no fields. Give it a state such as MessagesState.")
-    if "messages" in channels:
-        agent.history = "replaces" if is_a(channels["messages"], "LastValue") else "appends"
+    agent.is_pipeline = "messages" not in channels
     agent.inputs = {
         name: tool_search.type_name(channel.ValueType)
         for name, channel in channels.items()

@@ -1,4 +1,4 @@
-"""Picks the tools out of all that a graph can reach."""
+"""Finds an agent's tools: those that its integration lists, and a graph's plain functions."""
 
 import functools
 import inspect
@@ -9,30 +9,61 @@ from types import FunctionType
 from typing import Any
 
 from plurai_observability.authoring.starting.agents import Holder, Tool
-from plurai_observability.authoring.starting.graph_walk import Reach, is_a, is_own
+from plurai_observability.harness.adapting import integration_of
+from plurai_observability.integrations.references import Reach, is_a, is_own
+from plurai_observability.mocks.listing import ListedTool
 from plurai_observability.util.errors import UsageError
 
 Functions = dict[str, FunctionType]
 """Tools that are plain functions, which the graph's own code calls."""
 
 
-def find(reach: Reach) -> tuple[list[Tool], Functions, list[str]]:
-    """The tools, those of them that are plain functions, and the names that have no code."""
-    tools = {
-        value.name: _tool(_schema(value), _body(value))
-        for value in reach.objects
-        if is_a(value, "BaseTool")
-    }
-    functions: Functions = {}
-    offered_only = []
-    for schema in (*_offered(reach), *map(_schema, _bound_in_a_node(reach))):
-        if (name := schema["name"]) in tools or name in offered_only:
+async def listed(first: object) -> tuple[list[Tool], list[str]]:
+    """The tools of an agent and of every agent that it leads to, and notes for the user."""
+    agents, notes = [first], []
+    tools: dict[str, Tool] = {}
+    for agent in agents:
+        integration = integration_of(agent)
+        if integration is None or (listing := await integration.list_tools(agent)) is None:
             continue
+        notes += listing.notes
+        further = [each for lead in listing.leads_to for each in _agents_behind(lead)]
+        for tool in listing.tools:
+            tools.setdefault(tool.name, _tool(tool))
+            if called := [each for each in _agents_behind(tool.function) if each is not agent]:
+                further += called
+                notes.append(
+                    f"{tool.name} calls another agent. To play that agent, give {tool.name} "
+                    "mode: real in the config; that agent's tools stay mocked."
+                )
+        for each in further:
+            if not any(each is known for known in agents):
+                agents.append(each)
+    return list(tools.values()), list(dict.fromkeys(notes))
+
+
+def _agents_behind(value: object) -> list[object]:
+    if integration_of(value):
+        return [value]
+    return [each for each in Reach(value).objects if integration_of(each)]
+
+
+def plain_functions(reach: Reach, known: list[Tool]) -> tuple[list[Tool], Functions, list[str]]:
+    """A graph's tools that are plain functions, their code, and the names that have no code."""
+    taken = {tool.name for tool in known} | {v.name for v in reach.objects if is_a(v, "BaseTool")}
+    tools, offered_only = [], []
+    functions: Functions = {}
+    for schema in (*_offered(reach), *map(_schema, _bound_in_a_node(reach))):
+        if (name := schema["name"]) in taken:
+            continue
+        taken.add(name)
         if (function := _function_named(name, reach)) is None:
             offered_only.append(name)
         else:
-            tools[name], functions[name] = _tool(schema, function), function
-    return [tools[name] for name in sorted(tools)], functions, offered_only
+            functions[name] = function
+            parameters = schema.get("parameters") or schema.get("input_schema") or {}
+            tools.append(_tool(ListedTool(name, schema.get("description"), parameters, function)))
+    return tools, functions, offered_only
 
 
 def take_away(functions: Functions, tools: list[Tool]) -> None:
@@ -71,19 +102,15 @@ def _schema(tool: Any) -> dict[str, Any]:
     return convert_to_openai_function(tool)
 
 
-def _body(tool: Any) -> Any:
-    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-
-
-def _tool(schema: dict[str, Any], body: Any) -> Tool:
-    returns = getattr(body, "__annotations__", {}).get("return", inspect.Parameter.empty)
+def _tool(tool: ListedTool) -> Tool:
+    returns = getattr(tool.function, "__annotations__", {}).get("return", inspect.Parameter.empty)
     return Tool(
-        name=schema["name"],
-        description=inspect.cleandoc(str(schema.get("description") or "")) or schema["name"],
-        parameters=schema.get("parameters") or schema.get("input_schema") or {},
+        name=tool.name,
+        description=inspect.cleandoc(str(tool.description or "")) or tool.name,
+        parameters=tool.parameters,
         returns=None if returns is inspect.Parameter.empty else type_name(returns),
-        module=getattr(body, "__module__", None),
-        function=getattr(body, "__qualname__", None),
+        module=getattr(tool.function, "__module__", None),
+        function=getattr(tool.function, "__qualname__", None),
     )
 
 

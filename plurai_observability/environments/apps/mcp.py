@@ -44,7 +44,10 @@ _STOP_WITH_PARENT = (
 
 
 def is_fastmcp(value: object) -> bool:
-    return "fastmcp" in sys.modules and isinstance(value, sys.modules["fastmcp"].FastMCP)
+    # Pydantic AI installs only FastMCP's client, where asking for the server's class fails.
+    return "fastmcp.server.server" in sys.modules and isinstance(
+        value, sys.modules["fastmcp"].FastMCP
+    )
 
 
 class MCPApp(App[State]):

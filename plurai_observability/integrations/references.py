@@ -1,4 +1,4 @@
-"""Follows references from a compiled graph to all that its nodes can use. Nothing is called."""
+"""Follows references from a graph or a function to all that it can use. Nothing is called."""
 
 import contextlib
 import functools
@@ -9,10 +9,6 @@ from typing import Any
 
 _MOST_OBJECTS = 500_000
 _FRAMEWORKS = ("langgraph", "langchain", "deepagents")
-_MIDDLEWARE_HOOKS = (
-    *("before_agent", "before_model", "after_model", "after_agent"),
-    *("wrap_model_call", "wrap_tool_call"),
-)
 
 
 def is_a(value: object, *class_names: str) -> bool:
@@ -30,12 +26,12 @@ def is_own(module_name: object) -> bool:
 
 
 class Reach:
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, *roots: Any) -> None:
         self.objects: list[Any] = []
         self.names: set[str] = set()
         """The globals and attributes that the user's code among `objects` mentions."""
         seen: set[int] = set()
-        pending = [graph.nodes, graph.builder.branches]
+        pending = list(roots)
         while pending and len(seen) < _MOST_OBJECTS:
             value = pending.pop()
             if type(value) in (str, bytes, int, float, bool) or id(value) in seen:
@@ -45,14 +41,6 @@ class Reach:
             # A proxy or a lazy object may refuse to be looked into.
             with contextlib.suppress(Exception):
                 pending += reversed(list(self._referents(value)))
-
-    @property
-    def needs_event_loop(self) -> bool:
-        return any(map(_is_async_only, self.objects))
-
-    @property
-    def asks_for_decisions(self) -> bool:
-        return any(is_a(value, "HumanInTheLoopMiddleware") for value in self.objects)
 
     def _referents(self, value: Any) -> Iterator[Any]:
         kind = type(value)
@@ -105,23 +93,6 @@ def _named(variables: dict[str, Any], names: list[str], entered: set[str]) -> It
             yield from _named(vars(value), names, entered)
 
 
-def _is_async_only(value: Any) -> bool:
-    if is_a(value, "RunnableCallable", "RunnableLambda"):
-        return getattr(value, "func", None) is None
-    if is_a(value, "StructuredTool", "Tool") and is_a(value, "BaseTool"):
-        return value.func is None
-    if is_a(value, "BaseTool"):
-        # A subclass must define `_run`, so one that is async only raises there.
-        return _overrides(value, "_arun", "BaseTool")
-    if is_a(value, "AgentMiddleware"):
-        return any(
-            _overrides(value, f"a{hook}", "AgentMiddleware")
-            and not _overrides(value, hook, "AgentMiddleware")
-            for hook in _MIDDLEWARE_HOOKS
-        )
-    return False
-
-
-def _overrides(value: object, method: str, base: str) -> bool:
-    owner = next((kind for kind in type(value).__mro__ if method in vars(kind)), None)
-    return owner is not None and owner.__name__ != base
+def from_graph(graph: Any) -> Reach:
+    """For a LangGraph graph, compiled or not."""
+    return Reach(graph.nodes, getattr(getattr(graph, "builder", graph), "branches", None))

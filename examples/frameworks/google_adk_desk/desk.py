@@ -1,0 +1,13 @@
+"""A refund desk on Google's Agent Development Kit. It asks before it pays."""
+
+from google.adk.agents import Agent
+from google.adk.tools import FunctionTool
+from shop import INSTRUCTIONS, get_order, refund_order
+from stand_in_model import model_name
+
+agent = Agent(
+    name="desk",
+    model=model_name("gemini-2.5-flash"),
+    instruction=INSTRUCTIONS,
+    tools=[get_order, FunctionTool(refund_order, require_confirmation=True)],
+)
