@@ -73,6 +73,7 @@ def test_init_writes_the_generic_harness_and_no_real_tool_runs(tmp_path):
         write_bench("bench", harness, [scenario("pay", ["Pay me."]), scenario("look", ["Look."])])
         run = run_bench("bench", "--concurrency", "1", env=environment)
 
+    assert run.code == 3, run.output
     assert run.statuses == {"look": "passed", "pay": "not_valid"}, run.output
     (turn,) = run.transcript("look")["turns"]
     assert turn["reply"] == "It said: o1 has shipped"
