@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import explore, leaks, peers, platforms, recorder, scale, sinks, watcher
+from benchmarks import explore, frameworks, leaks, peers, platforms, recorder, scale, sinks, watcher
 
 BENCHMARKS = {
     function.__name__: function
@@ -14,7 +14,7 @@ BENCHMARKS = {
         *(peers.throughput, peers.start, scale.langgraph, sinks.sinks, platforms.outage),
         *(scale.world, scale.waiting, scale.trials, scale.turns, leaks.leaks),
         *(watcher.watching, recorder.tracing, recorder.tracing_memory),
-        explore.planted_bugs,
+        *(frameworks.frameworks, frameworks.replaying, explore.planted_bugs),
     )
 }
 

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from plurai_observability.environments.host.inspect import BenchmarkFile
 
 PROGRAM = f"{__name__}:EpisodeChild"
-_PRELOADED = (*PRELOADED_LIBRARIES, "fastmcp", "mcp", "mcp_types", "httpx2", "ruamel", "plural")
+_PRELOADED = (*PRELOADED_LIBRARIES, "fastmcp", "mcp", "mcp_types", "ruamel", "plural")
 
 
 class EpisodeChild:

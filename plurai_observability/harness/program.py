@@ -19,8 +19,16 @@ from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import in_use, start_integrations
 from plurai_observability.mocks.registry import registry
 from plurai_observability.process.channel import Channel
-from plurai_observability.process.frames import Done, Load, Loaded, Request, SecretsSeen
-from plurai_observability.process.preload import ImportLog, own_file_test
+from plurai_observability.process.frames import (
+    Done,
+    Load,
+    Loaded,
+    LoadedLater,
+    PreloadPlan,
+    Request,
+    SecretsSeen,
+)
+from plurai_observability.process.preload import ImportLog, later_plan, own_file_test
 from plurai_observability.records.config import BenchConfig, HarnessInfo
 from plurai_observability.records.credentials import secrets_in
 from plurai_observability.util.json import to_jsonable
@@ -33,6 +41,7 @@ class HarnessProgram:
         self.loaded = False
         self._channel = channel
         self._harness = harness
+        self._first_plan: tuple[ImportLog, PreloadPlan] | None = None
 
     @staticmethod
     def warm_up(harness: Path) -> None:
@@ -53,6 +62,7 @@ class HarnessProgram:
             case "turn":
                 return self._trial.turn(frame)
             case "finish":
+                self._report_later_imports()
                 return self._trial.finish()
             case _:
                 assert_never(frame)
@@ -94,7 +104,15 @@ class HarnessProgram:
         # The integrations are loaded now, so that the fork server learns to preload them.
         in_use()
         found = vars(self._describe(imports.own_files()))
-        return Loaded(pid=os.getpid(), found=found, preload=imports.plan(registry.config.preload))
+        plan = imports.plan(registry.config.preload)
+        self._first_plan = imports, plan
+        return Loaded(pid=os.getpid(), found=found, preload=plan)
+
+    def _report_later_imports(self) -> None:
+        if self._first_plan:
+            (imports, first), self._first_plan = self._first_plan, None
+            if plan := later_plan(first, imports.plan(registry.config.preload)):
+                self._channel.send(LoadedLater(op="loaded_later", preload=plan))
 
     def _describe(self, own_files: dict[str, str]) -> HarnessInfo:
         return HarnessInfo(

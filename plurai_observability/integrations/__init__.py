@@ -17,8 +17,11 @@ BUILT_IN = {
 
 ADAPTED_FRAMEWORKS = "LangGraph, LangChain, OpenAI Agents, Pydantic AI, Google ADK or Strands"
 
-PRELOADED_LIBRARIES = ("langgraph", "langchain*", "openai", "anthropic", "pydantic", "numpy")
-"""Those that have been tested to work when they are imported before a fork."""
+PRELOADED_LIBRARIES = (
+    *("langgraph", "langchain*", "openai", "anthropic", "pydantic", "numpy"),
+    *("httpx", "httpx2", "httpcore", "httpcore2", "h11", "anyio", "certifi"),
+)
+"""These work when they are imported before a fork. Each integration adds its framework's."""
 
 INJECTED_TYPES = (
     *("InjectedState", "InjectedStore", "InjectedToolArg", "InjectedToolCallId"),

@@ -6,7 +6,7 @@ guard of the agent's still has the first word.
 
 import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
@@ -54,6 +54,9 @@ class GoogleAdk(Integration):
         after_import("google.adk.tools.base_tool", self._gate_new_tools)
         after_import("google.adk.models.llm_request", self._note_offered_tools)
         after_import("google.adk.flows.llm_flows.base_llm_flow", _name_the_agent)
+
+    def preloaded(self) -> Collection[str]:
+        return ("google.adk", "google.genai", "google.auth", "aiohttp", "authlib", "mcp")
 
     def is_agent(self, value: object) -> bool:
         return bool({"BaseAgent", "BaseNode", "App"} & class_names(value, _PACKAGE))

@@ -7,7 +7,8 @@ Private names used: a FunctionTool's `_is_agent_tool` and `_mcp_server_ref`, and
 import contextlib
 import functools
 import importlib
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
@@ -50,6 +51,10 @@ class OpenAiAgents(Integration):
         after_import("agents.handoffs", self._note_hand_offs)
         if not config.agent.tracing:
             after_import("agents.tracing.processors", _export_nothing)
+
+    def preloaded(self) -> Collection[str]:
+        is_the_sdk = hasattr(sys.modules["agents"], "AgentBase")
+        return ("agents", "griffe", "mcp") if is_the_sdk else ()
 
     def is_agent(self, value: object) -> bool:
         return "AgentBase" in class_names(value, _PACKAGE)

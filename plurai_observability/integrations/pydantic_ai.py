@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -47,6 +47,9 @@ class PydanticAi(Integration):
         after_import("pydantic_ai.toolsets.function", _gate_functions)
         after_import("pydantic_ai.toolsets.combined", self._note_names)
         after_import("pydantic_ai._output", self._gate_outputs)
+
+    def preloaded(self) -> Collection[str]:
+        return ("pydantic_ai*", "pydantic_graph", "genai_prices", "griffe", "mcp")
 
     def is_agent(self, value: object) -> bool:
         return "AbstractAgent" in class_names(value, _PACKAGE)

@@ -7,7 +7,7 @@ Private names used: a decorated tool's `_tool_func`, without which the tool is g
 import copy
 import functools
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
@@ -50,6 +50,9 @@ class Strands(Integration):
     def start(self, config: BenchConfig) -> None:
         after_import("strands.tools.registry", self._gate_registered_tools)
         after_import("strands.agent.agent", _name_the_agent)
+
+    def preloaded(self) -> Collection[str]:
+        return ("strands", "boto3", "botocore", "s3transfer", "mcp")
 
     def is_agent(self, value: object) -> bool:
         return bool({"Agent", "MultiAgentBase"} & class_names(value, _PACKAGE))

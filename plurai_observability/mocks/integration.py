@@ -58,6 +58,13 @@ class Integration:
         So do not import the package here: patch it with `after_import`.
         """
 
+    def preloaded(self) -> Collection[str]:
+        """The libraries that may be imported once, before children are forked. `*` is a wildcard.
+
+        Only those of their modules are imported that the first child used, in its turns too.
+        """
+        return ()
+
     def is_agent(self, value: object) -> bool:
         """Whether `converse` can play it. Go by its type, and never call it."""
         return False

@@ -97,6 +97,8 @@ class Done(TypedDict, total=False):
 
 class PreloadPlan(TypedDict):
     modules: list[str]
+    contexts: list[tuple[str | None, str | None]]
+    """The `cafile` and `capath` of each TLS context that a child will ask for."""
     origins: dict[str, str]
     """The file that each module came from, by which a replaced module is noticed."""
     changed: dict[str, str | None]
@@ -213,6 +215,13 @@ class SecretsSeen(TypedDict):
     values: list[str]
 
 
+class LoadedLater(TypedDict):
+    """The first child's first trial has loaded more than its import did."""
+
+    op: Literal["loaded_later"]
+    preload: PreloadPlan
+
+
 class FilesUsed(TypedDict):
     op: Literal["files"]
     read: dict[str, list[int]]
@@ -229,6 +238,7 @@ Notice = (
     | ModelStarted
     | ModelEnded
     | CacheUsed
+    | LoadedLater
     | CacheMissed
     | WindingUp
     | FaultSeen

@@ -52,7 +52,7 @@ class ChildHandle(asyncio.Protocol):
         self.on_tool_request: Callable[[ChildHandle, Frame], None] = lambda child, frame: None
         """Gets each `play_tool`, and answers it with `send`."""
         self.on_environment: Callable[[Frame], None] = lambda frame: None
-        """Gets each `secrets` and `files` notice, whoever is listening at the time."""
+        """Gets each notice about the process itself, whoever is listening at the time."""
         self.label = "The agent's process"
         """What messages call this process."""
         self.pid: int | None = None
@@ -196,7 +196,7 @@ class ChildHandle(asyncio.Protocol):
     def _take(self, frame: Frame) -> None:
         if frame["op"] == "play_tool":
             self.on_tool_request(self, frame)
-        elif frame["op"] in ("secrets", "files"):
+        elif frame["op"] in ("secrets", "files", "loaded_later"):
             self.on_environment(frame)
         elif frame["op"] not in ("done", "raised"):
             self.listener(frame)

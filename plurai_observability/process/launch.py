@@ -147,6 +147,7 @@ class ForkServerHandle:
         file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
         file.write(encode(plan))
         file.seek(0)
+        self._preloaded = self._loop.create_future()
         self._send({"op": "preload"}, file)
         done, _ = await asyncio.wait([self._preloaded], timeout=_PRELOAD_SECONDS)
         if not done:

@@ -73,6 +73,8 @@ class ChildPool:
         self.agent_files = AgentFiles(harness, self._scratch.name, on_secrets)
         self._fork_servers = [ForkServerHandle(self.launch)] if fork and CAN_FORK else []
         self._plan: PreloadPlan | None = None
+        self._later_plan: PreloadPlan | None = None
+        self._done_plan: PreloadPlan | None = None
         self._preloading = asyncio.Lock()
         self._idle: list[ChildHandle] = []
         self._worlds = 0
@@ -131,6 +133,17 @@ class ChildPool:
                 self._fork_servers.append(ForkServerHandle(self.launch))
             elif not self._fork_servers[-1].alive:
                 self._fork_servers.append(ForkServerHandle(self.launch))
+            else:
+                self._done_plan = plan or self._done_plan
+                await self._preload_more()
+
+    async def _preload_more(self) -> None:
+        """Adds what libraries import only during a turn. If that is refused, the rest remains."""
+        plan, self._later_plan = self._later_plan, None
+        if plan and self._done_plan and await self._fork_servers[-1].preload(plan):
+            self._fork_servers.append(ForkServerHandle(self.launch))
+            if await self._fork_servers[-1].preload(self._done_plan):
+                self._fork_servers.append(ForkServerHandle(self.launch))
 
     async def _start(
         self, shared_world: str | None, *, inspect: bool = False
@@ -149,6 +162,8 @@ class ChildPool:
     def _take_notice(self, frame: Frame) -> None:
         if frame["op"] == "secrets":
             self._on_secrets(frame["values"])
+        elif frame["op"] == "loaded_later":
+            self._later_plan = frame["preload"]
         else:
             self.agent_files.take(frame)
 

@@ -5,16 +5,19 @@ import functools
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from plurai_observability.integrations import PRELOADED_LIBRARIES
+from plurai_observability.mocks.integration import in_use
 from plurai_observability.mocks.registry import Registry, registry
+from plurai_observability.process import tls
 from plurai_observability.process.frames import PreloadPlan
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -23,12 +26,13 @@ _STUB = "a stub"
 
 
 class ImportLog:
-    """Notes what importing the user's file loads. Make it before that import, and read it after."""
+    """Notes what the user's code loads. Make it before that code is imported, and read it after."""
 
     def __init__(self, harness: Path) -> None:
         self._is_own = own_file_test(harness)
         self._environment = dict(os.environ)
         self._modules = set(sys.modules)
+        self._contexts = tls.log_contexts()
 
     def own_files(self) -> dict[str, str]:
         """The file of each module of the user's that the import loaded."""
@@ -42,12 +46,19 @@ class ImportLog:
         """What `preload` takes. `libraries` is the config's list, if it has one."""
         before, after = self._environment, os.environ
         loaded = self._loaded()
+        wanted = list(loaded.items()) if libraries != [] else []
+        if libraries is None:
+            libraries = [*PRELOADED_LIBRARIES, *(n for each in in_use() for n in each.preloaded())]
+            # A file of the user's own may have a name that matches a library's pattern.
+            wanted = [(n, at) for n, at in wanted if _is_installed(at) or _is_basic(n, at)]
+        listed = re.compile("|".join(translate(f"{library}.*") for library in libraries))
         return {
             "modules": [
                 name
-                for name, origin in loaded.items()
-                if origin != _STUB and libraries != [] and _is_wanted(name, origin, libraries)
+                for name, origin in wanted
+                if origin != _STUB and (_is_basic(name, origin) or listed.match(f"{name}."))
             ],
+            "contexts": list(self._contexts) if wanted else [],
             "origins": loaded,
             "changed": {
                 k: after.get(k) for k in {*before, *after} if before.get(k) != after.get(k)
@@ -78,6 +89,9 @@ def preload(plan: PreloadPlan) -> str | None:
     if registry != Registry():
         # Only a child knows the config, which decides each tool's mode.
         return "a library registers mocks or routes tools on import"
+    # A bundle that cannot be read is left for each child to report.
+    with contextlib.suppress(OSError):
+        tls.build_contexts(plan["contexts"])
     return None
 
 
@@ -111,16 +125,15 @@ def _set_variables(values: dict[str, str | None]) -> None:
             os.environ[name] = value
 
 
-def _is_wanted(name: str, origin: str, libraries: Sequence[str] | None) -> bool:
-    if _is_standard(name, origin) or _is_ours(name):
-        return True
-    # A file of the user's own may have a name that matches a library's pattern.
-    if libraries is None and not _is_installed(origin):
-        return False
-    return any(
-        fnmatchcase(name, library) or fnmatchcase(name, f"{library}.*")
-        for library in libraries or PRELOADED_LIBRARIES
-    )
+def later_plan(first: PreloadPlan, now: PreloadPlan) -> PreloadPlan | None:
+    """The plan as it is `now`, if a trial has loaded anything worth a second preload."""
+    added = set(now["modules"]).difference(first["modules"])
+    has_library = any(_is_installed(now["origins"][name]) and not _is_ours(name) for name in added)
+    return now if has_library or now["contexts"] != first["contexts"] else None
+
+
+def _is_basic(name: str, origin: str) -> bool:
+    return _is_standard(name, origin) or _is_ours(name)
 
 
 def _is_installed(origin: str) -> bool:
