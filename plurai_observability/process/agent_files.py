@@ -14,11 +14,11 @@ from plurai_observability.util.errors import UsageError
 from plurai_observability.util.wording import listed
 
 _MODEL_CACHE = f"{os.sep}model_cache{os.sep}"
-_LARGEST_SETTINGS_FILE = 100_000
+LARGEST_SETTINGS_FILE = 100_000
 # Hashing more would hold up the event loop, so a larger file is known by its size.
 _LARGEST_HASHED_FILE = 50 * 2**20
 _NOT_PART_OF_AN_AGENT = ("", ".log", ".db", ".sqlite", ".lock", ".pid", ".pem", ".key", ".crt")
-_SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
+SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
 # Time for another child's notice to arrive, which may say that the agent wrote the file itself.
 _NOTICE_SECONDS = 0.25
 _ASSIGNMENT = re.compile(
@@ -119,7 +119,7 @@ class AgentFiles:
             return None
         name = Path(os.path.relpath(path, self._folder))
         in_hidden_folder = any(part[0] == "." and part != ".." for part in name.parts[:-1])
-        if in_hidden_folder or (name.suffix in _NOT_PART_OF_AN_AGENT and not _is_env_file(name)):
+        if in_hidden_folder or (name.suffix in _NOT_PART_OF_AN_AGENT and not is_env_file(name)):
             return None
         return name.as_posix()
 
@@ -133,15 +133,15 @@ class AgentFiles:
             data = path.read_bytes()
         except OSError:
             return None
-        if size <= _LARGEST_SETTINGS_FILE and path.suffix != ".py":
+        if size <= LARGEST_SETTINGS_FILE and path.suffix != ".py":
             text = data.decode("utf-8-sig", errors="replace")
-            secrets = _secrets_of(path, text)
+            secrets = secrets_of_file(path, text)
             self._on_secrets(secrets)
-            if _is_env_file(path):
+            if is_env_file(path):
                 text = repr(model_variables(dict(_assignments(text))))
             for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
                 text = text.replace(secret, "")
-            data = text.encode() if secrets or _is_env_file(path) else data
+            data = text.encode() if secrets or is_env_file(path) else data
         return hashlib.sha256(data).hexdigest()[:32]
 
 
@@ -155,15 +155,15 @@ def model_variables(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _is_env_file(path: Path) -> bool:
-    return "env" in path.name.lower().split(".") and path.suffix not in (".py", *_SETTINGS_SUFFIXES)
+def is_env_file(path: Path) -> bool:
+    return "env" in path.name.lower().split(".") and path.suffix not in (".py", *SETTINGS_SUFFIXES)
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
     return [(name, "".join(values)) for name, *values in _ASSIGNMENT.findall(text)]
 
 
-def _secrets_of(path: Path, text: str) -> set[str]:
+def secrets_of_file(path: Path, text: str) -> set[str]:
     """Reads a file as settings of any kind, or as one secret, as in a folder of mounted secrets."""
     found = secrets_in({path.stem if len(text.split()) == 1 else "": text})
     for name, value in _assignments(text):

@@ -13,6 +13,7 @@ from typing import Any, Self
 from plurai_observability.mocks.integration import classify
 from plurai_observability.recorder.background import BackgroundDelivery
 from plurai_observability.recorder.problems import ProblemLog
+from plurai_observability.recorder.writer import LateScore
 from plurai_observability.records.events import AgentSpan, Event, FaultEvent, ModelCall, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import TrialResult, TrialStart
@@ -27,6 +28,9 @@ current: ContextVar["Turn | Conversation | None"] = ContextVar("plurai_recording
 A block puts back the earlier value with `set`. A token would raise if the block ends in another
 context than it began in, as the generators of web frameworks do.
 """
+
+started_thread: ContextVar["Turn | None"] = ContextVar("plurai_started_thread", default=None)
+"""The turn that started this thread. A thread that outlives it may go on to serve other users."""
 
 
 class _CallLogThatNotesKeys(CallLog):
@@ -67,6 +71,7 @@ class Conversation:
         if delivery is None:
             return
         self._problems: ProblemLog = delivery.problems
+        self._late_delivery = delivery
         try:
             start = TrialStart(
                 run_id="",
@@ -111,12 +116,11 @@ class Conversation:
         return Turn(self, user)
 
     def score(self, name: str, value: float | bool, comment: str = "") -> None:
-        """Scores the conversation while it is open. A later score of that name replaces it."""
-        if self._delivery is None:
-            if self._has_ended:
-                self._problems.error(
-                    "A score came after its conversation ended, and is not recorded."
-                )
+        """Scores the conversation. A later score of that name replaces it.
+
+        Once the conversation has been sent, a score becomes a trace of its own in the same thread.
+        """
+        if not self.trace_id:
             return
         try:
             number = float(value)
@@ -128,8 +132,19 @@ class Conversation:
             )
             return
         label = ("pass" if value else "fail") if isinstance(value, bool) else ""
-        self._scores[_text(name)] = RollupMetric(_text(name), number, _text(comment), label)
-        self._put(list(self._scores.values()))
+        score = self._scores[_text(name)] = RollupMetric(_text(name), number, _text(comment), label)
+        if self._delivery:
+            self._put(list(self._scores.values()))
+            return
+        own_trace = replace(
+            self._start,
+            scenario_id="score",
+            trace_id=os.urandom(16).hex(),
+            tags=[*self._start.tags, f"score-of:{self.trace_id}"],
+            started_at=time.time(),
+        )
+        late = LateScore(list(self._scores.values()), score, own_trace)
+        self._late_delivery.put(self.trace_id, late)
 
     def close(self) -> None:
         """Ends a conversation that is not in a `with` block."""

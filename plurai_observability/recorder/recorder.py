@@ -10,6 +10,7 @@ from plurai_observability.mocks import context
 from plurai_observability.mocks.integration import follow_spans
 from plurai_observability.recorder.background import BackgroundDelivery
 from plurai_observability.recorder.conversation import Conversation, find_call_log, find_span_list
+from plurai_observability.recorder.threads import follow_threads
 from plurai_observability.recorder.tools import recorded
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.settings.settings import Settings
@@ -50,6 +51,7 @@ class Recorder:
         self._delivery = BackgroundDelivery(sink, rebuild, settings.plurai, redactor)
         watcher.install(find_call_log)
         follow_spans(find_span_list)
+        follow_threads()
 
     def __enter__(self) -> Self:
         return self

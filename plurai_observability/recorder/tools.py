@@ -15,6 +15,7 @@ from plurai_observability.recorder.conversation import (
     current,
     error_text,
     is_failure,
+    started_thread,
 )
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.util.json import to_jsonable
@@ -84,6 +85,8 @@ class _Call:
             return
         self._conversation: Conversation = block._conversation if isinstance(block, Turn) else block
         if self._conversation._delivery is None:
+            return
+        if isinstance(block, Turn) and block._event is None and block is started_thread.get():
             return
         try:
             self._event = ToolEvent(

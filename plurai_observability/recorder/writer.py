@@ -5,17 +5,31 @@ import sqlite3
 import threading
 import time
 from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
 
 from plurai_observability.bridge.delivery.spool_queue import full_spool_message
 from plurai_observability.recorder.problems import ProblemLog
+from plurai_observability.recorder.settings_files import SettingsFiles
 from plurai_observability.records.credentials import secrets_in
 from plurai_observability.records.events import Event
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.redaction import Redactor
-from plurai_observability.records.trials import TrialResult, TrialStart
+from plurai_observability.records.trials import TrialResult, TrialStart, stable_id
 from plurai_observability.store.spool import Spool
 
-Record = TrialStart | Event | list[RollupMetric] | TrialResult
+
+class LateScore(NamedTuple):
+    """A score that was given after its conversation ended."""
+
+    scores: list[RollupMetric]
+    """All of the conversation's scores, for a trace that has not left the spool yet."""
+    score: RollupMetric
+    own_trace: TrialStart
+    """Carries the score once the conversation has left, since a sent trace cannot be changed."""
+
+
+Record = TrialStart | Event | list[RollupMetric] | LateScore | TrialResult
 
 WRITE_SECONDS = 0.05
 _BATCH_RECORDS = 500
@@ -45,6 +59,7 @@ class SpoolWriter:
         self._caught_up = threading.Event()
         self._written_at = time.monotonic()
         self._environment: dict[str, str] = {}
+        self._settings_files = SettingsFiles()
         self._stopped = False
         self._lost = 0
 
@@ -95,7 +110,7 @@ class SpoolWriter:
 
     def _learn_new_secrets(self) -> None:
         """The application may load a key at any time."""
-        self._redactor.add_secrets(self.keys.copy())
+        self._redactor.add_secrets(self.keys.copy() | self._settings_files.new_secrets())
         if (environment := os.environ.copy()) != self._environment:
             self._environment = environment
             self._redactor.add_secrets(secrets_in(environment))
@@ -117,6 +132,9 @@ class SpoolWriter:
                     spool.end_conversation(trace_id, text)
                 elif isinstance(record, list):
                     spool.set_metrics(trace_id, text)
+                elif isinstance(record, LateScore):
+                    if not spool.set_metrics(trace_id, text):
+                        lost += not (has_room and self._write_alone(record))
                 elif not has_room:
                     lost += isinstance(record, TrialStart) or spool.cut_short(trace_id)
                 elif isinstance(record, TrialStart):
@@ -133,8 +151,34 @@ class SpoolWriter:
             self._problems.error(message, full_spool_message(spool), self._lost)
         return count
 
+    def _write_alone(self, late: LateScore) -> bool:
+        trace_id, ended_at = late.own_trace.trace_id, late.own_trace.started_at
+        result = TrialResult(status="not_measured", ended_at=ended_at)
+        start, scores, end = map(self._encode, (late.own_trace, [late.score], result))
+        if not (start and scores and end):
+            return False
+        self._spool.begin_conversation(trace_id, start)
+        self._spool.set_metrics(trace_id, scores)
+        self._spool.end_conversation(trace_id, end)
+        return True
+
+    def _with_clean_names(self, start: TrialStart) -> TrialStart:
+        """The redactor leaves ids alone, but these two are the application's own text.
+
+        A thread's id becomes a digest, so that different threads stay apart.
+        """
+        thread_id = start.thread_id
+        if self._redactor.text(thread_id) != thread_id:
+            thread_id = stable_id(thread_id)
+        name = self._redactor.text(start.scenario_id)
+        return replace(start, scenario_id=name, thread_id=thread_id)
+
     def _encode(self, record: Record) -> str | None:
         try:
+            if isinstance(record, LateScore):
+                record = record.scores
+            elif isinstance(record, TrialStart):
+                record = self._with_clean_names(record)
             return self._redactor.json(record)
         except Exception:
             self._problems.exception("A part of a conversation could not be recorded.")

@@ -205,6 +205,8 @@ class Redactor:
         if isinstance(value, dict):
             return self._walk_dict(value)
         if isinstance(value, list | tuple):
+            if self._searches and (hint := _hint_for_pair(value)):
+                return [value[0], self._field(value[1], hint)]
             return [self._walk(item, numbers=True) for item in value]
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             # A record's own numbers are times and counts, not content.
@@ -246,6 +248,15 @@ def _hint_for(key: str, data: dict[str, Any]) -> Hint | None:
         return hint_of_field(key)
     names = (name for naming in _NAMING_KEYS if isinstance(name := data.get(naming), str))
     return next(filter(None, map(hint_of_field, names)), None)
+
+
+def _hint_for_pair(items: Sequence[Any]) -> Hint | None:
+    """Headers often come as pairs. A list of two fields' names has that form too, and is spared."""
+    if len(items) != 2 or not all(isinstance(item, str) for item in items):
+        return None
+    name, value = items
+    is_pair = re.fullmatch(r"[A-Za-z_-]{1,40}", name) and is_secret(value, Hint.MAYBE)
+    return hint_of_field(name) if is_pair else None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -184,9 +184,10 @@ class Spool:
             event=event,
         )
 
-    def set_metrics(self, trace_id: str, metrics: str) -> None:
-        query = f"UPDATE traces SET metrics = :metrics WHERE {_THE_TRACE} AND state = 'open'"
-        self._change(query, trace_id=trace_id, metrics=metrics)
+    def set_metrics(self, trace_id: str, metrics: str) -> bool:
+        """Returns False if it is too late, because the platform may have the trace already."""
+        query = f"UPDATE traces SET metrics = :metrics WHERE {_THE_TRACE} AND NOT maybe_sent"
+        return bool(self._change(query, trace_id=trace_id, metrics=metrics))
 
     def cut_short(self, trace_id: str) -> bool:
         """Takes no more events for an open conversation. Returns False if that is no news."""

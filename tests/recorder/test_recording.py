@@ -5,12 +5,14 @@ import contextvars
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic_settings import BaseSettings
 
 from plurai.observability import Recorder
 from plurai.testing import ScriptedModel
@@ -183,13 +185,12 @@ def test_no_value_and_no_misuse_raises_into_the_application(recorder, sent, capl
         turn = chat.turn("ends in another context")
         contextvars.copy_context().run(turn.__enter__)
         turn.__exit__(None, None, None)
-    chat.score("late", 1)
     with chat.turn("late"), recorder.conversation(tags=5) as broken, broken.turn("lost"):
         pass
     (trial,) = sent()
     assert [event.kind for event in trial.events] == ["tool", "turn", "fault", "turn"]
     assert trial.events[1].output["cycle"] == ["[cycle]"] and trial.metrics == []
-    for words in ("Give a number", "A score came after", "A turn began after", "could not be"):
+    for words in ("Give a number", "A turn began after", "could not be"):
         assert words in caplog.text
 
 
@@ -264,3 +265,74 @@ def test_with_no_sink_or_inside_a_trial_nothing_is_stored_or_wrapped(monkeypatch
             chat.score("solved", 1)
         assert recorder.tool(len) is len and recorder.flush() and not recorder.enabled
     assert list(Path().iterdir()) == [] and set(threading.enumerate()) <= threads
+
+
+def test_a_turn_follows_its_work_into_threads_and_a_shared_pool_mixes_no_turns(recorder, sent):
+    echo = recorder.tool(lambda word: word)
+    with ThreadPoolExecutor(1) as executor, recorder.conversation() as chat:
+        with chat.turn("one"):
+            executor.submit(echo, word="executor").result()
+            thread = threading.Thread(target=echo, args=["thread"])
+            thread.start()
+            thread.join()
+            pool = ThreadPool(1)
+            pool.map(echo, ["pool"])
+        for submit in (executor.submit, lambda work, word: pool.apply(work, [word])):
+            contextvars.Context().run(submit, echo, "of no conversation")
+        with chat.turn("two"), pool:
+            list(executor.map(echo, ["executor"]))
+            pool.apply_async(func=echo, args=["pool"]).get()
+    calls = [(call.turn, call.result) for call in of_kind(sent()[0], "tool")]
+    assert calls == [(1, "executor"), (1, "thread"), (1, "pool"), (2, "executor"), (2, "pool")]
+
+
+def test_a_late_score_joins_its_trace_or_else_its_thread(recorder, sent):
+    with recorder._delivery._writer.writing:
+        with recorder.conversation(user_id="u1") as chat:
+            chat.score("solved", True)
+        chat.score("stars", 4)
+    assert [score.key for score in sent()[0].metrics] == ["solved", "stars"]
+    chat.score("thumbs", False, "Too slow.")
+    first, late = sent()
+    assert (late.start.thread_id, late.start.user_id) == (first.start.thread_id, "u1")
+    assert late.start.tags == [f"score-of:{chat.trace_id}"]
+    assert [(each.key, each.score, each.comment) for each in late.metrics] == [
+        ("thumbs", 0, "Too slow.")
+    ]
+
+
+def test_keys_in_settings_files_names_and_header_pairs_are_redacted(sink):
+    keys = [f"q8Zr41LmXw07TbVe5{n}" for n in range(5)]
+    files = {
+        ".env.production": f"CRM_KEY={keys[0]}",
+        "config/live.yaml": f"crm:\n  token: {keys[1]}",
+        "deploy/values": f"CRM_SECRET={keys[2]}",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+
+    class AppSettings(BaseSettings, env_file="deploy/values"):
+        pass
+
+    with Recorder(sink=sink, redact=[r"\w+@corp\.com"]) as recorder:
+        call = recorder.tool(lambda headers, columns: f"Denied: {' '.join(keys[:3])}")
+        for user in ("ann", "bob", "ann"):
+            with recorder.conversation(f"/chat?api_key={keys[3]}", thread_id=f"{user}@corp.com"):
+                call([("X-Api-Key", "Hh72kLq90ZzPw31b")], ["password", "last_login_at"])
+    stored = repr(sink.trials)
+    assert not [each for each in (*keys, "Hh72kLq9", "@corp") if each in stored]
+    assert "last_login_at" in stored
+    first, second, third = (trial.start.thread_id for trial in sink.trials)
+    assert first == third != second
+
+
+def test_a_thread_that_outlives_its_turn_adds_nothing_to_the_conversation(recorder, sent):
+    echo, turn_ended = recorder.tool(lambda word: word), threading.Event()
+    worker = threading.Thread(target=lambda: turn_ended.wait(PATIENCE) and echo("another user's"))
+    with recorder.conversation() as chat:
+        with chat.turn("starts a worker"):
+            worker.start()
+        turn_ended.set()
+        worker.join()
+    assert [event.kind for event in sent()[0].events] == ["turn"]
