@@ -31,7 +31,9 @@ def scenario_of(row: DatasetRow, shape: Shape | None) -> Scenario:
     """
     given, expected = parsed(row.input), parsed(row.expected)
     scenario: Scenario = {"tags": row.tags} if row.tags else {}
-    if row.scenario_id or _is_scenario(given):
+    # The input of a row that a sync wrote may since have been replaced by a plain question.
+    is_own = row.scenario_id and isinstance(given, dict) and given.keys() & {"user", "inputs"}
+    if is_own or _is_scenario(given):
         scenario |= {key: value for key, value in given.items() if key not in ("id", "source")}
     elif shape != "pipeline" and (dialog := _dialog(given)):
         scenario |= dialog
@@ -100,9 +102,10 @@ def _reply_evals(expected: Any) -> Iterator[dict[str, Any]]:
 
 
 def _as_whole_words(text: str) -> str:
-    """A pattern for the text in any case, so that `No` is not found in `know`, or `4` in `4.5`."""
+    """A pattern for the text in any case. It finds no `No` in `know`, nor `4` in `4.5` or `-4`."""
     words = r"\s+".join(map(re.escape, (text.rstrip(".!") or text).split()))
-    return rf"(?i)(?<!\w)(?<!\d[.,]){words}(?!\w|[.,]\d)"
+    unsigned = r"(?<!(?<!\w)[-\u2212])" if text[0].isdigit() else ""
+    return rf"(?i)(?<!\w)(?<!\d[.,]){unsigned}{words}(?!\w|[.,]\d)"
 
 
 def _output_evals(expected: Any) -> Iterator[dict[str, Any]]:

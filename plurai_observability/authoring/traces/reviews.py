@@ -15,8 +15,13 @@ from plurai_observability.records.span_attributes import as_list, as_map, look_u
 
 _NAMES_A_FAULT = re.compile(
     r"halluc|toxic|harm(?!less)|bias|error|wrong|incorrect|inaccura|unhelpful|unsafe|fail|violat"
-    r"|bad|down|dislike|flag|issue|problem|mistake|bug|frustrat|leak"
+    r"|bad|down|dislike|flag|issue|problem|mistake|bug|frustrat|leak|negative|complain|escalat"
+    r"|irrelevan|invalid|unresolved|unsolved|dissatisf|unsatisf"
 )
+# These turn a name round, as in `no_hallucination`, `error_free` and `not_helpful`.
+_NEGATION = re.compile(r"\b(?:no|not|non|without|free)\b|\b(?:un|non)(?=bias|toxic|harm)")
+# Beside a fault, these name the good end of the scale, as in `problem_solved` and `pass_fail`.
+_GOOD_END = re.compile(r"\b(?:(?:re)?solved|resolution|fixed|handled|handling|pass|good|up|like)\b")
 _NAMES_A_QUALITY = re.compile(r"pass|correct|accura|helpful|quality|success|solved|feedback|thumb")
 _NAMES_A_RATING = re.compile(r"rating|star|likert|csat")
 _GOOD_LABELS = frozenset(
@@ -41,7 +46,7 @@ def approves(review: Review) -> bool:
     score, name = _ANSWERS.get(label, review.score), review.name.lower()
     if score is None or (label and label not in _ANSWERS):
         return False
-    if _NAMES_A_FAULT.search(name):
+    if _is_better_when_low(review.name):
         return score == 0
     lowest, highest = _GOOD_RATINGS if _NAMES_A_RATING.search(name) else (_GOOD_SHARE, 1)
     return lowest <= score <= highest
@@ -108,6 +113,12 @@ def read_review(entry: Record) -> Review:
         comment=text(fields, "comment", "explanation", "rationale") or None,
         by_human=_is_human(first(entry, "annotator_kind", "feedback_source", "source")),
     )
+
+
+def _is_better_when_low(name: str) -> bool:
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    is_fault = bool(_NAMES_A_FAULT.search(words)) and not _GOOD_END.search(words)
+    return is_fault != bool(_NEGATION.search(words))
 
 
 def _label(review: Review) -> str:

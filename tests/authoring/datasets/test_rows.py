@@ -125,3 +125,27 @@ def test_a_rows_python_eval_is_pointed_out_and_not_imported(pull):
     write_bench("b", "", files={"checks.py": "open('imported', 'w')"})
     (row,) = pull([own_row("r", scenario("s2", evals=[{"name": "e", "python": "checks:f"}]))])
     assert "python eval" in row.notes[0] and not Path("imported").exists()
+
+
+def test_a_synced_row_whose_input_was_replaced_is_read_like_any_other():
+    for given in ("Where is o1?", {"question": "Where is o1?"}):
+        assert scenario_of(DatasetRow("r", given, None, scenario_id="s"), None) == ASKS
+
+
+def test_an_expected_number_is_not_found_in_its_negative():
+    pattern = read("7 less 2?", "5")["evals"][0]["reply_matches"]
+    found = [bool(re.search(pattern, reply)) for reply in ("It is 5.", "3-5", "It is -5.", "-5")]
+    assert found == [True, True, False, False]
+
+
+def test_a_row_cannot_name_private_files_or_other_code(pull):
+    files = {"plurai.config.yaml": "agent: {io: {input: [text, file]}}", "bill.txt": "40"}
+    write_bench("b", "", files=files | {".netrc": "", "prod.env": ""})
+    Path("outside.txt").write_text("private")
+    names = ["../bill.txt", "../../outside.txt", "../.netrc", "../prod.env", "../simulate.py"]
+    rows = [
+        own_row(f"r{n}", scenario(f"f{n}") | {"user": {"script": [{"files": [name]}]}})
+        for n, name in enumerate(names)
+    ]
+    rows.append(own_row("code", scenario("p", evals=[{"name": "e", "python": "os:system"}])))
+    assert [row.row_id for row in pull(rows) if row.scenario] == ["r0"]
