@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,7 @@ from plurai_observability.store.reader import RunInfo, RunStore
 from plurai_observability.store.summary import RunSummary, summarize, write_summary
 from plurai_observability.store.writer import RunWriter, create_run
 from plurai_observability.util.errors import UsageError
+from plurai_observability.util.wording import listed
 
 if TYPE_CHECKING:
     from plurai_observability.bridge.delivery.run import Delivery, DeliveryReport
@@ -179,6 +180,8 @@ class Run:
         async with AsyncExitStack() as opened:
             note = self._observer.note
             player = await opened.enter_async_context(open_player(options, self._settings, note))
+            if options.failed:
+                options = self._options = self._without_deleted(player)
             if self._on_player:
                 self._on_player(player)
             slots, scenarios = options.settled("concurrency"), len(player.items)
@@ -217,6 +220,14 @@ class Run:
                 plan = PlannedTrials(player.items, store.info.trials, made, self._observer)
                 await scheduler.play(plan, min(slots, scenarios))
             return admission.stopped_by()
+
+    def _without_deleted(self, player: Player) -> RunOptions:
+        """For `--failed`. The run must remember only ids that `--resume` can select again."""
+        present = dict.fromkeys(item.scenario_id for item in player.items)
+        if gone := [name for name in self._options.scenario_id if name not in present]:
+            self._observer.note(f"Left out, because the bench no longer has them: {listed(gone)}.")
+        kept = [name for name in self._options.scenario_id if name in present]
+        return replace(self._options, scenario_id=kept)
 
     async def _open_store(self, player: Player) -> RunStore:
         options = self._options

@@ -97,6 +97,8 @@ class Selection:
 
     set_id: str | None = None
     scenario_ids: list[str] = field(default_factory=list)
+    ids_may_be_gone: bool = False
+    """The ids come from an earlier run, so one that the bench lacks is no typing mistake."""
     tags: list[str] = field(default_factory=list)
     eval_set_id: str | None = None
     models: ModelUse = field(default_factory=ModelUse)

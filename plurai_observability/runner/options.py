@@ -195,6 +195,7 @@ class RunOptions:
         return Selection(
             set_id=self.scenario_set_id,
             scenario_ids=self.scenario_id,
+            ids_may_be_gone=self.failed is not None,
             tags=self.tag,
             eval_set_id=self.eval_set_id,
             models=ModelUse(cache=self.cache or "off", priced=self.max_cost is not None),

@@ -154,6 +154,14 @@ def test_a_bench_keeps_the_fingerprint_that_the_first_release_gave_it():
         ]
 
 
+def test_failed_leaves_out_a_scenario_that_has_been_deleted():
+    scenarios = [scenario(word, [word], SAYS_OK) for word in ("no", "gone")]
+    run_bench(write_bench("bench", ECHO, scenarios), out="first")
+    Path("bench/scenarios/main.json").write_text(json.dumps({"scenarios": scenarios[:1]}))
+    assert [t.scenario_id for t in run_bench(failed="first", out="again").trials] == ["no"]
+    assert len(run_bench(out="again", resume=True).trials) == 1
+
+
 def test_failed_plays_only_what_did_not_pass_and_resume_keeps_max_cost():
     scenarios = [scenario(word, [word], SAYS_OK) for word in ("ok", "no")]
     bench = write_bench("bench", '"""A benchmark of sorts."""\n' + ECHO, scenarios)

@@ -21,7 +21,9 @@ def refuse_bench_options(options: RunOptions) -> None:
 
 def choose_tasks(name: str, tasks: Sequence[TaskOutline], options: RunOptions) -> list[TaskOutline]:
     _require("Benchmark", [options.scenario_set_id or name], [name])
-    _require("Task", options.scenario_id, [task.id for task in tasks])
+    # A Task that failed in an earlier run may have been deleted since.
+    if not (options.failed and any(task.id in options.scenario_id for task in tasks)):
+        _require("Task", options.scenario_id, [task.id for task in tasks])
     _require("Task with the tag", options.tag, [tag for task in tasks for tag in task.tags])
     ids, tags = set(options.scenario_id), set(options.tag)
     chosen = [t for t in tasks if (not ids or t.id in ids) and (not tags or tags & set(t.tags))]

@@ -140,7 +140,8 @@ def _select(bench: Bench, selection: Selection) -> list[tuple[ScenarioSet, Itera
         sets_by_scenario = {
             name: scenario_set for scenario_set in sets for name in scenario_set.scenarios
         }
-        for name in selection.scenario_ids:
+        may_skip = selection.ids_may_be_gone and not ids.isdisjoint(sets_by_scenario)
+        for name in () if may_skip else selection.scenario_ids:
             look_up(kind, name, sets_by_scenario)
     if tags:
         used = {
