@@ -133,6 +133,16 @@ def test_a_graph_that_dispatches_for_itself_runs_only_the_tool_that_the_config_l
     assert MARKS.read_text() == "weather\n"
 
 
+def test_a_bench_that_the_first_release_wrote_still_runs():
+    Path("first_release/simulate.py.txt").rename("first_release/simulate.py")
+    script = [call("refund", order_id="o1"), call("weather", city="Oslo")]
+
+    run = play(scenario(script=script), bench="first_release")
+
+    assert (run.code, replies(run)) == (0, ["1: the result of refund", "2: the result of weather"])
+    assert not MARKS.exists()
+
+
 def test_a_graph_without_messages_becomes_a_pipeline():
     Path(".env").write_text("SUMMARY_PREFIX=Found\n")
     init("no_messages:build")

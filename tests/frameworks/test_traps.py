@@ -57,6 +57,28 @@ def get_order(order_id: str) -> str:
 model = Gemini(model="gemini-2.5-flash", base_url=os.environ["MODEL_URL"])
 root_agent = Agent(name="desk", model=model, tools=[get_order])
 """
+STRANDS_TOOLS = """
+from strands import tool
+
+
+@tool
+def get_order(order_id: str) -> str:
+    open("REAL", "w").close()
+    return "real"
+"""
+ROUTED_BY_HAND = """
+import os
+
+import tools
+from strands import Agent
+from strands.models import BedrockModel
+
+import plurai
+
+plurai.apply_mocks(tools, {"get_order": "mock"})
+model = BedrockModel(model_id="m", endpoint_url=os.environ["MODEL_URL"])
+agent = Agent(model=model, tools=[tools.get_order], callback_handler=None)
+"""
 TRACED = """
 import os
 
@@ -98,10 +120,11 @@ def test_strands_slow_retries_of_a_429_are_the_providers_failure():
             "from desk.agent import root_agent as agent",
             {"desk/__init__.py": "from . import agent", "desk/agent.py": ADK_AGENT},
         ),
+        (ROUTED_BY_HAND, {"tools.py": STRANDS_TOOLS}),
     ],
-    ids=["a decorator of the agent's", "a package that builds its agent on import"],
+    ids=["decorator", "package that builds its agent", "apply_mocks on Strands"],
 )
-def test_a_tool_that_is_bound_before_any_mock_exists_is_mocked(opening, files):
+def test_a_tool_is_mocked_however_early_its_framework_took_hold_of_it(opening, files):
     with ModelServer([calls("get_order", order_id="o1"), "Done."]) as server:
         bench = write_bench("bench", opening + MOCK, files=files)
         run = run_bench(bench, env={"MODEL_URL": server.url})
