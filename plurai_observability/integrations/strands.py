@@ -4,10 +4,11 @@ Private names used: a decorated tool's `_tool_func`, without which the tool is g
 `stream`, and an agent's `_session_manager`, only to refuse an agent that has one.
 """
 
-import copy
 import functools
 import re
 from collections.abc import AsyncIterator, Collection
+from copy import copy as shallow_copy
+from copy import deepcopy
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
@@ -19,13 +20,13 @@ from plurai_observability.mocks.dispatch import (
     gate_call,
     gate_function,
 )
-from plurai_observability.mocks.errors import MockToolError
+from plurai_observability.mocks.errors import Failure, MockToolError
 from plurai_observability.mocks.integration import ErrorKind, Integration
 from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.routes import call_id
+from plurai_observability.mocks.routes import Route, call_id, is_stand_in
 from plurai_observability.mocks.session import HarnessFault
-from plurai_observability.records.config import BenchConfig
+from plurai_observability.records.config import BenchConfig, ToolMode
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages import arguments_of, text_of
 from plurai_observability.util.json import to_jsonable, to_text
@@ -67,10 +68,10 @@ class Strands(Integration):
         if not hasattr(agent, "messages"):
             return _TeamConversation(agent, history)
         # The agent holds its own history, which a process that is reused must not carry over.
-        first = (agent, copy.deepcopy(agent.messages), agent.state.get())
+        first = (agent, deepcopy(agent.messages), agent.state.get())
         _, messages, state = self._first_states.setdefault(id(agent), first)
-        agent.messages = [*copy.deepcopy(messages), *_bedrock_messages(history)]
-        agent.state = type(agent.state)(copy.deepcopy(state))
+        agent.messages = [*deepcopy(messages), *_bedrock_messages(history)]
+        agent.state = type(agent.state)(deepcopy(state))
         if pause := getattr(agent, "_interrupt_state", None):
             pause.deactivate()
         return _Conversation(agent)
@@ -87,6 +88,20 @@ class Strands(Integration):
                 schema = spec["inputSchema"].get("json", spec["inputSchema"])
                 listing.tools.append(ListedTool(name, spec.get("description"), schema, function))
         return listing
+
+    def tool_name(self, tool: Any) -> str | None:
+        """A decorated tool is callable, but Strands would not load a function in its place."""
+        is_decorated = "DecoratedFunctionTool" in class_names(tool, _PACKAGE)
+        return str(tool.tool_name) if is_decorated else None
+
+    def route_tool(self, tool: Any, mode: ToolMode, failure: Failure | None, *, copy: bool) -> Any:
+        routed = shallow_copy(tool) if copy else tool
+        names = tool.tool_spec["inputSchema"].get("json", {}).get("properties", {})
+        route = Route(
+            tool=tool.tool_name, mode=mode, failure=failure, is_argument=names.__contains__
+        )
+        routed._tool_func = route.wrap(tool._tool_func)
+        return routed
 
     def gates_tool(self, name: str) -> bool:
         return name in self._tool_names
@@ -134,7 +149,7 @@ class Strands(Integration):
                 return real()
             if "MCPAgentTool" in kinds:
                 return each_with(called_as, name, real())
-            if gate_function(name, function, names.__contains__):
+            if is_stand_in(function) or gate_function(name, function, names.__contains__):
                 return each_with(call_id, tool_use.get("toolUseId", ""), real())
             return _gated_events(name, tool_use, names, real)
 
