@@ -19,7 +19,7 @@ from plurai_observability.mocks.errors import Failure
 from plurai_observability.mocks.integration import in_use
 from plurai_observability.mocks.real_bodies import divert, find_functions, is_diverted, is_method
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.routes import Route, unwrapped
+from plurai_observability.mocks.routes import Route, call_id, unwrapped
 from plurai_observability.mocks.session import HarnessFault, active, running_call
 from plurai_observability.records.config import ToolMode
 from plurai_observability.records.events import ToolEvent
@@ -54,12 +54,12 @@ class ToolGate:
         Raises HarnessFault for a tool that must not run.
         """
         running = running_call.get()
-        if running is not None and (running.tool == tool or running.mode == "mock"):
+        if running is not None and running.tool == tool:
             # The mock's own handler is calling, or the call has been let through already.
             return None
         if registry.is_mocked(tool):
             return registry.mode_of(tool)
-        if not self.in_turn:
+        if not self.in_turn or _in_a_handler():
             return None
         if self.stops(tool):
             raise self._stop(tool, args)
@@ -85,20 +85,16 @@ class ToolGate:
         function = unwrapped(getattr(function, "__func__", function))  # type: ignore[arg-type]
         if self.is_own is None or type(function) is not FunctionType:
             return
-
-        def mode_now(tool: str, args: dict[str, Any]) -> ToolMode | None:
-            running = running_call.get()
-            # This function is known to be the tool, so not even another tool's mock may run it.
-            if registry.is_mocked(tool) and (running is None or running.tool != tool):
-                return registry.mode_of(tool)
-            return self.mode_now(tool, args)
-
         self._routed_by_hand[function] = tool
         self._found.add(tool)
         divert(
             function,
             Route(
-                tool=tool, mode="mock", failure=failure, decide=mode_now, is_argument=is_argument
+                tool=tool,
+                mode="mock",
+                failure=failure,
+                decide=self.mode_now,
+                is_argument=is_argument,
             ).wrap,
         )
 
@@ -119,7 +115,10 @@ class ToolGate:
     ) -> bool:
         """Whether the agent may be told. Otherwise the fault has been reported."""
         definition = next((each for each in offered if each["name"] == tool), None)
-        if definition is None or tool in self._let_through or _framework_gates(tool):
+        if definition is None or tool in self._let_through:
+            return True
+        if _framework_gates(tool):
+            self._guard_inner_functions(tool)
             return True
         if registry.is_mocked(tool):
             if not self._is_reachable(tool) and self._search([tool]):
@@ -187,7 +186,7 @@ class ToolGate:
             return list(tools)
         callbacks = [*registry.handlers.values(), *(o.handler for o in registry.observers.values())]
         harness_own = {inspect.unwrap(each.function) for each in callbacks}
-        for tool, functions in find_functions(tools, self.is_own).items():
+        for tool, functions in find_functions(tools, self.is_own, harness_own).items():
             for function in functions:
                 if not (inspect.unwrap(function) in harness_own or is_diverted(function)):
                     self._found.add(tool)
@@ -197,9 +196,28 @@ class ToolGate:
         return [tool for tool in tools if tool not in self._found]
 
     def _unless_routed(self, tool: str, args: dict[str, Any]) -> ToolMode | None:
-        """A method's name is weak evidence, which yields once the harness has routed the tool."""
+        """A method's name is weak evidence, which yields once the harness has routed the tool.
+
+        In a handler it is taken for a method of the harness's own store.
+        """
         is_routed = tool in registry.routed and tool not in registry.unreached
-        return None if is_routed else self.mode_now(tool, args)
+        return None if is_routed or _in_a_handler() else self.mode_now(tool, args)
+
+    def _guard_inner_functions(self, tool: str) -> None:
+        """A loop of the user's own may call a tool object's function, and skip its framework."""
+        for name in ("func", "coroutine"):
+            function = unwrapped(getattr(registry.real_tools.get(tool), name, None))  # type: ignore[arg-type]
+            if self.is_own is None or type(function) is not FunctionType or is_diverted(function):
+                continue
+            if self.is_own(function.__code__.co_filename) or hasattr(function, "__wrapped__"):
+                route = Route(tool=tool, mode="mock", decide=self._unless_dispatched)
+                divert(function, route.wrap)
+
+    def _unless_dispatched(self, tool: str, args: dict[str, Any]) -> ToolMode | None:
+        """A call that a framework dispatches has been decided there."""
+        if call_id.get() or (is_hand_off(tool, args) and not registry.is_mocked(tool)):
+            return None
+        return self.mode_now(tool, args)
 
     def _stop(self, tool: str, args: dict[str, Any]) -> HarnessFault:
         session, now = active.require_session(), time.time()
@@ -223,6 +241,11 @@ class ToolGate:
 
 
 tool_gate = ToolGate()
+
+
+def _in_a_handler() -> bool:
+    running = running_call.get()
+    return running is not None and running.mode == "mock"
 
 
 def _framework_gates(tool: str) -> bool:

@@ -54,9 +54,11 @@ _copies: set[FunctionType] = set()
 
 
 def find_functions(
-    names: Collection[str], is_own: Callable[[str], bool]
+    names: Collection[str], is_own: Callable[[str], bool], handlers: Collection[object]
 ) -> dict[str, list[FunctionType]]:
     """The user's functions with each name, or else their methods, or else what a table maps it to.
+
+    The harness's `handlers` are left out, since one is usually named as its tool is.
 
     The collector is asked, because it also knows a function that only a framework's tool object
     still holds. It does not list the libraries that the fork server has preloaded.
@@ -71,6 +73,7 @@ def find_functions(
             modules.append(value)
     tables = [table for each in modules for table in vars(each).values() if type(table) is dict]
     for name, functions in named.items():
+        functions[:] = [each for each in functions if inspect.unwrap(each) not in handlers]
         functions[:] = [each for each in functions if not is_method(each)] or functions
         listed = (table.get(name) for table in tables if _maps_one_to_one(table, name))
         functions += [

@@ -7,7 +7,12 @@ from plurai_observability.records.messages import Converted, convert_messages
 from plurai_observability.wire.base import Json, Request, WireFormat, maps_in, tool_definition
 from plurai_observability.wire.openai_chat import error_body
 
-_OWN_CALLS = ("function_call", "custom_tool_call")
+# Tools that OpenAI defines and the agent runs, each with the name that its calls are recorded by.
+_LOCAL_TOOLS = {name: name for name in ("shell", "local_shell", "apply_patch", "computer")} | {
+    "computer_use_preview": "computer"
+}
+_LOCAL_CALLS = {f"{name}_call": name for name in _LOCAL_TOOLS.values()}
+_OWN_CALLS = ("function_call", "custom_tool_call", *_LOCAL_CALLS)
 # The field of an item that each kind of event adds to.
 _DELTAS = {
     "response.output_text.delta": "content",
@@ -20,7 +25,7 @@ _DELTAS = {
 
 
 class Format(WireFormat):
-    call_markers = (b'"function_call"', b'"custom_tool_call"')
+    call_markers = tuple(f'"{kind}"'.encode() for kind in _OWN_CALLS)
 
     def _request(self, path: str, body: Json) -> Request | None:
         given, stored_prompt = body.get("input"), type(body.get("prompt")) is dict
@@ -75,7 +80,8 @@ class Format(WireFormat):
         return response | {"output": [*items.values()]}, False
 
     def _tools_called(self, response: Json) -> Iterable[object]:
-        return [_full_name(item) for item in response["output"] if item.get("type") in _OWN_CALLS]
+        calls = (item for item in response["output"] if item.get("type") in _OWN_CALLS)
+        return [_LOCAL_CALLS.get(item["type"]) or _full_name(item) for item in calls]
 
     def _error_body(self, status: int, message: str) -> Json:
         return error_body(status, message)
@@ -107,6 +113,14 @@ def _own_tools(offered: list[Json], namespace: object = None) -> Iterator[Json]:
         elif tool.get("type") in ("function", "custom") and tool.get("name"):
             name = _full_name({"name": tool["name"], "namespace": namespace})
             yield tool_definition(tool | {"name": name}, tool.get("parameters"))
+        elif (name := _LOCAL_TOOLS.get(str(tool.get("type")))) and not _is_hosted(tool):
+            yield tool_definition({"name": name}, None)
+
+
+def _is_hosted(tool: Json) -> bool:
+    """A shell may run in a container of the provider's."""
+    environment = tool.get("environment")
+    return type(environment) is dict and environment.get("type") != "local"
 
 
 def _full_name(item: Json) -> Any:
