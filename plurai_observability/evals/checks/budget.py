@@ -1,4 +1,4 @@
-"""`budget`: checks what the agent used. Our own models' calls and time never count."""
+"""`budget`: checks what the agent used. Our own models and a provider's failures never count."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -68,13 +68,31 @@ def _cost(evidence: Evidence) -> _Use:
 def _seconds(evidence: Evidence) -> _Use:
     total = sum(turn.ended_at - turn.started_at for turn in evidence.turns)
     total -= sum(c.ended_at - c.started_at for c in evidence.tool_calls if c.mode == "model")
+    total -= sum(_seconds_lost(turn.model_calls) for turn in evidence.turns)
     is_replay = any(call.replayed for call in _all_calls(evidence))
     return _Use(max(total, 0), "the model's answers were replayed" if is_replay else "")
 
 
+def _seconds_lost(calls: list[ModelCall]) -> float:
+    """From the start of each call that failed at the provider to the start of the next try."""
+    lost = counted_until = 0.0
+    for failed in filter(_failed_at_the_provider, calls):
+        later = (call.started_at for call in calls if call.started_at >= failed.ended_at)
+        until = max(min(later, default=failed.ended_at), counted_until)
+        lost += until - max(failed.started_at, counted_until)
+        counted_until = until
+    return lost
+
+
+def _failed_at_the_provider(call: ModelCall) -> bool:
+    """An injected failure does count, since how often the agent tries again is what it tests."""
+    return call.error_owner == "provider" and not call.injected
+
+
 def _model_calls(evidence: Evidence) -> _Use:
-    count = len(_all_calls(evidence))
-    return _Use(count, "" if count else _NO_CALLS)
+    calls = _all_calls(evidence)
+    count = sum(not _failed_at_the_provider(call) for call in calls)
+    return _Use(count, "" if calls else _NO_CALLS)
 
 
 def _tool_calls(evidence: Evidence) -> _Use:
