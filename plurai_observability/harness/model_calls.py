@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from plurai_observability.mocks.errors import fault_from
 from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import current_agent
-from plurai_observability.mocks.session import Session, running_call
+from plurai_observability.mocks.session import HarnessFault, Session, running_call
 from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import ModelEnded, ModelStarted, SecretsSeen, Start
 from plurai_observability.watcher.calls import CallLog, CallStopped, CannedAnswer, WatchedCall
@@ -48,9 +48,9 @@ class TrialCalls(CallLog):
         """A copy of the child that the agent has forked must not write to the channel."""
         return cls.current if cls.current and cls.current._pid == os.getpid() else None
 
-    def take_agents(self) -> list[tuple[int, WatchedCall]]:
+    def take_agents(self, turn: tuple[float, float]) -> list[tuple[int, WatchedCall]]:
         """The agent's calls since the last turn, each with the number that the runner knows."""
-        calls = self.take_watched()
+        calls = self.take_watched(turn)
         return [(self._numbers[call], call) for call in calls if call in self._numbers]
 
     def call_started(self, call: WatchedCall, headers: Mapping[str, str]) -> None:
@@ -76,6 +76,8 @@ class TrialCalls(CallLog):
     def call_ended(self, call: WatchedCall) -> None:
         if call.record.injected:
             call.record.error_owner = "provider"
+        if call.is_cut_short and call.record.error_owner == "harness":
+            HarnessFault(call.record.error)
         if self._replay:
             self._replay.record(call, self._credentials)
         if (number := self._numbers.get(call)) is not None:

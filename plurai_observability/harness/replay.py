@@ -13,6 +13,7 @@ import threading
 from collections.abc import Collection
 from typing import Any
 
+from plurai_observability.harness.replayed_texts import with_new_texts
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.varying import without_varying
 from plurai_observability.process.channel import Channel
@@ -22,6 +23,7 @@ from plurai_observability.watcher.calls import CallLog, CannedAnswer, WatchedCal
 
 # These label a request for billing or for the provider's own cache. The model does not read them.
 _LABELS = ("user", "metadata", "requestMetadata", "prompt_cache_key", "safety_identifier")
+_CALL_ID_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id", "toolUseId")
 # An SDK refuses to build its client without these, even one that is only a fallback.
 _PROVIDERS_VARIABLES = re.compile(
     r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GOOGLE|GEMINI)_API_KEY|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY)"
@@ -47,7 +49,9 @@ class Replay:
         key = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
         with self._lock:
             recorded = self._unused[key].pop(0) if self._unused.get(key) else None
-        if recorded and (canned := _answer_now(recorded, ignored, call)):
+        canned = _answer_now(recorded, ignored, call) if recorded else None
+        # Where the provider can be asked, half an answer is not risked.
+        if canned and (self._mode == "replay" or not canned.cut_short):
             call.canned, call.record.replayed = canned, True
         elif self._mode == "replay":
             self._channel.send(CacheMissed(op="cache_missed", key=key, request=request))
@@ -88,14 +92,14 @@ class Replay:
         call_ids = {each["id"] for m in messages for each in m.get("tool_calls", ())} - {""}
         ignored: list[str] = []
 
-        def comparable(value: Any) -> Any:
+        def comparable(value: Any, field: str = "") -> Any:
             if isinstance(value, dict):
-                return {name: comparable(item) for name, item in sorted(value.items())}
+                return {name: comparable(item, name) for name, item in sorted(value.items())}
             if isinstance(value, list):
                 return list(map(comparable, value))
             if not isinstance(value, str):
                 return value
-            if value in call_ids:
+            if value in call_ids and field in _CALL_ID_FIELDS:
                 return "<call id>"
             text, taken = without_varying(value, self._thread_id, registry.config.cache.ignore)
             ignored.extend(taken)
@@ -106,7 +110,7 @@ class Replay:
             # Tools that are kept in a set come in another order in each process.
             body["tools"] = sorted(tools, key=lambda tool: json.dumps(tool, sort_keys=True))
         request = {"path": call.path.partition("?")[0]} | comparable(to_jsonable(body))
-        return request, list(dict.fromkeys(ignored))
+        return request, ignored
 
 
 def _answer_now(
@@ -114,24 +118,27 @@ def _answer_now(
 ) -> CannedAnswer | None:
     """Where the answer repeats an ignored text, such as an id, it gets this run's in its place.
 
-    None if a tool's arguments would keep the old one, as when a stream has cut it in two.
+    None if a tool's arguments would keep the old one. That is so in a binary stream, and for a
+    text that stood in two places of the request which now differ, such as today's date.
     """
     headers = {"content-type": recorded["content_type"]}
-    pairs = zip(recorded["ignored"], ignored, strict=False)
-    changed = {old: new for old, new in pairs if old and old != new}
+    successors: dict[str, set[str]] = {}
+    for old, new in zip(recorded["ignored"], ignored, strict=False):
+        successors.setdefault(old, set()).add(new)
+    unclear = {old for old, news in successors.items() if len(news) > 1}
+    changed = {old: min(news) for old, news in successors.items() if len(news) == 1}
+    changed = {old: new for old, new in changed.items() if old and old != new}
     if "base64" in recorded:
         body = base64.b64decode(recorded["base64"])
     elif "text" not in recorded:
         return None
     elif changed:
-        spelt = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in changed.items()}
-        anyone = "|".join(map(re.escape, sorted(spelt, key=len, reverse=True)))
-        body = re.sub(anyone, lambda found: spelt[found[0]], recorded["text"]).encode()
+        body = with_new_texts(recorded["text"], changed).encode()
     else:
         body = recorded["text"].encode()
-    if changed:
-        answer = call.format.read_answer(recorded["status"], recorded["content_type"], body)
-        arguments = [each["function"]["arguments"] for each in answer.message.get("tool_calls", ())]
-        if any(old in text for old in changed.keys() - changed.values() for text in arguments):
-            return None
-    return CannedAnswer(recorded["status"], headers, body)
+    answer = call.format.read_answer(recorded["status"], recorded["content_type"], body)
+    arguments = [each["function"]["arguments"] for each in answer.message.get("tool_calls", ())]
+    stale = (changed.keys() | unclear) - set(changed.values())
+    if any(old in text for old in stale for text in arguments):
+        return None
+    return CannedAnswer(recorded["status"], headers, body, cut_short=not answer.complete)

@@ -80,13 +80,13 @@ class ChildTrial:
     def turn(self, frame: Turn) -> TurnPlayed:
         self._session.turn = frame["index"]
         user = frame["user"] and _user_message(frame["user"])
-        started_at = time.time()
+        started_at, ended_at = time.time(), 0.0
         try:
             returned, output = self._invoke(frame)
             ended_at = time.time()
             self._leftovers.wait(event_loop.loop, self._announce_wait)
         finally:
-            watched = self._model_calls.take_agents()
+            watched = self._model_calls.take_agents((started_at, ended_at or time.time()))
             if fault := failure_fault([call.record for _, call in watched]):
                 self._session.report(fault)
         spans = take_spans()

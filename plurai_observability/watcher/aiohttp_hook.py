@@ -116,6 +116,6 @@ class _TappedReader:
         except BaseException as error:
             self._call.fail(error)
             raise
-        if self._reader.at_eof():
+        if self._reader.at_eof() and not (piece and self._call.is_cut_short):
             self._call.finish()
         return piece

@@ -28,6 +28,10 @@ _CLIENTS = {
 }
 # An agent that cancels a call sooner than this has changed its mind, as a guardrail does.
 _PATIENCE_SECONDS = 0.25
+_PAST_THE_RECORDING = (
+    "--cache replay has only the start of an answer, since the recorded agent stopped reading it. "
+    "Record again with --cache record, or with auto."
+)
 _TOOL_NAME = b'"name"'
 # These are listed, because a request's other fields may be large or hold a credential.
 _PARAMETERS = frozenset(
@@ -54,6 +58,8 @@ class CannedAnswer:
     status: int
     headers: dict[str, str]
     body: bytes
+    cut_short: bool = False
+    """A recorded stream that its agent left early. Reading past its end stops the call."""
 
 
 def install(find_log: Callable[[], "CallLog | None"]) -> None:
@@ -131,6 +137,10 @@ class WatchedCall:
     _may_name_a_tool: bool = False
     _heard_at: float = 0.0
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self.canned is not None and self.canned.cut_short
+
     def respond(self, status: int, content_type: str | None) -> None:
         self.status, self.content_type = status, content_type or ""
 
@@ -153,6 +163,10 @@ class WatchedCall:
         """The server has ended the body."""
         if self.is_open:
             self.received += whole_body
+            if self.is_cut_short:
+                self.record.error, self.record.error_owner = _PAST_THE_RECORDING, "harness"
+                self.close()
+                raise CallStopped
             self._end(None if self._read() else "The answer broke off before its end.")
             calls = self.record.output.get("tool_calls", ())
             if self.log.checks_tools and calls:
@@ -174,14 +188,20 @@ class WatchedCall:
             is_whole = self.received and self._read(cut_off=True)
             self._end(None if is_whole else f"{type(error).__name__}: {error}".removesuffix(": "))
         elif self.received:
+            if self.kept_waiting(time.time()) and not self._read(cut_off=True):
+                self._end("The answer stalled, and the agent stopped waiting for the rest.")
             self.close()
         else:
-            started_at = self.record.started_at
-            # Of calls that race, the losers are cancelled when one has answered.
-            gave_up = self.log.answered_at < started_at < time.time() - _PATIENCE_SECONDS
             self.record.error = "The agent stopped waiting for the answer."
-            self.record.error_owner = "provider" if gave_up else "agent"
+            self.record.error_owner = "provider" if self.kept_waiting(time.time()) else "agent"
             self._end(None)
+
+    def kept_waiting(self, until: float) -> bool:
+        """Whether the provider had been silent for a while, with no other call answered."""
+        started_at = self.record.started_at
+        # Of calls that race, the losers are cancelled when one has answered.
+        is_alone = self.log.answered_at < started_at
+        return is_alone and max(started_at, self._heard_at) < until - _PATIENCE_SECONDS
 
     def _read(self, *, cut_off: bool = False) -> bool:
         """Fills in the record from what has arrived. Returns whether that is a whole answer."""
@@ -262,14 +282,19 @@ class CallLog:
         """Whether some call is still waiting for the start of its answer."""
         return any(call.is_open and not call.status for call in self._calls)
 
-    def take_watched(self) -> list[WatchedCall]:
-        """The calls since the last `take`, in the order they began. Those still open are ended."""
+    def take_watched(self, turn: tuple[float, float] = (0.0, 0.0)) -> list[WatchedCall]:
+        """The calls since the last `take`, in the order they began. Those still open are ended.
+
+        `turn` is when the agent began and returned. A thread cannot be cancelled, so an agent that
+        gives up on one leaves its call open. That call has then taken most of the turn.
+        """
         with self._lock:
             calls, self._calls = self._calls, []
         for call in calls:
             if call.is_open and not call.status:
                 call.record.error = "The call had no answer yet when the turn ended."
-                call.record.error_owner = "agent"
+                gave_up = call.record.started_at < sum(turn) / 2 and call.kept_waiting(turn[1])
+                call.record.error_owner = "provider" if gave_up else "agent"
             call.close()
         return calls
 

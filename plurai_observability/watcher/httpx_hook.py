@@ -59,6 +59,12 @@ def _begin(httpx: Any, request: Any) -> WatchedCall | None:
 def _in_place_of(httpx: Any, request: Any, call: WatchedCall) -> Any:
     if call.times_out:
         raise httpx.ReadTimeout("The read operation timed out", request=request)
+    if call.canned and call.canned.cut_short:
+        # It is given as a stream, to see whether the agent reads past its end.
+        stream = httpx.ByteStream(call.canned.body)
+        return httpx.Response(
+            call.canned.status, headers=call.canned.headers, stream=stream, request=request
+        )
     return call.canned and _response(httpx, request, call.canned)
 
 

@@ -36,7 +36,7 @@ def hook(urllib3: Any) -> None:
             else:
                 response = urlopen(pool, method, url, body, headers, *more, **options)
         call.respond(response.status, response.headers.get("content-type"))
-        if call.canned:
+        if call.canned and not call.is_cut_short:
             call.finish(call.canned.body)
         elif options.get("preload_content", True):
             call.finish(response.data)
