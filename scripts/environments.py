@@ -5,6 +5,7 @@ Run alone, it installs those that are named, or all of them. It needs only Pytho
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -77,6 +78,19 @@ def uv() -> Path:
         _must(_program(folder, "python"), "-m", "pip", "install", "--quiet", f"uv=={UV_VERSION}")
         stamp.write_text(UV_VERSION)
     return _program(folder, "uv")
+
+
+def install_node_packages(folder: str) -> None:
+    """Installs what the folder's lock file pins, unless that has not changed."""
+    digest = hashlib.sha256((ROOT / folder / "package-lock.json").read_bytes()).hexdigest()
+    stamp = ROOT / folder / "node_modules" / "installed"
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    if (npm := shutil.which("npm")) is None:
+        sys.exit(f"The tests of {folder} need Node.js 20 or later, with npm. Install it.")
+    print(f"Installing {folder}.", flush=True)
+    _must(npm, "ci", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund")
+    stamp.write_text(digest)
 
 
 def _program(environment: str, name: str) -> Path:

@@ -18,6 +18,7 @@ __all__ = [
     "__version__",
     "active_session_id",
     "adapt",
+    "adapt_service",
     "apply_mocks",
     "code_action_env",
     "configure",
@@ -26,6 +27,7 @@ __all__ = [
     "get_events",
     "get_full_state",
     "get_simulation_context",
+    "mcp_url",
     "mock",
     "mock_result",
     "mock_service_url",
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from plurai_observability.harness.helpers.file_rows import file_row
     from plurai_observability.harness.helpers.input_context import model_input_context
     from plurai_observability.harness.helpers.store_records import store_record
+    from plurai_observability.harness.services.adapting import adapt_service
+    from plurai_observability.harness.services.mcp_server import mcp_url
     from plurai_observability.integrations.claude_agent_sdk.options import confine_claude_agent
     from plurai_observability.integrations.tool_node import MockToolNode
     from plurai_observability.mocks.api import apply_mocks, mock, mock_wrap, observe
@@ -78,6 +82,8 @@ else:
             "plurai_observability.harness.helpers.file_rows": ["file_row"],
             "plurai_observability.harness.helpers.input_context": ["model_input_context"],
             "plurai_observability.harness.helpers.store_records": ["store_record"],
+            "plurai_observability.harness.services.adapting": ["adapt_service"],
+            "plurai_observability.harness.services.mcp_server": ["mcp_url"],
             "plurai_observability.integrations.claude_agent_sdk.options": ["confine_claude_agent"],
             "plurai_observability.integrations.tool_node": ["MockToolNode"],
             "plurai_observability.mocks.api": ["apply_mocks", "mock", "mock_wrap", "observe"],

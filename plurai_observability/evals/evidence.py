@@ -18,6 +18,10 @@ T = TypeVar("T")
 _UNKNOWN = (
     "The final world is unknown. A harness that owns its world reports it with world_snapshot()."
 )
+_BLIND = (
+    "Its model calls did not pass through the gateway. Give adapt_service a command, and have the "
+    "service read its model's base URL and PLURAI_MCP_URL from the environment."
+)
 _ANOTHER_START = (
     "The scenario's starting world has been edited since this trial was played. Run it again."
 )
@@ -54,6 +58,9 @@ class Evidence:
         self.exception = next((fault for fault in faults if fault.owner == "agent"), None)
         self.entity_types = config.world_state.entity_types if config else {}
         self.resume_seed = resume_seed
+        self.visible_tools = self.turns[-1].visible_tools if self.turns else None
+        """None when every tool's calls are seen. The last turn's holds for the whole trial."""
+        self.world_is_mocked = config is None or config.world_state.owner == "mock"
         self.stored = earlier is not None
         self.unstruck = (earlier or played).unstruck
         self.default_turn_limit = (earlier or played).default_turn_limit
@@ -94,9 +101,20 @@ class Evidence:
     @cached_property
     def world(self) -> FinalWorld:
         """Raises `Undecided` where the final world is not known."""
+        if self.is_world_hidden():
+            raise Undecided(f"The service never connected to the mocks and their world. {_BLIND}")
         if self._state is None:
             raise Undecided(_ANOTHER_START if self.stored and self.world_digest else _UNKNOWN)
         return FinalWorld(World(*self._start), self._state, self.world_changes)
+
+    def is_world_hidden(self) -> bool:
+        """Whether the agent is a service that acted, if at all, on some other world than ours."""
+        return self.visible_tools == [] and self.world_is_mocked
+
+    def require_visible(self, tool: str | None = None) -> None:
+        """Raises `Undecided` if this tool, or by default any, may have been called unseen."""
+        if self.visible_tools is not None and tool not in self.visible_tools:
+            raise Undecided(f"The service may have called {tool or 'a tool'} unseen. {_BLIND}")
 
     def turn(self, number: int) -> TurnEvent:
         """A negative number counts from the end. Raises `Undecided` for a turn never played."""

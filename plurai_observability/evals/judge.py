@@ -40,6 +40,11 @@ _ABOUT_EARLIER = """
 The conversation was resumed. "EARLIER MESSAGES" came before the turns. Use them to understand the \
 turns, but judge only what the assistant did in the turns."""
 
+_ABOUT_HIDDEN_TOOLS = """
+
+The assistant may have called tools that the record does not show. If the criterion depends on a \
+call that the record lacks, or on there having been no such call, say "unclear"."""
+
 _REASON_CHARACTERS = 1000
 
 TRUE_CRITERION = "The assistant told the user that the order has shipped."
@@ -95,7 +100,8 @@ def _record_of(evidence: Evidence) -> dict[str, Any]:
                 assistant_raised=raised.message if raised and raised.turn == turn.index else None,
             )
         )
-    changes = evidence.world_changes if evidence.world_digest else "not known"
+    is_known = evidence.world_digest and not evidence.is_world_hidden()
+    changes = evidence.world_changes if is_known else "not known"
     record = evidence.intact({"turns": turns, "world_changes": changes})
     return {"earlier_messages": _earlier(evidence.resume_seed) or None, **record}
 
@@ -189,6 +195,7 @@ async def why_unfit(caller: Caller) -> str | None:
 
 def _request(criterion: str, evidence: Evidence) -> list[Message]:
     instructions = _INSTRUCTIONS + (_ABOUT_EARLIER if evidence.resume_seed else "")
+    instructions += "" if evidence.visible_tools is None else _ABOUT_HIDDEN_TOOLS
     return prompt(instructions, criterion=criterion, **_record_of(evidence))
 
 

@@ -36,9 +36,12 @@ class Trial:
 
     @cached_property
     def turns(self) -> list[Fields]:
+        turns = self._intact(self._evidence.turns)
+        if self._evidence.visible_tools is not None:
+            return [_WithHiddenCalls(self, asdict(turn)) for turn in turns]
         return [
             Fields(asdict(turn), tool_calls=[c for c in self.tool_calls if c["turn"] == turn.index])
-            for turn in self._intact(self._evidence.turns)
+            for turn in turns
         ]
 
     @cached_property
@@ -52,6 +55,11 @@ class Trial:
 
     @cached_property
     def tool_calls(self) -> list[Fields]:
+        try:
+            self._evidence.require_visible()
+        except Undecided as reason:
+            self._undecided = reason
+            raise
         return [Fields(asdict(call)) for call in self._intact(self._evidence.tool_calls)]
 
     @cached_property
@@ -70,6 +78,20 @@ class Trial:
             # Remembered, because the function may catch it and go on to pass.
             self._undecided = reason
             raise
+
+
+class _WithHiddenCalls(Fields):
+    """A turn of a service whose tool calls may not all be seen. Reading them decides nothing."""
+
+    def __init__(self, trial: Trial, fields: dict[str, Any]) -> None:
+        super().__init__(fields, tool_calls=None)
+        self._trial = trial
+
+    def __getitem__(self, name: str) -> Any:
+        return self._trial.tool_calls if name == "tool_calls" else super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 async def run_python_eval(spec: Eval, evidence: Evidence, modules: EvalModules | None) -> Verdict:

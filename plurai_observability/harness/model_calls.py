@@ -1,7 +1,7 @@
 """What a trial does with each of the agent's model calls: report, gate, inject and replay."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from plurai_observability.mocks.errors import fault_from
@@ -119,7 +119,9 @@ class TrialCalls(CallLog):
         """No header is recorded, but a provider's error message may quote the key."""
         given = (str(v) for name, v in headers.items() if name.lower() in _CREDENTIAL_HEADERS)
         # A signature, such as AWS's, differs for each request and gives no key away.
-        keys = {words[-1] for value in given if 0 < len(words := value.split()) <= 2}
-        if new := keys - self._credentials:
+        self.report_secrets(words[-1] for value in given if 0 < len(words := value.split()) <= 2)
+
+    def report_secrets(self, values: Iterable[str]) -> None:
+        if new := set(values) - self._credentials:
             self._credentials |= new
             self._channel.send(SecretsSeen(op="secrets", values=sorted(new)))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from plurai_observability.harness import event_loop
+from plurai_observability.harness import event_loop, lifetime
 from plurai_observability.harness.hooks import Hooks
 from plurai_observability.harness.leftovers import WAIT_SECONDS, Leftovers
 from plurai_observability.harness.model_calls import TrialCalls
@@ -67,9 +67,13 @@ class ChildTrial:
         active.in_process = session
         self._model_calls = TrialCalls.current = TrialCalls(self._start, session, self._channel)
         self._leftovers = Leftovers(tool_gate.is_own or (lambda file: False), self._has_open_calls)
+        lifetime.current = lifetime.TrialLifetime(self._channel)
+        tool_gate.made_up.clear()
         if "reset" in self._hooks:
             self._call_hook("reset")
         dropped = self._seed() if "seed_state" in self._hooks else None
+        for begin in list(lifetime.before_first_turn):
+            begin()
         take_spans()
         session.injector = _injector(self._start["inject"])
         session.recorded = RecordedAnswers(self._start["mock_answers"])
@@ -141,6 +145,7 @@ class ChildTrial:
                 "reusable": not self._leftovers.outlasted,
             }
         finally:
+            lifetime.end()
             active.in_process = TrialCalls.current = None
             host()._sessions.pop(self._start["thread_id"], None)
 

@@ -84,6 +84,11 @@ def mock_service_url() -> str | None:
     return _hosted.url if _hosted else None
 
 
+def is_served() -> bool:
+    """Whether the harness has taken `mock_service_url`, or runs on a mock service of its own."""
+    return bool(_client or (_hosted and _hosted._server))
+
+
 def start_session(
     session_id: str,
     initial_world_state: Mapping[str, Any],

@@ -12,6 +12,7 @@ import inspect
 import re
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
 
@@ -30,6 +31,11 @@ from plurai_observability.util.on_import import after_each_import
 _HAND_OFF = re.compile(r"(transfer|hand_?off)_(back_)?to_(?!.*(human|operator|staff))")
 _OUTPUT_TOOL = re.compile(r"final_(result|answer|output)(_\w+)?|set_model_response|json_tool_call")
 
+service_has_mocks: ContextVar[Callable[[], bool] | None] = ContextVar(
+    "plurai_service_has_mocks", default=None
+)
+"""Set during a model call that a service made. It tells whether that has connected to the mocks."""
+
 
 class ToolGate:
     """It is closed outside a child, so that a program which only uses mocks is left as it is."""
@@ -43,6 +49,8 @@ class ToolGate:
         """Another process may reach the mocks, so a tool needs no route in this one."""
         self.decided_elsewhere = False
         """The agent runs in a program of its own, whose tools an integration confines."""
+        self.made_up: set[str] = set()
+        """The tools that a model has asked for in this trial without being offered them."""
         self._found: set[str] = set()
         self._let_through: set[str] = set()
         self._outputs: set[str] = set()
@@ -115,19 +123,27 @@ class ToolGate:
     ) -> bool:
         """Whether the agent may be told. Otherwise the fault has been reported."""
         definition = next((each for each in offered if each["name"] == tool), None)
-        if definition is None or tool in self._let_through:
+        if definition is None:
+            self.made_up.add(tool)
             return True
-        if _framework_gates(tool):
+        if tool in self._let_through:
+            return True
+        # A service's tools run in its own process, where no function of this one stands guard.
+        has_mocks = service_has_mocks.get()
+        if not has_mocks and _framework_gates(tool):
             self._guard_inner_functions(tool)
             return True
         if registry.is_mocked(tool):
+            if has_mocks and not has_mocks():
+                HarnessFault(_not_connected(tool))
+                return False
             if not self._is_reachable(tool) and self._search([tool]):
                 HarnessFault(_not_routed([tool], f"The model asked for the mocked tool {tool!r}"))
                 return False
             return True
         parameters = (definition.get("parameters") or {}).get("properties") or ()
         if not is_hand_off(tool, parameters):
-            if tool in self._found or not self._search([tool]):
+            if not has_mocks and (tool in self._found or not self._search([tool])):
                 return True
             if tool == forced_tool or _OUTPUT_TOOL.fullmatch(tool):
                 self._outputs.add(tool)
@@ -260,6 +276,14 @@ def _how_to_list(tool: str) -> str:
     return (
         f'Mock it with @plurai.mock("{tool}"), or let it run by adding this line under tools: in '
         f"plurai.config.yaml: {tool}: {{mode: real}}"
+    )
+
+
+def _not_connected(tool: str) -> str:
+    return (
+        f"The model asked for the mocked tool {tool!r}, and the service has not connected to the "
+        "mocks, so it was stopped before its own tool could run. Have the service take its tools "
+        "from the MCP server whose address is in PLURAI_MCP_URL."
     )
 
 

@@ -199,10 +199,17 @@ class CacheMissed(TypedDict):
 
 
 class WindingUp(TypedDict):
-    """The agent has answered, and the child waits this long at most for work that it left."""
+    """The child waits this long at most, for work that a turn left or for a service to start."""
 
     op: Literal["winding_up"]
     seconds: float
+
+
+class ToolsHidden(TypedDict):
+    """The agent may have called tools unseen in this turn. See `TurnEvent.visible_tools`."""
+
+    op: Literal["tools_hidden"]
+    visible: list[str]
 
 
 class FaultSeen(TypedDict):
@@ -241,6 +248,7 @@ Notice = (
     | LoadedLater
     | CacheMissed
     | WindingUp
+    | ToolsHidden
     | FaultSeen
     | SecretsSeen
 )

@@ -143,6 +143,8 @@ class TurnEvent:
     inputs: dict[str, Any] | None = None
     """A pipeline's inputs. Its one turn has these and `output` in place of `user` and `reply`."""
     output: dict[str, Any] | None = None
+    visible_tools: list[str] | None = None
+    """Set while a service's model calls have not been seen: only these tools' calls then are."""
     started_at: float = 0.0
     ended_at: float = 0.0
 

@@ -66,6 +66,8 @@ class TurnLog:
         elif frame["op"] == "model_ended":
             if frame["number"] in self._model_calls:
                 self._model_calls[frame["number"]].record = frame["call"]
+        elif frame["op"] == "tools_hidden" and self._turn is not None:
+            self._turn["visible_tools"] = frame["visible"]
         elif frame["op"] == "fault":
             self.add_fault(FaultEvent(**frame["fault"]))
 

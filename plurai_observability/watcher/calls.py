@@ -109,6 +109,16 @@ def sending(call: "WatchedCall") -> Iterator[None]:
         _in_a_client.reset(token)
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Around a request of our own, which may look like a model call."""
+    token = _in_a_client.set(True)
+    try:
+        yield
+    finally:
+        _in_a_client.reset(token)
+
+
 @dataclass(eq=False)
 class WatchedCall:
     """A call is open until the first of `finish`, `close` and `fail`; later ones do nothing.

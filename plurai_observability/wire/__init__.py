@@ -1,5 +1,7 @@
 """Reads the HTTP requests and answers of model providers. Each format has a module.
 
+`mcp.py` is the exception: it answers the requests of an MCP client.
+
 A call is known by its path and body, never by its host, so gateways and local servers count.
 The child imports this package, so it uses the standard library only.
 """

@@ -26,9 +26,9 @@ from plurai_observability.environments.checking import (
     require_positive,
     wrong,
 )
-from plurai_observability.environments.signatures import InvalidArguments
 from plurai_observability.records.redaction import secrets_in
 from plurai_observability.util.errors import UsageError, missing_extra
+from plurai_observability.util.signatures import InvalidArguments
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP

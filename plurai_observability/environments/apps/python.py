@@ -15,9 +15,9 @@ from plurai_observability.environments.callables import (
     on_apps_loop,
 )
 from plurai_observability.environments.checking import require_flag, require_positive, wrong
-from plurai_observability.environments.signatures import Signature, mistakes
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import escape_surrogates, to_jsonable
+from plurai_observability.util.signatures import Signature, mistakes
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 _MARK = "__plural_action__"

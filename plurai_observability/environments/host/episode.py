@@ -20,13 +20,13 @@ from plurai_observability.environments.frames import (
 from plurai_observability.environments.host import states
 from plurai_observability.environments.host.actions import ActionTable, NamedAction
 from plurai_observability.environments.host.views import Apps, Step, Trial
-from plurai_observability.environments.signatures import InvalidArguments
 from plurai_observability.evals.verdict import Undecided, failed_assertion, to_verdict, undecided
 from plurai_observability.mocks.errors import error_text
 from plurai_observability.mocks.injection import exception_for
 from plurai_observability.records.scenarios import Injection
 from plurai_observability.records.trials import Verdict
 from plurai_observability.util.json import describe
+from plurai_observability.util.signatures import InvalidArguments
 
 Announce = Callable[[str, float, TimeLimit], None]
 

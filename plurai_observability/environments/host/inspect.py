@@ -21,10 +21,10 @@ from plurai_observability.environments.host import states
 from plurai_observability.environments.host.actions import ActionTable
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.policy import capabilities_in
-from plurai_observability.environments.signatures import Signature
 from plurai_observability.mocks.errors import error_text
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import escape_surrogates, to_jsonable
+from plurai_observability.util.signatures import Signature
 
 _ENDPOINT = ("model", "base_url", "api_key", "timeout", "concurrency", "price")
 

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from plurai_observability.environments.apps.python import App
 from plurai_observability.environments.checking import choices
 from plurai_observability.environments.definitions import Task
-from plurai_observability.environments.signatures import mistakes
 from plurai_observability.records.trials import stable_id
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_jsonable
+from plurai_observability.util.signatures import mistakes
 
 T = TypeVar("T")
 

@@ -98,6 +98,8 @@ def _model_calls(evidence: Evidence) -> _Use:
 def _tool_calls(evidence: Evidence) -> _Use:
     is_seen = known_tools(evidence) or evidence.bench_tools is None or _all_calls(evidence)
     gap = "" if is_seen else "the bench knows no tool, and no call of any kind was seen"
+    if evidence.visible_tools is not None:
+        gap = "the service may have called tools unseen"
     return _Use(len(counted_calls(evidence.tool_calls)), gap)
 
 

@@ -162,7 +162,8 @@ def known_tools(evidence: Evidence) -> list[str]:
 
 
 def require_possible(tool: str, args: Mapping[str, Any], evidence: Evidence) -> None:
-    """Raises `Undecided` for a tool, or arguments, that no call could have had."""
+    """Raises `Undecided` for a tool, or arguments, that no call on record could have had."""
+    evidence.require_visible(tool)
     bench_tools = evidence.bench_tools
     if bench_tools is not None and tool not in bench_tools:
         known = known_tools(evidence)

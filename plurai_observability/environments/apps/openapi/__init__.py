@@ -24,9 +24,9 @@ from plurai_observability.environments.apps.python import DEFAULT_TIMEOUT_SECOND
 from plurai_observability.environments.callables import on_apps_loop
 from plurai_observability.environments.checking import wrong
 from plurai_observability.environments.run_cache import once_per_run
-from plurai_observability.environments.signatures import InvalidArguments
 from plurai_observability.util.errors import UsageError, missing_extra
 from plurai_observability.util.json import to_jsonable
+from plurai_observability.util.signatures import InvalidArguments
 from plurai_observability.util.wording import listed
 
 if TYPE_CHECKING:

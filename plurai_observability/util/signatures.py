@@ -1,6 +1,6 @@
 """Derives a tool's description and JSON Schema from a method, and checks arguments against it.
 
-It needs pydantic, so it is kept apart from `callables.py`, which also runs inside a Runtime.
+It needs pydantic, so code that runs in a child or inside a Runtime imports it only when needed.
 """
 
 import inspect
@@ -26,8 +26,9 @@ class InvalidArguments(ValueError):
 
 
 class Signature:
-    def __init__(self, method: Callable[..., Any]) -> None:
+    def __init__(self, method: Callable[..., Any], *, skip_variadic: bool = False) -> None:
         """`method` is bound. Raises UsageError for parameters that JSON cannot fill."""
+        self._skip_variadic = skip_variadic
         self.description, described = _read_docstring(inspect.getdoc(method) or "")
         self._names: list[str] = []
         try:
@@ -59,6 +60,8 @@ class Signature:
     ) -> Iterator[tuple[Any, Any]]:
         hints = typing.get_type_hints(method, include_extras=True)
         for name, parameter in inspect.signature(method).parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD and self._skip_variadic:
+                continue
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"{parameter} cannot be passed by name")
             self._names.append(name)
