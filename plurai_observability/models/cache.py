@@ -33,6 +33,8 @@ class Cache:
     """Kept out of the files, as is whatever looks like a credential."""
     format_1_secrets: Collection[str] = field(default=(), repr=False)
     """What files of the first format leave out of the request that gives them their name."""
+    patterns: Collection[str] = ()
+    """The `redact:` patterns. What they match is kept out of the files too."""
 
 
 class CacheCursor:
@@ -88,7 +90,6 @@ class CacheEntry:
             path = folder / f"{key}.json"
             try:
                 reply = _reply_in(path)
-                return replace(reply, message=self.secrets.restore(reply.message))
             except FileNotFoundError:
                 continue
             except (OSError, ValueError, RecursionError) as error:
@@ -97,6 +98,15 @@ class CacheEntry:
                 raise NotRecorded(
                     f"{path} cannot be read: {error}. Record it again with --cache auto."
                 ) from None
+            if reply is not None:
+                return replace(reply, message=self.secrets.restore(reply.message))
+            if mode == "auto":
+                return None
+            raise NotRecorded(
+                "The answer to this request was not recorded, because the model wrote text of its "
+                "own that a redact: pattern matches. Give the scenario that value, so that the "
+                "model only repeats it, or use --cache auto."
+            )
         if mode == "auto":
             return None
         raise NotRecorded(
@@ -108,7 +118,7 @@ class CacheEntry:
     def write(self, reply: ModelReply) -> None:
         folder = self.cache.folder
         stored = vars(reply) | {
-            "message": self.secrets.hide(reply.message),
+            "message": self.secrets.hide(reply.message, self.cache.patterns),
             "caller": self.caller,
             "request": field_digests(self.request),
         }
@@ -125,8 +135,11 @@ class CacheEntry:
             ) from None
 
 
-def _reply_in(path: Path) -> ModelReply:
+def _reply_in(path: Path) -> ModelReply | None:
+    """None for an answer that was withheld, whose message is null."""
     stored = json.loads(path.read_bytes())
+    if isinstance(stored, dict) and stored.get("message", {}) is None:
+        return None
     if not (isinstance(stored, dict) and isinstance(stored.get("message"), dict)):
         raise ValueError("it holds no message")
     counts = {name: stored.get(name) for name in ("input_tokens", "output_tokens", "cached_tokens")}

@@ -6,7 +6,8 @@ reference to its place in the request, and a replay takes it from there:
 
 - `${REQUEST_SECRET_2}` is the third credential that is found in the request.
 - `${REQUEST_TEXT_40_52}` is those characters of the redacted request. It stands for a value that
-  only the answer labels as a credential, such as one that the request gives in a sentence.
+  only the answer labels as a credential, such as one that the request gives in a sentence, and
+  for what a `redact:` pattern matches.
 """
 
 import re
@@ -16,6 +17,7 @@ from typing import Any
 from plurai_observability.records.credentials import NUMBER_FIELD, find_credentials
 from plurai_observability.records.events import Message
 from plurai_observability.records.redaction import REDACTED, Redactor
+from plurai_observability.util.patterns import PatternTimeout
 
 _REFERENCE = re.compile(r"\$\{REQUEST_(?:SECRET_([0-9]{1,9})|TEXT_([0-9]{1,9})_([0-9]{1,9}))\}")
 # A shorter value is more likely to stand in the answer by chance than to have been repeated.
@@ -33,10 +35,17 @@ class RequestSecrets:
         self._values = _credentials(messages, known) if self.messages != messages else []
         self._text = "\n".join(_texts(self.messages))
 
-    def hide(self, answer: Message) -> Message:
+    def hide(self, answer: Message, patterns: Collection[str]) -> Message | None:
+        """None if a pattern matches text that the request lacks, which no replay could restore."""
+        try:
+            matched = _matches(answer, patterns)
+        except PatternTimeout:
+            return None
+        if any(value not in self._text and value not in self._values for value in matched):
+            return None
         references = {
             value: f"${{REQUEST_TEXT_{start}_{start + len(value)}}}"
-            for value in _credentials(answer, ())
+            for value in (*_credentials(answer, ()), *matched)
             if (start := self._text.find(value)) >= 0
         }
         references |= {value: f"${{REQUEST_SECRET_{n}}}" for n, value in enumerate(self._values)}
@@ -73,6 +82,16 @@ def _credentials(data: object, known: Collection[str]) -> list[str]:
         for value in dict.fromkeys(values)
         if len(value) >= _SHORTEST_REPEATED and REDACTED not in value
     ]
+
+
+def _matches(answer: Message, patterns: Collection[str]) -> list[str]:
+    """A tool call's id is random, so a pattern would match it only by chance."""
+    if not patterns:
+        return []
+    said = {name: part for name, part in answer.items() if name not in ("role", "tool_calls")}
+    calls = [call.get("function") for call in answer.get("tool_calls") or ()]
+    redactor = Redactor(patterns=patterns)
+    return [value for text in _texts([said, calls]) for value in redactor.matches(text)]
 
 
 def _texts(data: object) -> Iterator[str]:

@@ -15,6 +15,7 @@ from plurai_observability.models.prices import cost_of
 from plurai_observability.records.events import Message, ModelCall
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.util.errors import UsageError
+from plurai_observability.util.threads import in_thread
 
 T = TypeVar("T")
 Role = Literal["agent", "simulator", "judge", "tool"]
@@ -139,7 +140,11 @@ class Caller:
         call.cost = cost_of(call, endpoint.price)
         self.calls.append(call)
         if entry and not recorded:
-            entry.write(reply)
+            if entry.cache.patterns:
+                # A slow pattern must not hold up the event loop.
+                await in_thread(lambda: entry.write(reply))
+            else:
+                entry.write(reply)
         return reply
 
     def _new_messages(self, sent: list[Message], answer: Message) -> list[Message]:

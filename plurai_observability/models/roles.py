@@ -1,6 +1,6 @@
 """The backend's language models, by role. Nothing loads until a scenario needs one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,10 @@ class Roles:
     of played tools.
     """
 
-    def __init__(self, bench_folder: Path, settings: Settings | None) -> None:
+    def __init__(
+        self, bench_folder: Path, settings: Settings | None, redact: Collection[str] = ()
+    ) -> None:
+        self._redact = redact
         self._cache_folder = bench_folder / FOLDER
         self._given = settings
         self._models: dict[Endpoint, Model] = {}
@@ -91,7 +94,7 @@ class Roles:
             await model.aclose()
 
     def _cache(self, mode: Literal["record", "replay", "auto"]) -> Cache:
-        return Cache(self._cache_folder, mode, self._secrets, self._format_1_secrets)
+        return Cache(self._cache_folder, mode, self._secrets, self._format_1_secrets, self._redact)
 
     @cached_property
     def _format_1_secrets(self) -> list[str]:

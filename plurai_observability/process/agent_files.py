@@ -14,10 +14,13 @@ from plurai_observability.util.errors import UsageError
 from plurai_observability.util.wording import listed
 
 _MODEL_CACHE = f"{os.sep}model_cache{os.sep}"
+_HIDDEN_IN_HOME = os.path.join(os.path.expanduser("~"), ".")
 LARGEST_SETTINGS_FILE = 100_000
 # Hashing more would hold up the event loop, so a larger file is known by its size.
 _LARGEST_HASHED_FILE = 50 * 2**20
-_NOT_PART_OF_AN_AGENT = ("", ".log", ".db", ".sqlite", ".lock", ".pid", ".pem", ".key", ".crt")
+_NOT_PART_OF_AN_AGENT = (".log", ".db", ".sqlite", ".lock", ".pid", ".pem", ".key", ".crt")
+# Hidden folders in which tools keep their own state, or credentials.
+_TOOLS_FOLDER = re.compile(r"\.(git|hg|svn|jj|v?env|tox|nox|te?mp|ssh|aws|secrets?|.*cache.*)")
 SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
 # Time for another child's notice to arrive, which may say that the agent wrote the file itself.
 _NOTICE_SECONDS = 0.25
@@ -118,8 +121,13 @@ class AgentFiles:
         if not path.startswith(self._roots) or path.startswith(self._scratch):
             return None
         name = Path(os.path.relpath(path, self._folder))
-        in_hidden_folder = any(part[0] == "." and part != ".." for part in name.parts[:-1])
-        if in_hidden_folder or (name.suffix in _NOT_PART_OF_AN_AGENT and not is_env_file(name)):
+        # What is hidden in the home folder belongs to other programs, unless the bench is there.
+        in_home = path.startswith(_HIDDEN_IN_HOME) and not is_env_file(name)
+        if in_home and not str(self._folder).startswith(_HIDDEN_IN_HOME):
+            return None
+        if any(map(_TOOLS_FOLDER.fullmatch, name.parts[:-1])):
+            return None
+        if name.suffix in _NOT_PART_OF_AN_AGENT and not is_env_file(name):
             return None
         return name.as_posix()
 

@@ -254,6 +254,9 @@ def _in_fields(text: str, lowered: str, named: re.Pattern[str]) -> Iterator[Stre
             # Prose and source code have this form too: `password: click here`, `token = a.b()`.
             is_code = text[end : end + 1] in ("(", "[") or re.fullmatch(r"[A-Za-z_.]+", found)
             secret = not is_code and is_secret(found, hint) and is_secret_field(found, hint)
+            # In a listing of variables, as in `DB_PASSWORD=swordfish`, a word is the password.
+            if hint is Hint.PASSWORD and name.isupper() and field[2] == "=" and found.isalpha():
+                secret = text[end : end + 1] not in ("(", "[") and is_secret_field(found, hint)
         else:
             secret = is_secret_field(found, hint)
         if secret and not re.match(r"(?i)bearer |basic ", found):

@@ -96,6 +96,10 @@ class Redactor:
         text = self._text(text)
         return text if known is self._secrets else self._without_secrets(text)
 
+    def matches(self, text: str) -> list[str]:
+        """The parts of the text that the patterns match. It may raise PatternTimeout."""
+        return [text[start:end] for start, end in _at_any_depth(self._matches, text)]
+
     def may_change(self, encoded: str) -> bool:
         """False when the record of which this is the JSON holds nothing to redact."""
         return (

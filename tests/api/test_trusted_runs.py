@@ -29,11 +29,16 @@ def invoke_agent(payload):
     import late
     notes = HERE / "notes.json"
     notes.write_text(notes.read_text() + " ")
+    for name in (".prompts/system", ".cache/seen", "shop_token"):
+        (HERE / name).read_text()
     return late.WORD + (HERE / "prompt.md").read_text() + (HERE / "app.env").read_text()
 """
 FILES = {
     "late.py": "WORD = 'ok'",
     "prompt.md": "Be brief.",
+    ".prompts/system": "Be kind.",
+    ".cache/seen": "1",
+    "shop_token": "p7Hq2Zx9Lm4W",
     "notes.json": "{}",
     "app.env": "CHAT_MODEL=small\nSHOP_TOKEN=k3J9x7Qm2LwZ",
 }
@@ -75,6 +80,7 @@ def test_resume_refuses_another_agent_but_not_a_new_key_or_the_agents_own_notes(
     for name, text in [
         ("late.py", "WORD = 'no'"),
         ("prompt.md", "Ramble."),
+        (".prompts/system", "Be curt."),
         ("app.env", "CHAT_MODEL=big"),
     ]:
         (bench / name).write_text(text)
@@ -87,10 +93,14 @@ def test_resume_refuses_another_agent_but_not_a_new_key_or_the_agents_own_notes(
     monkeypatch.setenv("AGENT_MODEL", "small")
     (bench / "app.env").write_text("CHAT_MODEL=small\nSHOP_TOKEN=n3wK3y8Hs1Pq")
     (bench / "notes.json").write_text("[]")
+    (bench / ".cache/seen").write_text("2")
+    (bench / "shop_token").write_text("r5Tn8Vb3Kc6Y")
     assert run_bench(out="out", resume=True).complete
 
 
-@pytest.mark.parametrize(("name", "text"), [("late.py", "WORD = 'no!'"), ("prompt.md", "Ramble.")])
+@pytest.mark.parametrize(
+    ("name", "text"), [("late.py", "WORD = 'no!'"), (".prompts/system", "Ramble.")]
+)
 def test_a_file_that_is_saved_in_mid_run_stops_the_run(name, text):
     bench = write_bench("bench", READS_LATE, [scenario(id) for id in "abc"], files=FILES)
 

@@ -32,8 +32,35 @@ def invoke_agent(payload):
 """
 
 
+UPLOADS = """
+import os, httpx, urllib3
+
+def invoke_agent(payload):
+    for path in (
+        "/v1/traces/ingest",
+        "/api/v1/private/spans/batch",
+        "/api/v1/private/traces/batch",
+        "/traces/call/upsert_batch",
+        "/v2/team/project/calls/complete",
+        "/v1/metrics",
+    ):
+        url = os.environ["PLATFORM_URL"] + path
+        assert httpx.post(url, json={}, verify=False).json() == {}
+        assert urllib3.request("POST", url, json={}).json() == {}
+    return "Hello."
+"""
+
+
 @pytest.mark.heavy
 def test_only_the_agents_own_request_arrives():
+    assert paths_reached_by(HARNESS) == ["/v1/metrics"]
+
+
+def test_the_upload_paths_of_openai_agents_opik_and_weave_are_held_back():
+    assert paths_reached_by(UPLOADS) == ["/v1/metrics"] * 2
+
+
+def paths_reached_by(harness):
     written = []
 
     class Platform(BaseHTTPRequestHandler):
@@ -50,6 +77,7 @@ def test_only_the_agents_own_request_arrives():
     with ThreadingHTTPServer(("127.0.0.1", 0), Platform) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        run = run_bench(write_bench("bench", HARNESS), env={"PLATFORM_URL": url})
+        run = run_bench(write_bench("bench", harness), env={"PLATFORM_URL": url})
         server.shutdown()
-    assert (run.code, written) == (0, ["/v1/metrics"]), run.output
+    assert run.code == 0, run.output
+    return written

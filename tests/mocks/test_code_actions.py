@@ -141,11 +141,16 @@ PYTHON = {
             pass
     """,
     "broken": "import acme; acme.broken()",
+    "full-path": "import os, subprocess; subprocess.run([os.environ['SITE'] + '/pay'])",
+    "own-path": "import os, subprocess; subprocess.run('pay', env={'PATH': os.environ['SITE']})",
     "unanswered": "import absent; absent.unanswered()",
 }
 SHELL = {
     "command": """pay 'a b' '' '$HOME;é' --help; pay json; plain""",
     "fail": "pay fail",
+    "shell-path": 'cd /; if true; then A=1 timeout 5 "$SITE/pay" x; fi',
+    "script-path": "echo '$SITE/pay by path' | bash",
+    "mentioned": "echo 'a; /bin/pay' # /bin/pay\n$(command -v pay) found",
     "differ": "pay differ",
     "stdin": "cd /usr; printf rows | load",
     "unread": "printf 'a\\nb\\n' | while read line; do pay $line; done",
@@ -170,6 +175,7 @@ def played(tmp_path_factory):
     scenarios += [scenario("injected", ["pay x"], agent_context={"shell": True}, inject=injected)]
     bench = write_bench(folder / "bench", HARNESS, scenarios, config={"tools": TOOLS}, world=WORLD)
     env = {name: f"{os.environ[name]}{os.pathsep}{site}" for name in ("PATH", "PYTHONPATH")}
+    env["SITE"] = str(site)
     run = run_bench(bench, "--concurrency", "2", out=folder / "out", env=env)
     assert not list(site.rglob("*.ran")), "the real package or program ran"
     return run
@@ -241,6 +247,9 @@ def test_an_existing_sitecustomize_still_runs(played):
     [
         ("uncovered", "called acme.charges.delete, which no mock covers"),
         ("no-member", "called cloud.delete_all, which no mock covers"),
+        ("full-path", "Start it by its name alone"),
+        ("shell-path", "Start it by its name alone"),
+        ("own-path", "Add plurai.code_action_env()"),
         ("broken", "ZeroDivisionError"),
         ("unanswered", "nothing answers it"),
     ],
@@ -260,6 +269,8 @@ def test_a_call_that_no_mock_answers_is_the_harnesss_fault(played, name, cause):
         ("differ", (3, "a\n", "b\n")),
         ("stdin", (0, "ROWS in usr\n", "")),
         ("unread", (0, "a\nb\n", "")),
+        ("script-path", (0, "by|path\n", "")),
+        ("mentioned", (0, "a; /bin/pay\nfound\n", "")),
         ("login", (0, "again\n", "")),
     ],
 )

@@ -201,3 +201,33 @@ def test_a_credential_from_the_request_is_left_out_and_put_back(serve, secret, a
     converse("record", [user(asked)])
     assert secret not in stored()
     assert converse("replay", [user(asked)])[0].output["content"] == said
+
+
+def test_what_a_pattern_matches_is_not_written_and_still_replays(serve):
+    card = "4111222233334444"
+    serve(cast(user=[says(f"It is {card}, go ahead."), DONE]))
+    heard = {"name": "heard", "reply_matches": "^4444-3333$"}
+    harness = """
+        def invoke_agent(payload, config=None):
+            card = payload["messages"][-1]["content"].split()[2]
+            return f"{card[12:16]}-{card[8:12]}"
+    """
+    asks = goal(evals=[heard], user={"knows": {"card": card}})
+    bench = shop(asks, harness=harness, config={"redact": [r"\d{16}"]})
+    for mode in ("record", "replay"):
+        assert play(bench, out=mode, cache=mode).statuses == {"s1": "passed"}
+    assert card not in stored(bench / "model_cache")
+
+
+def test_an_answer_with_a_match_of_the_models_own_is_withheld(serve):
+    serve(["I am ada@example.com.", "I am bob@example.com."])
+
+    def ask(mode):
+        cache = Cache(Path("cache"), mode, patterns=[r"\w+@example\.com"])
+        return use(lambda caller: caller.chat([user("Who?")]), cache=cache)["content"]
+
+    assert ask("record") == "I am ada@example.com."
+    with pytest.raises(NotRecorded, match="a redact: pattern matches"):
+        ask("replay")
+    assert ask("auto") == "I am bob@example.com."
+    assert "example.com" not in stored()

@@ -158,3 +158,11 @@ def test_tau_bench_loses_nothing(shared):
     for file in files:
         text = file.read_text()[:300_000]
         assert redactor.text(text) == text, file
+
+
+def test_a_password_that_is_a_word_goes_where_its_variable_labels_it():
+    listing = "DB_PASSWORD=swordfish\nPGPASSWORD=tulip psql\nA_PASSWORD=changeme\nB_PASSWORD=ask()"
+    assert Redactor().text(f"{listing}\nWe serve swordfish.") == (
+        "DB_PASSWORD=[redacted]\nPGPASSWORD=[redacted] psql\nA_PASSWORD=changeme\n"
+        "B_PASSWORD=ask()\nWe serve swordfish."
+    )

@@ -30,7 +30,9 @@ class AgentModel:
             benchmark.source.parent / FOLDER,
             set(filter(is_secret, benchmark.secrets)),
         )
-        self._cache = None if mode == "off" else Cache(folder, mode, secrets)
+        self._cache = (
+            None if mode == "off" else Cache(folder, mode, secrets, patterns=benchmark.redact)
+        )
         self._model = Model(_endpoint(agent, variables)) if agent.endpoint["model"] else None
         if self._model and (vendor := vendor_harness(agent.harness)):
             if self._cache:

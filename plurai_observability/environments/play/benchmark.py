@@ -42,6 +42,7 @@ class InspectedBenchmark:
     scorer: EpisodeScorer
     secrets: set[str]
     redactor: Redactor
+    redact: list[str]
 
     def file_digests(self) -> dict[str, str]:
         """By the description that a run's fingerprint has for each Python file."""
@@ -90,10 +91,11 @@ async def open_benchmark(
             run_cache=found["run_cache"],
             pool=pool,
             scorer=await stack.enter_async_context(
-                aclosing(EpisodeScorer(source.parent, settings))
+                aclosing(EpisodeScorer(source.parent, settings, found["redact"]))
             ),
             secrets=secrets,
             redactor=redactor,
+            redact=found["redact"],
         )
 
 

@@ -74,9 +74,9 @@ class EndedEpisode:
 class EpisodeScorer:
     """One for a run, so that the judge is tested once. Nothing loads until a Task has evals."""
 
-    def __init__(self, folder: Path, settings: "Settings") -> None:
+    def __init__(self, folder: Path, settings: "Settings", redact: list[str]) -> None:
         self._folder = folder
-        self._roles = Roles(folder, settings)
+        self._roles = Roles(folder, settings, redact)
 
     @cached_property
     def _modules(self) -> "EvalModules":

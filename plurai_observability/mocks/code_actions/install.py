@@ -41,12 +41,16 @@ def code_action_env(base: Mapping[str, str] | None = None) -> dict[str, str]:
 def guard_forgotten_stand_ins() -> None:
     """For a child whose bench has code actions. A mock's handler may start what it likes."""
 
+    def is_agents_turn() -> bool:
+        return tool_gate.in_turn and running_call.get() is None
+
     def is_forgotten() -> bool:
-        return not _folders and tool_gate.in_turn and running_call.get() is None
+        return not _folders and is_agents_turn()
 
     actions = [tool.code for tool in code_tools().values() if tool.code]
-    commands = {code.command for code in actions}
-    guard_launches(HarnessFault, is_forgotten, commands, any(code.python for code in actions))
+    commands = {code.command for code in actions if code.command}
+    has_functions = any(code.python for code in actions)
+    guard_launches(HarnessFault, commands, has_functions, is_forgotten, is_agents_turn)
 
 
 def stand_ins_folder() -> Path | None:
@@ -72,11 +76,12 @@ def _write(folder: Path, address: str) -> None:
     programs.mkdir()
     shutil.copyfile(Path(__file__).with_name("shim.py"), python / f"{MODULE}.py")
     functions = {code.python: code.awaited for code in actions if code.python}
-    start = f"import {MODULE}\n{MODULE}.install({address!r}, {functions!r})\n"
+    mocked = [code.command for code in actions if code.command]
+    start = f"import {MODULE}\n{MODULE}.install({address!r}, {functions!r}, {mocked!r})\n"
     (python / "sitecustomize.py").write_text(start, encoding="utf-8")
     pythons = ("python", "python3", "python{}.{}".format(*sys.version_info))
     commands = {name: "python" for name in pythons if functions and shutil.which(name)}
-    commands |= {code.command: "command" for code in actions if code.command}
+    commands |= dict.fromkeys(mocked, "command")
     for name, kind in commands.items():
         shim = programs / name
         command = [sys.executable, "-I", "-S", str(python / f"{MODULE}.py"), kind, address, name]
@@ -88,13 +93,19 @@ def _write(folder: Path, address: str) -> None:
                 f"The stand-in for the command {name} cannot run from {folder.parent}. It needs a "
                 "POSIX system, and a TMPDIR that allows programs."
             )
-    (folder / "bash_env").write_text(_bash_start(programs), encoding="utf-8")
+    (folder / "bash_env").write_text(_bash_start(programs, mocked), encoding="utf-8")
 
 
-def _bash_start(programs: Path) -> str:
+def _bash_start(programs: Path, mocked: list[str]) -> str:
     """Bash reads this after a login shell's profile, which often sets PATH anew."""
     earlier = os.environ.get("BASH_ENV", "")
     lines = [f". {shlex.quote(earlier)}"] if os.path.isfile(earlier) and not _ours(earlier) else []
+    # Bash lets a function have the name of a path, so a script's /usr/bin/name reaches the mock.
+    for name in mocked:
+        for path in (os.path.join(folder, name) for folder in os.get_exec_path()):
+            if os.path.isfile(path) and shlex.quote(path) == path and FOLDER_PREFIX not in path:
+                stand_in = shlex.quote(str(programs / name))
+                lines.append(f'function {path} {{ {stand_in} "$@"; }}')
     return "\n".join([*lines, f'export PATH={shlex.quote(str(programs))}:"$PATH"', ""])
 
 

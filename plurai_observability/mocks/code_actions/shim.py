@@ -27,6 +27,12 @@ _ISOLATED = (
     "Python was about to be started with {}, which hides the stand-ins for the mocked functions, "
     "so it was stopped. Leave that option out in a simulation."
 )
+# What may stand before a program in a shell's command: a variable, a keyword, or a program that
+# starts another, with its options.
+_BEFORE_A_PROGRAM = (
+    r"\w+=.*|-.*|[\d.]+[smh]?|[!{]|if|then|elif|else|while|until|do"
+    r"|(.*/)?(env|exec|sudo|time|timeout|nice|nohup|xargs)"
+)
 _SCALARS = (str, int, float, type(None))
 
 
@@ -133,7 +139,7 @@ class _Importer:
         pass
 
 
-def install(address: str, functions: dict[str, bool]) -> None:
+def install(address: str, functions: dict[str, bool], commands: list[str]) -> None:
     """Called as `sitecustomize`, and then runs the `sitecustomize` that this one hides."""
     global _address
     _address = address
@@ -145,8 +151,7 @@ def install(address: str, functions: dict[str, bool]) -> None:
             del sys.modules[name]
     sys.meta_path.insert(0, importer)
     here = os.path.dirname(__file__)
-    if functions:
-        guard_launches(lambda problem: _ask(address, {"refused": problem}), lambda: True)
+    guard_launches(lambda problem: _ask(address, {"refused": problem}), commands, bool(functions))
     hidden = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
     if hidden and hidden.loader:
         from importlib.util import module_from_spec
@@ -156,12 +161,16 @@ def install(address: str, functions: dict[str, bool]) -> None:
 
 
 def guard_launches(
-    report: Any, is_agents_code: Any, commands: Any = (), python: bool = True
+    report: Any,
+    commands: Any,
+    python: bool,
+    is_agents_code: Any = lambda: True,
+    is_agents_turn: Any = lambda: True,
 ) -> None:
-    """Refuses to start a Python that would miss the stand-ins, and so run the vendor's real code.
+    """Refuses to start a mocked command for real, or a Python that would miss the stand-ins.
 
     `report` is given the reason. `is_agents_code` says that even a launch whose environment has no
-    trace of the stand-ins is one of the agent's code.
+    trace of the stand-ins is one of the agent's code. `is_agents_turn` says that of one which has.
     """
 
     def check(event: str, details: Any) -> None:
@@ -176,8 +185,10 @@ def guard_launches(
         words = [words] if isinstance(words, (str, bytes)) else words
         given = os.environ if variables is None else variables
         variables = {os.fsdecode(name): os.fsdecode(given[name]) for name in given}
-        problem = is_agents_code() and _unmocked_command(
-            list(map(os.fsdecode, words)), variables, commands
+        has_stand_ins = FOLDER_PREFIX in variables.get("PATH", "")
+        is_checked = commands and (is_agents_turn() if has_stand_ins else is_agents_code())
+        problem = is_checked and _unmocked_command(
+            list(map(os.fsdecode, words)), has_stand_ins, commands
         )
         if python and not problem:
             problem = _launch_problem(
@@ -190,18 +201,49 @@ def guard_launches(
     sys.addaudithook(check)
 
 
-def _unmocked_command(words: list[str], variables: dict[str, str], commands: Any) -> str | None:
+def _unmocked_command(words: list[str], has_stand_ins: bool, commands: Any) -> str | None:
+    for program in _programs(words):
+        name = os.path.basename(program)
+        if name not in commands or FOLDER_PREFIX in program:
+            continue
+        stopped = f"The mocked command {name} was about to be started for real, so it was stopped."
+        if name != program:
+            return f"{stopped} Start it by its name alone, and not as {program}."
+        if not has_stand_ins:
+            return f"{stopped} Add plurai.code_action_env() to its environment."
+    return None
+
+
+def _programs(words: list[str]) -> list[str]:
+    """The program that these words start and, if it is a shell, those in its `-c` script."""
     import re
 
-    if not words or FOLDER_PREFIX in variables.get("PATH", ""):
-        return None
-    script = words[2] if len(words) > 2 and words[0].endswith("sh") else words[0]
-    programs = map(os.path.basename, re.findall(r"(?:^|[;&|(`\n])\s*([^\s;&|()`]+)", script))
-    name = next((each for each in programs if each in commands), None)
-    return name and (
-        f"The mocked command {name} was about to be started for real, so it was stopped. "
-        "Add plurai.code_action_env() to its environment."
-    )
+    words = list(words)
+    while words and re.fullmatch(_BEFORE_A_PROGRAM, words[0]):
+        del words[0]
+    programs = words[:1]
+    if programs and re.fullmatch("(ba|da|a|k|z)?sh", os.path.basename(words[0])):
+        scripts = [
+            words[at] for at in range(2, len(words)) if re.fullmatch("-[a-z]*c", words[at - 1])
+        ]
+        for script in scripts[:1]:
+            for command in _simple_commands(script):
+                programs += _programs(command)
+    return programs
+
+
+def _simple_commands(script: str) -> list[list[str]]:
+    """Splits a shell's script into the words of each command. Quoted text is one word."""
+    import re
+
+    commands: list[list[str]] = [[]]
+    pieces = r"""#.*|[;&|()`\n]|(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s;&|()`])+"""
+    for piece in re.findall(pieces, script):
+        if piece[0] in "#;&|()`\n":
+            commands.append([])
+        else:
+            commands[-1].append(piece.strip("'\""))
+    return commands
 
 
 def _launch_problem(

@@ -46,7 +46,7 @@ class EmbeddedBackend:
         self, folder: Path, settings: Settings | None = None, cache_home: Path | None = None
     ) -> None:
         self.bench = load_bench(folder)
-        self._roles = Roles(cache_home or folder, settings)
+        self._roles = Roles(cache_home or folder, settings, self.bench.config.redact)
         self._scorer = Scorer(self._roles, self.bench.modules)
         self._world_digests: dict[str, str] = {}
         # Taken now, because an eval may import more when it runs.
