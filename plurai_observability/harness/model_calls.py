@@ -42,6 +42,7 @@ class TrialCalls(CallLog):
             from plurai_observability.harness import replay
 
             self._replay = replay.Replay(cache, start["thread_id"], channel)
+            self.replays = True
 
     @classmethod
     def find(cls) -> "TrialCalls | None":
@@ -56,7 +57,7 @@ class TrialCalls(CallLog):
     def call_started(self, call: WatchedCall, headers: Mapping[str, str]) -> None:
         self._report_credentials(headers)
         running = running_call.get()
-        if tool_gate.in_turn and (running is None or running.mode != "mock"):
+        if call.is_listed and tool_gate.in_turn and (running is None or running.mode != "mock"):
             self.saw_a_call = True
             call.record.agent = current_agent()
             self._inject(call)

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -41,6 +42,10 @@ _PARAMETERS = frozenset(
     | {"tool_choice", "parallel_tool_calls", "response_format", "responseMimeType"}
     | {"reasoning", "reasoning_effort", "thinking", "thinkingConfig", "num_predict"}
 )
+_FROM_A_POLL = (
+    *("output", "reasoning", "error", "error_owner", "ended_at"),
+    *("input_tokens", "output_tokens", "cached_tokens"),
+)
 _NESTED_SETTINGS = ("generationConfig", "inferenceConfig", "options")
 
 _finders: list[Callable[[], "CallLog | None"]] = []
@@ -63,7 +68,7 @@ class CannedAnswer:
 
 
 def install(find_log: Callable[[], "CallLog | None"]) -> None:
-    """Hooks the HTTP clients. `find_log` is asked, on the caller's thread, at each POST."""
+    """Hooks the HTTP clients. `find_log` is asked, on the caller's thread, at each request."""
     if find_log in _finders:
         return
     _finders.append(find_log)
@@ -84,13 +89,17 @@ def begin(
     method: str, path: str, read_body: Callable[[], object], headers: Mapping[str, str] | None
 ) -> "WatchedCall | None":
     """What each client's hook asks first. None means that the request passes untouched."""
-    if method.upper() != "POST" or _in_a_client.get():
+    is_poll = method.upper() == "GET" and "/responses/" in path
+    if not (is_poll or method.upper() == "POST") or _in_a_client.get():
         return None
     log = next(filter(None, (find() for find in _finders)), None)
     if log is None:
         return None
     try:
-        return log._begin(path, read_body, headers or {})
+        if is_poll:
+            return log._begin_poll(path, headers or {})
+        call = log._begin(path, read_body, headers or {})
+        return call or log._begin_other(path, read_body, headers or {})
     except Exception as error:
         log.watching_failed(error)
         return None
@@ -135,6 +144,10 @@ class WatchedCall:
     prompt: list[int]
     """The prompt, as positions in the log's `messages`."""
     record: ModelCall
+    is_listed: bool = True
+    """False for a poll, or a request such as for embeddings. It is only replayed."""
+    polls_for: "WatchedCall | None" = None
+    """The call made with `background=True` whose answer this request fetches."""
     canned: CannedAnswer | None = None
     times_out: bool = False
     """The client is to raise its own timeout error, and send nothing."""
@@ -241,10 +254,11 @@ class WatchedCall:
         self.received, self.body = bytearray(), {}
 
     def _check_tools(self, names: list[str]) -> None:
+        call = self.polls_for or self
         for name in names:
-            if name not in self._tools_named:
-                self._tools_named.add(name)
-                self.log.tool_named(self, name)
+            if name not in call._tools_named:
+                call._tools_named.add(name)
+                self.log.tool_named(call, name)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -265,6 +279,8 @@ class CallLog:
 
     checks_tools = False
     """Whether `tool_named` is called. It costs a search of each piece of a stream."""
+    replays = False
+    """Whether the requests in `wire/other.py` are watched too, as calls that are not listed."""
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
@@ -273,6 +289,7 @@ class CallLog:
         self._calls: list[WatchedCall] = []
         self._positions: dict[bytes, list[int]] = {}
         self._continued: dict[str, WatchedCall] = {}
+        self._in_background: dict[str, WatchedCall] = {}
         self._encoded: list[bytes] = []
         self._packer = PromptPacker()
         self._lock = threading.RLock()
@@ -343,6 +360,37 @@ class CallLog:
         self.call_started(call, headers)
         return call
 
+    def _begin_poll(self, path: str, headers: Mapping[str, str]) -> WatchedCall | None:
+        first = self._in_background.get(path.partition("?")[0].rpartition("/")[2])
+        if first is None:
+            return self._begin_other(path, dict, headers)
+        record = ModelCall(started_at=time.time())
+        call = WatchedCall(
+            self, first.format, path, {}, first.request, [], record, is_listed=False, polls_for=first
+        )
+        self.call_started(call, headers)
+        return call
+
+    def _begin_other(
+        self, path: str, read_body: Callable[[], object], headers: Mapping[str, str]
+    ) -> WatchedCall | None:
+        if not self.replays:
+            return None
+        from plurai_observability.wire.other import OTHER, is_other_request
+
+        if not is_other_request(path):
+            return None
+        given = read_body()
+        if (body := _json_object(given or {})) is None:
+            # An upload cannot be compared, so it must never match a recording.
+            body = {"an upload, which cannot be replayed": os.urandom(8).hex()}
+        if (request := OTHER.read_request(path, body)) is None:
+            return None
+        record = ModelCall(started_at=time.time())
+        call = WatchedCall(self, OTHER, path, body, request, [], record, is_listed=False)
+        self.call_started(call, headers)
+        return call
+
     def _prompt(self, wire_format: "WireFormat", request: "Request") -> list[int]:
         """A prompt mostly repeats the last one, so each item is converted only when it is new."""
         prompt = []
@@ -363,11 +411,19 @@ class CallLog:
         return list(range(len(self.messages) - len(messages), len(self.messages)))
 
     def _ended(self, call: WatchedCall) -> None:
-        if call.record.error is None:
+        if call.is_listed and call.record.error is None:
             self.answered_at = call.record.ended_at
             if call.answer and call.answer.id and call.record.output:
                 self._continued[call.answer.id] = call
+            if call.answer and call.answer.id and call.body.get("background"):
+                self._in_background[call.answer.id] = call
         self.call_ended(call)
+        # A poll that fails says nothing of the answer, which a later one may still fetch.
+        if (first := call.polls_for) and call.answer and call.status < 300:
+            first.answer = call.answer
+            for name in _FROM_A_POLL:
+                setattr(first.record, name, getattr(call.record, name))
+            self.call_ended(first)
 
 
 def _parameters(body: dict[str, Any]) -> dict[str, Any]:

@@ -243,6 +243,9 @@ def _simple_commands(script: str) -> list[list[str]]:
             commands.append([])
         else:
             commands[-1].append(piece.strip("'\""))
+            # Double quotes do not stop a command's substitution.
+            for inner in re.findall(r"\$\([^()]*|`[^`]*`", piece) if piece[0] != "'" else ():
+                commands[-1:-1] = _simple_commands(inner)
     return commands
 
 
