@@ -204,7 +204,8 @@ class Run:
                 options=store.info.options | options.adjusted(),
                 models=models_in_use(self._settings),
             )
-            admission = Admission(CostBudget(options.max_cost, store, note), at_once, scenarios)
+            budget = CostBudget(options.max_cost, store, note, self._settings.plurai.agent_price)
+            admission = Admission(budget, at_once, scenarios)
             scheduler = Scheduler(player, store.info, writer, self._observer, admission)
             self._start_delivery(store.folder)
             if self._make_source:

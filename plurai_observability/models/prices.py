@@ -16,7 +16,7 @@ _BEDROCK_NAME = re.compile(r"([a-z-]+\.){1,2}[a-z].*|arn:aws.*")
 def cost_of(call: ModelCall, price: tuple[float, float] | None = None) -> float | None:
     """US dollars. None when the call's tokens or its model's price are unknown."""
     if call.input_tokens is None and call.output_tokens is None:
-        return None
+        return 0.0 if price == (0, 0) else None
     read, written = call.input_tokens or 0, call.output_tokens or 0
     if price is not None:
         return (read * price[0] + written * price[1]) / 1e6
@@ -43,6 +43,10 @@ def has_price_list() -> bool:
     return find_spec("genai_prices") is not None
 
 
+def is_local(model: str, provider: str | None) -> bool:
+    return provider in _LOCAL_PROVIDERS or model.partition("/")[0] in _LOCAL_PROVIDERS
+
+
 @lru_cache(maxsize=1024)
 def _listed_as(model: str, provider: str | None) -> tuple[str, str | None] | None:
     """The name and the provider under which the price list has this model."""
@@ -65,7 +69,7 @@ def _names(model: str, provider: str | None) -> Iterator[tuple[str, str | None]]
     A gateway with OpenAI's API is reported as the provider `openai`, whoever made the model, and
     often puts the maker before the name, as in `anthropic/claude-sonnet-4-5`.
     """
-    if provider in _LOCAL_PROVIDERS or model.partition("/")[0] in _LOCAL_PROVIDERS:
+    if is_local(model, provider):
         return
     if provider:
         yield model, provider

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from plurai_observability.models.prices import cost_of, has_price_list, is_local
 from plurai_observability.records.events import ModelCall
 from plurai_observability.store.reader import RunStore
 from plurai_observability.store.usage import usage_by_role
+from plurai_observability.util.errors import missing_extra
 
 # Ten costs of $0.10 must reach $1, which their sum as floats does not.
 _ROUNDING = 1e-9
@@ -26,15 +28,28 @@ class CostBudget:
     by one trial at most, unless trials turn out dearer than any before them. To keep that rare, no
     more trials play at once than have finished. A trial that has begun is played to its end, so
     that nothing paid for is thrown away.
+
+    The limit cannot hold while a model is called whose cost is never known, so no trial starts
+    after that either. A model on the user's own machine is taken to be free.
     """
 
-    def __init__(self, limit: float | None, store: RunStore, note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        limit: float | None,
+        store: RunStore,
+        note: Callable[[str], None],
+        agent_price: tuple[float, float] | None = None,
+    ) -> None:
+        self._agent_price = agent_price
         self._limit = limit
         self._note = note
         self._spent = self._dearest = 0.0
         self._finished = 0
         self._playing: set[Reservation] = set()
-        self._uncounted: set[tuple[str, str | None]] = set()
+        self._counted: set[str | None] = set()
+        self._uncounted: dict[str | None, str] = {}
+        """Why some call to each of these models had no cost, and the remedy."""
+        self._cannot_hold: str | None = None
         if limit is not None:
             self._spent = sum(usage.cost or 0.0 for usage in usage_by_role(store).values())
 
@@ -43,6 +58,8 @@ class CostBudget:
         return self._limit is not None
 
     def is_used_up(self) -> bool:
+        if self._cannot_hold:
+            return True
         return self._limit is not None and self._spent >= self._limit - _ROUNDING
 
     def has_room(self) -> bool:
@@ -59,31 +76,60 @@ class CostBudget:
         return reservation
 
     def count(self, reservation: Reservation, calls: Iterable[ModelCall]) -> None:
-        for call in calls if self._limit is not None else ():
-            if call.replayed or call.injected:
+        """Also gives the agent's price to each of its calls that has no cost yet."""
+        for call in calls:
+            if call.cost is None and call.role == "agent" and self._agent_price:
+                call.cost = cost_of(call, self._agent_price)
+            if self._limit is None or call.replayed or call.injected:
                 continue
             if call.cost is not None:
+                self._counted.add(call.model)
                 self._spent += call.cost
                 reservation.spent += call.cost
                 self._dearest = max(self._dearest, reservation.spent)
-            elif call.model and not call.error:
-                self._warn(call)
+            elif call.model and not call.error and not is_local(call.model, call.provider):
+                self._note_uncounted(call)
 
     def release(self, reservation: Reservation, *, ran_to_its_end: bool) -> None:
         """A trial that ended early says little of what the next one will cost."""
         self._playing.remove(reservation)
+        # A stream that the agent leaves early has no cost, but that is no reason to stop.
+        for model in self._uncounted.keys() - self._counted:
+            self._cannot_hold = self._uncounted[model]
         if ran_to_its_end and self._limit is not None:
             self._finished += 1
 
     def explain(self, unplayed: int) -> str:
+        if self._cannot_hold:
+            return (
+                f"The run stopped with {unplayed:,} of its trials unplayed, because its cost is "
+                f"not known. {self._cannot_hold}\nThen continue with --resume."
+            )
         return (
             f"The run has cost ${self._spent:.4g}, which reaches --max-cost {self._limit:g}, and "
             f"left {unplayed:,} of its trials unplayed. Continue with --resume and a higher "
             "--max-cost."
         )
 
-    def _warn(self, call: ModelCall) -> None:
-        if (call.role, call.model) not in self._uncounted:
-            self._uncounted.add((call.role, call.model))
-            why = "it reports no tokens" if call.input_tokens is None else "its price is unknown"
-            self._note(f"--max-cost does not count the {call.role}'s model {call.model}: {why}.")
+    def _note_uncounted(self, call: ModelCall) -> None:
+        if call.model not in self._uncounted:
+            problem = f"--max-cost cannot count a call to the {call.role}'s model {call.model}"
+            self._uncounted[call.model] = f"{problem}: {_cause_and_remedy(call)}"
+            self._note(self._uncounted[call.model])
+
+
+def _cause_and_remedy(call: ModelCall) -> str:
+    settings = {"agent": "PLURAI__AGENT_PRICE", "judge": "JUDGE__PRICE"}
+    setting = settings.get(call.role, "SIMULATOR__PRICE")
+    if call.input_tokens is None and call.output_tokens is None:
+        return (
+            "it reports no tokens. For a stream from OpenAI's API, ask for them with "
+            f'stream_options={{"include_usage": True}}. If the model is free, set {setting}=0,0.'
+        )
+    remedy = (
+        f"its price is unknown. Set {setting} to US dollars per million input and output tokens, "
+        "such as 0.15,0.60, or 0,0 if it is free."
+    )
+    return (
+        remedy if has_price_list() else f"{remedy} {missing_extra('A published price', 'models')}"
+    )

@@ -51,6 +51,16 @@ _CREDENTIAL_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _OTHER_WORDS_FOR_ENDPOINT = ("HOST", "URL", "BASE_URL", "API_URL", "COLLECTOR_ENDPOINT")
 
 
+def _two_prices(price: object) -> object:
+    if not isinstance(price, str):
+        return price
+    if not (found := re.fullmatch(r"\$?(\d*\.?\d+)\s*,\s*\$?(\d*\.?\d+)", price)):
+        raise ValueError(
+            "must be US dollars per million input and output tokens, such as 0.15,0.60"
+        )
+    return found.groups()
+
+
 class ModelSettings(SettingsGroup):
     model: str | None = None
     """`provider/model`."""
@@ -78,14 +88,8 @@ class ModelSettings(SettingsGroup):
 
     @field_validator("price", mode="before")
     @classmethod
-    def _read_two_prices(cls, price: object) -> object:
-        if not isinstance(price, str):
-            return price
-        if not (found := re.fullmatch(r"\$?(\d*\.?\d+)\s*,\s*\$?(\d*\.?\d+)", price)):
-            raise ValueError(
-                "must be US dollars per million input and output tokens, such as 0.15,0.60"
-            )
-        return found.groups()
+    def _read_price(cls, price: object) -> object:
+        return _two_prices(price)
 
 
 class SimulatorSettings(ModelSettings):
@@ -140,7 +144,17 @@ class SpoolSettings(SettingsGroup):
         return spool.expanduser().absolute()
 
 
-_OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings, SpoolSettings)
+class PluraiSettings(SpoolSettings):
+    agent_price: tuple[float, float] | None = None
+    """For the agent's models that have no known price. US dollars per million tokens in and out."""
+
+    @field_validator("agent_price", mode="before")
+    @classmethod
+    def _read_price(cls, price: object) -> object:
+        return _two_prices(price)
+
+
+_OWN_GROUPS = (SimulatorSettings, JudgeSettings, BackendSettings, PluraiSettings)
 
 
 class Settings(VariableSettings):
@@ -154,7 +168,7 @@ class Settings(VariableSettings):
     simulator: SimulatorSettings
     judge: JudgeSettings
     backend: BackendSettings
-    plurai: SpoolSettings
+    plurai: PluraiSettings
 
     _variables: Variables = PrivateAttr()
     _installed_sinks: dict[str, EntryPoint] = PrivateAttr()

@@ -366,7 +366,15 @@ class CallLog:
             return self._begin_other(path, dict, headers)
         record = ModelCall(started_at=time.time())
         call = WatchedCall(
-            self, first.format, path, {}, first.request, [], record, is_listed=False, polls_for=first
+            self,
+            first.format,
+            path,
+            {},
+            first.request,
+            [],
+            record,
+            is_listed=False,
+            polls_for=first,
         )
         self.call_started(call, headers)
         return call

@@ -1,6 +1,7 @@
 """The scheduler and `play_trial`, with a Player that needs no process."""
 
 import asyncio
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,7 @@ class ScriptedPlayer:
         return PlayedAttempt(TrialResult(status=self.status(start), ended_at=1, reason="503"))
 
 
-def play(player, **options):
+def play(player, agent_price=None, **options):
     options, folder, observer = RunOptions(**options), Path("run"), RunObserver()
     trials, scenarios = options.settled("trials"), len(player.items)
     if not holds_run(folder):
@@ -52,7 +53,7 @@ def play(player, **options):
         create_run(folder, info, player.items, player.redactor)
     with RunStore(folder) as store:
         writer = RunWriter(store, player.redactor)
-        budget = CostBudget(options.max_cost, store, observer.note)
+        budget = CostBudget(options.max_cost, store, observer.note, agent_price)
         admission = Admission(budget, options.trials_at_once(scenarios), scenarios)
         source = PlannedTrials(player.items, trials, writer.attempts_made(), observer)
         scheduler = Scheduler(player, store.info, writer, observer, admission)
@@ -67,6 +68,30 @@ def test_a_run_exceeds_max_cost_by_less_than_one_trial(cost, limit, trials):
     )
     assert (len(summary.trials), summary.complete) == (trials, False)
     assert f"left {40 - trials} of its trials unplayed" in stopped_by
+
+
+@pytest.mark.parametrize(
+    ("call", "has_list", "remedy"),
+    [
+        ({"model": "home-made", "input_tokens": 1}, True, "Set PLURAI__AGENT_PRICE"),
+        ({"model": "home-made", "input_tokens": 1}, False, "the 'models' extra"),
+        ({"model": "gpt-4o"}, True, "include_usage"),
+    ],
+)
+def test_max_cost_stops_a_run_whose_cost_is_unknown(monkeypatch, call, has_list, remedy):
+    monkeypatch.setattr("plurai_observability.runner.budget.has_price_list", lambda: has_list)
+    summary, stopped_by = play(ScriptedPlayer(3, **call), max_cost=1)
+    assert len(summary.trials) == 1 and remedy in stopped_by
+    assert play(ScriptedPlayer(3, **call), agent_price=(0, 0), max_cost=1)[0].complete
+
+
+def test_a_local_model_is_free_and_another_has_the_price_that_it_is_given():
+    player = ScriptedPlayer(3, model="qwen3:8b", provider="ollama", input_tokens=1)
+    assert play(player, max_cost=1)[0].complete
+    shutil.rmtree("run")
+    player = ScriptedPlayer(3, model="home-made", input_tokens=10**6)
+    summary, _ = play(player, agent_price=(0.5, 0), max_cost=1)
+    assert (len(summary.trials), summary.usage["agent"].cost) == (2, 1)
 
 
 def test_a_limit_that_is_far_off_still_lets_trials_overlap():
