@@ -31,6 +31,7 @@ class Tool:
     parameters: dict[str, Any]
     """The JSON Schema that the model is shown."""
     returns: str | None = None
+    returns_its_errors: bool = False
     module: str | None = None
     function: str | None = None
     holders: list[Holder] = field(default_factory=list)

@@ -78,6 +78,11 @@ def notes(agent: Agent) -> Iterator[str]:
     else:
         yield "No tool was found. A run stops and names each tool that the model asks for."
     yield "Only tools are mocked. The model, and the rest of the agent's code, runs for real."
+    if catching := [tool.name for tool in agent.tools if tool.returns_its_errors]:
+        yield (
+            f"These tools catch their own errors, so each has error_channel: returns in "
+            f"{CONFIG_NAME}: {one_line(', '.join(catching), 1000)}."
+        )
     for tool in agent.tools:
         if "Command" in (tool.returns or ""):
             yield (
@@ -113,7 +118,11 @@ def _tool_config(tool: Tool) -> dict[str, Any]:
         "args": args,
         "returns": tool.returns and {"type": tool.returns},
     }
-    return {"mode": "mock", "descriptor": {k: v for k, v in descriptor.items() if v}}
+    return {
+        "mode": "mock",
+        **({"error_channel": "returns"} if tool.returns_its_errors else {}),
+        "descriptor": {k: v for k, v in descriptor.items() if v},
+    }
 
 
 def _type_of(schema: object) -> str:

@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import json
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -66,6 +67,8 @@ def main() -> NoReturn:
         while frames and frames.tb_next and _is_ours(frames.tb_frame.f_code.co_filename):
             frames = frames.tb_next
         shown = "".join(traceback.format_exception(type(error), error, frames))
+        if re.search(r"(?i)api[ _-]?key", str(error)):
+            shown += "Set the key in the environment or in .env. For init, any value will do."
         finish({"problem": f"it cannot be loaded. Fix this first:\n{shown}"})
 
 

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from plurai_observability.authoring.starting.agents import Holder, Tool
+from plurai_observability.authoring.starting.tool_errors import returns_its_errors
 from plurai_observability.harness.adapting import integration_of
 from plurai_observability.integrations.references import Reach, is_a, is_own
 from plurai_observability.mocks.listing import ListedTool
@@ -109,6 +110,7 @@ def _tool(tool: ListedTool) -> Tool:
         description=inspect.cleandoc(str(tool.description or "")) or tool.name,
         parameters=tool.parameters,
         returns=None if returns is inspect.Parameter.empty else type_name(returns),
+        returns_its_errors=returns_its_errors(tool.function),
         module=getattr(tool.function, "__module__", None),
         function=getattr(tool.function, "__qualname__", None),
     )
