@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from plurai_observability.authoring.datasets.reach import Reach
 from plurai_observability.authoring.datasets.rows import Scenario, scenario_of
 from plurai_observability.authoring.set_file import NewSet, id_from, refuse_all
 from plurai_observability.authoring.traces.scenarios import CUT
@@ -13,7 +13,6 @@ from plurai_observability.bridge.sink.base import BaseSink
 from plurai_observability.bridge.sink.factory import create_observability_sink
 from plurai_observability.bridge.trace.reading import DatasetRow
 from plurai_observability.evals.modules import EvalModules
-from plurai_observability.process.agent_files import is_env_file
 from plurai_observability.records.redaction import REDACTED, Redactor
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.backend.catalog import dataset_item
@@ -26,7 +25,6 @@ from plurai_observability.simulation.files.read import beside, read_data
 from plurai_observability.simulation.files.validation import Schema
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import to_jsonable, to_text
-from plurai_observability.util.wording import listed
 
 _SCENARIO = Schema[formats.Scenario](formats.Scenario)
 _READ_SECONDS = 300.0
@@ -69,12 +67,9 @@ class _Puller:
         self._redactor, self._keeps_rows = redactor, keeps_rows
         self._by_id: dict[str, tuple[ScenarioSet, formats.Scenario]] = {}
         self._by_row: dict[str, list[tuple[ScenarioSet, formats.Scenario]]] = {}
-        self._attached: set[Path] = set()
-        """The files that the bench's own scenarios hand over."""
+        self._reach = Reach(bench)
         for owner in bench.sets.values() if bench else ():
             for scenario in owner.scenarios.values():
-                files = _files_of(scenario.get("user", {}))
-                self._attached |= {beside(owner.file, typed).resolve() for typed in files}
                 self._by_id[scenario["id"]] = owner, scenario
                 if (source := scenario.get("source")) and source["dataset"] == dataset:
                     self._by_row.setdefault(source["row"], []).append((owner, scenario))
@@ -120,44 +115,12 @@ class _Puller:
             return ["its input has nothing for a user to say. Give it text, or chat messages"]
         place = FileLocation([], self._out.path)
         scenario = _SCENARIO.check(content, place)
-        if scenario is not None and (reaching := list(self._reaches_outside(scenario))):
+        if scenario and (reaching := list(self._reach.overstepped_by(scenario, self._out.path))):
             return reaching
         if scenario is not None and self._bench:
-            # Checking a Python eval imports its module, which a row must not make this command do.
-            scenario["evals"] = [each for each in scenario.get("evals", []) if "python" not in each]
             owner = ScenarioSet(id=self._out.id, file=self._out.path)
             rules.check_scenario(self._bench, owner, scenario, place)
         return [found.removeprefix(str(place.file)).strip(",:. ") for found in place.found]
-
-    def _reaches_outside(self, scenario: formats.Scenario) -> Iterator[str]:
-        """Whoever can edit a row must not get to read this machine's files, or pick code to run."""
-        folder = (self._bench.folder if self._bench else self._out.path.parent).resolve()
-        for typed in _files_of(scenario.get("user", {})):
-            path = beside(self._out.path, typed.replace("\0", "")).resolve()
-            if not (_is_open_file_of(folder, path) or path in self._attached):
-                yield (
-                    f"its user hands over {typed!r}, which is hidden, code or outside {folder}. "
-                    "Put the file in that folder, or write the scenario by hand"
-                )
-        for reference in (each["python"] for each in scenario.get("evals", ()) if "python" in each):
-            path = folder.joinpath(*reference.partition(":")[0].split("."))
-            module = (Path(f"{path}.py"), path / "__init__.py")
-            is_ours = "/" not in reference and any(map(os.path.isfile, module))
-            if self._bench and not is_ours:
-                yield f"its eval calls {reference!r}, and {folder} has no such module. Add it"
-
-
-def _files_of(user: Any) -> Iterator[str]:
-    yield from user.get("files", ())
-    for script in (user.get("script", ()), *user.get("scripts", ())):
-        for turn in script:
-            yield from () if isinstance(turn, str) else turn.get("files", ())
-
-
-def _is_open_file_of(folder: Path, path: Path) -> bool:
-    if not path.is_relative_to(folder) or path.suffix == ".py" or is_env_file(path):
-        return False
-    return not any(part.startswith(".") for part in path.relative_to(folder).parts)
 
 
 def _bench_of(out: NewSet) -> Bench | None:
@@ -207,7 +170,3 @@ def _caveats(content: Scenario) -> Iterator[str]:
         yield "the platform holds a long value only in part, and so does the scenario"
     if REDACTED in written:
         yield f"it has {REDACTED} in place of a secret. Put in a made-up value"
-    if any("python" in each for each in content.get("evals", ())):
-        yield "it has a python eval, which a run imports and calls. Check that the code is yours"
-    if files := list(_files_of(content.get("user", {}))):
-        yield f"its user hands over {listed(files)}"

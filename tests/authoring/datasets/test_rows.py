@@ -121,12 +121,6 @@ def test_a_row_that_would_break_the_bench_is_named_and_left_out(pull):
     assert made["user"] == {"script": ["Hi. My key is [redacted]"]}
 
 
-def test_a_rows_python_eval_is_pointed_out_and_not_imported(pull):
-    write_bench("b", "", files={"checks.py": "open('imported', 'w')"})
-    (row,) = pull([own_row("r", scenario("s2", evals=[{"name": "e", "python": "checks:f"}]))])
-    assert "python eval" in row.notes[0] and not Path("imported").exists()
-
-
 def test_a_synced_row_whose_input_was_replaced_is_read_like_any_other():
     for given in ("Where is o1?", {"question": "Where is o1?"}):
         assert scenario_of(DatasetRow("r", given, None, scenario_id="s"), None) == ASKS
@@ -138,14 +132,40 @@ def test_an_expected_number_is_not_found_in_its_negative():
     assert found == [True, True, False, False]
 
 
-def test_a_row_cannot_name_private_files_or_other_code(pull):
-    files = {"plurai.config.yaml": "agent: {io: {input: [text, file]}}", "bill.txt": "40"}
-    write_bench("b", "", files=files | {".netrc": "", "prod.env": ""})
-    Path("outside.txt").write_text("private")
-    names = ["../bill.txt", "../../outside.txt", "../.netrc", "../prod.env", "../simulate.py"]
-    rows = [
-        own_row(f"r{n}", scenario(f"f{n}") | {"user": {"script": [{"files": [name]}]}})
-        for n, name in enumerate(names)
+def test_a_row_can_name_only_the_files_and_the_code_that_the_bench_already_does(pull):
+    def handing(name):
+        return {"user": {"script": [{"files": [name]}]}}
+
+    def calling_eval(name):
+        return {"evals": [{"name": "e", "python": name}]}
+
+    def raising(name):
+        return {"inject": [{"tool": "get", "raises": name, "error": "down"}]}
+
+    files = {
+        "plurai.config.yaml": "agent: {io: {input: [text, file]}}",
+        "checks.py": "from os import system\ndef fine(trial): return True",
+        "other.py": "open('imported', 'w')",
+        "bill.txt": "40",
+        "credentials.json": "{}",
+        "people.csv": "name\nAda",
+    }
+    known = [handing("../bill.txt"), calling_eval("checks:fine"), raising("shop:Closed")]
+    write_bench("b", "", [scenario(f"k{n}") | each for n, each in enumerate(known)], files=files)
+    allowed = [*known, raising("TimeoutError")]
+    refused = [
+        *map(handing, ("../credentials.json", "../simulate.py", "../bill.txt\0")),
+        {"user": {"goal": "Pay.", "files": ["../credentials.json"]}},
+        *map(calling_eval, ("checks:system", "other:f", "os:system")),
+        *map(raising, ("os:system", "exec", "builtins:eval")),
+        {"cases": "../people.csv", "user": {"script": ["{{name}}"]}},
+        {"cases": [{"f": "../credentials.json"}]} | handing("{{f}}"),
     ]
-    rows.append(own_row("code", scenario("p", evals=[{"name": "e", "python": "os:system"}])))
-    assert [row.row_id for row in pull(rows) if row.scenario] == ["r0"]
+    rows = [own_row(f"r{n}", scenario(f"s{n}") | each) for n, each in enumerate(allowed + refused)]
+    pulled = pull(rows)
+    assert [bool(row.scenario) for row in pulled] == [True] * len(allowed) + [False] * len(refused)
+    assert all("by hand" in row.notes[0] for row in pulled[len(allowed) :])
+    assert len(load_bench(Path("b")).sets["orders"].scenarios) == len(allowed)
+    assert not Path("imported").exists()
+    # A set that is written outside a bench may be moved into one.
+    assert [row.row_id for row in pull(rows, "loose.yaml") if row.scenario] == ["r3"]
