@@ -12,6 +12,9 @@ from plurai_observability.util.errors import missing_extra
 # Ten costs of $0.10 must reach $1, which their sum as floats does not.
 _ROUNDING = 1e-9
 
+_Use = tuple[str, str | None]
+"""A role and its model. The simulator may report tokens for a model where the agent does not."""
+
 
 @dataclass(eq=False)
 class Reservation:
@@ -30,7 +33,9 @@ class CostBudget:
     that nothing paid for is thrown away.
 
     The limit cannot hold while a model is called whose cost is never known, so no trial starts
-    after that either. A model on the user's own machine is taken to be free.
+    after that either. Where only some calls to a model have no cost, as with a stream that the
+    agent left early, each counts as much as the dearest of the others. A model on the user's own
+    machine is taken to be free.
     """
 
     def __init__(
@@ -46,8 +51,8 @@ class CostBudget:
         self._spent = self._dearest = 0.0
         self._finished = 0
         self._playing: set[Reservation] = set()
-        self._counted: set[str | None] = set()
-        self._uncounted: dict[str | None, str] = {}
+        self._dearest_call: dict[_Use, float] = {}
+        self._uncounted: dict[_Use, str] = {}
         """Why some call to each of these models had no cost, and the remedy."""
         self._cannot_hold: str | None = None
         if limit is not None:
@@ -82,20 +87,21 @@ class CostBudget:
                 call.cost = cost_of(call, self._agent_price)
             if self._limit is None or call.replayed or call.injected:
                 continue
-            if call.cost is not None:
-                self._counted.add(call.model)
-                self._spent += call.cost
-                reservation.spent += call.cost
-                self._dearest = max(self._dearest, reservation.spent)
-            elif call.model and not call.error and not is_local(call.model, call.provider):
+            use, cost = (call.role, call.model), call.cost
+            if cost is not None:
+                self._dearest_call[use] = max(cost, self._dearest_call.get(use, 0.0))
+            elif _may_have_cost(call):
                 self._note_uncounted(call)
+                cost = self._dearest_call.get(use)
+            self._spent += cost or 0.0
+            reservation.spent += cost or 0.0
+            self._dearest = max(self._dearest, reservation.spent)
 
     def release(self, reservation: Reservation, *, ran_to_its_end: bool) -> None:
         """A trial that ended early says little of what the next one will cost."""
         self._playing.remove(reservation)
-        # A stream that the agent leaves early has no cost, but that is no reason to stop.
-        for model in self._uncounted.keys() - self._counted:
-            self._cannot_hold = self._uncounted[model]
+        for use in self._uncounted.keys() - self._dearest_call.keys():
+            self._cannot_hold = self._uncounted[use]
         if ran_to_its_end and self._limit is not None:
             self._finished += 1
 
@@ -112,10 +118,17 @@ class CostBudget:
         )
 
     def _note_uncounted(self, call: ModelCall) -> None:
-        if call.model not in self._uncounted:
-            problem = f"--max-cost cannot count a call to the {call.role}'s model {call.model}"
-            self._uncounted[call.model] = f"{problem}: {_cause_and_remedy(call)}"
-            self._note(self._uncounted[call.model])
+        if (use := (call.role, call.model)) not in self._uncounted:
+            model = call.model or "(unnamed)"
+            problem = f"--max-cost cannot count a call to the {call.role}'s model {model}"
+            self._uncounted[use] = f"{problem}: {_cause_and_remedy(call)}"
+            self._note(self._uncounted[use])
+
+
+def _may_have_cost(call: ModelCall) -> bool:
+    """A reply with neither a model nor tokens may have come from plain code."""
+    used_a_model = call.model or call.input_tokens or call.output_tokens
+    return bool(used_a_model) and not call.error and not is_local(call.model or "", call.provider)
 
 
 def _cause_and_remedy(call: ModelCall) -> str:

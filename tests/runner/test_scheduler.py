@@ -76,6 +76,7 @@ def test_a_run_exceeds_max_cost_by_less_than_one_trial(cost, limit, trials):
         ({"model": "home-made", "input_tokens": 1}, True, "Set PLURAI__AGENT_PRICE"),
         ({"model": "home-made", "input_tokens": 1}, False, "the 'models' extra"),
         ({"model": "gpt-4o"}, True, "include_usage"),
+        ({"input_tokens": 1}, True, "(unnamed): its price is unknown"),
     ],
 )
 def test_max_cost_stops_a_run_whose_cost_is_unknown(monkeypatch, call, has_list, remedy):
@@ -83,6 +84,16 @@ def test_max_cost_stops_a_run_whose_cost_is_unknown(monkeypatch, call, has_list,
     summary, stopped_by = play(ScriptedPlayer(3, **call), max_cost=1)
     assert len(summary.trials) == 1 and remedy in stopped_by
     assert play(ScriptedPlayer(3, **call), agent_price=(0, 0), max_cost=1)[0].complete
+
+
+@pytest.mark.parametrize(("role", "trials"), [("simulator", 1), ("agent", 5)])
+def test_a_call_with_a_cost_does_not_hide_one_to_the_same_model_without(role, trials):
+    class MixedPlayer(ScriptedPlayer):
+        async def play(self, start, on_event):
+            on_event(TurnEvent(index=1, model_calls=[ModelCall(role=role, model="m", cost=0.1)]))
+            return await super().play(start, on_event)
+
+    assert len(play(MixedPlayer(20, model="m"), max_cost=1)[0].trials) == trials
 
 
 def test_a_local_model_is_free_and_another_has_the_price_that_it_is_given():
