@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import threading
 import time
 import traceback
 from collections.abc import Iterable, Mapping
@@ -13,7 +14,7 @@ from typing import Any, Self
 from plurai_observability.mocks.integration import classify
 from plurai_observability.recorder.background import BackgroundDelivery
 from plurai_observability.recorder.problems import ProblemLog
-from plurai_observability.recorder.writer import LateScore
+from plurai_observability.recorder.writer import Scoring
 from plurai_observability.records.events import AgentSpan, Event, FaultEvent, ModelCall, TurnEvent
 from plurai_observability.records.metrics import RollupMetric
 from plurai_observability.records.trials import TrialResult, TrialStart
@@ -132,19 +133,15 @@ class Conversation:
             )
             return
         label = ("pass" if value else "fail") if isinstance(value, bool) else ""
-        score = self._scores[_text(name)] = RollupMetric(_text(name), number, _text(comment), label)
-        if self._delivery:
-            self._put(list(self._scores.values()))
+        score = RollupMetric(_text(name), number, _text(comment), label)
+        if self._process != os.getpid():
+            # A forked child's copy of the scores lacks those that the parent has given since.
+            self._late_delivery.put(self.trace_id, Scoring(self._start, score, [], time.time()))
             return
-        own_trace = replace(
-            self._start,
-            scenario_id="score",
-            trace_id=os.urandom(16).hex(),
-            tags=[*self._start.tags, f"score-of:{self.trace_id}"],
-            started_at=time.time(),
-        )
-        late = LateScore(list(self._scores.values()), score, own_trace)
-        self._late_delivery.put(self.trace_id, late)
+        with self._scoring:
+            self._scores[score.key] = score
+            scoring = Scoring(self._start, score, list(self._scores.values()), time.time())
+            self._late_delivery.put(self.trace_id, scoring)
 
     def close(self) -> None:
         """Ends a conversation that is not in a `with` block."""
@@ -156,6 +153,7 @@ class Conversation:
         self._indexes = itertools.count(1)
         self._open_turns: set[int] = set()
         self._scores: dict[str, RollupMetric] = {}
+        self._scoring = threading.RLock()
         self._calls = _CallLogThatNotesKeys(delivery)
         self._last_fault: tuple[int, str] | None = None
         if delivery.begin(start):
@@ -174,7 +172,7 @@ class Conversation:
         self._open_turns.discard(index)
         return [] if self._open_turns else self._calls.take()
 
-    def _put(self, record: Event | TrialResult | list[RollupMetric]) -> None:
+    def _put(self, record: Event | TrialResult) -> None:
         if delivery := self._delivery:
             delivery.put(self.trace_id, record)
 

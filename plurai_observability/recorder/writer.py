@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from plurai_observability.bridge.delivery.spool_queue import full_spool_message
+from plurai_observability.bridge.trace.reading import SCORE_OF
 from plurai_observability.recorder.problems import ProblemLog
 from plurai_observability.recorder.settings_files import SettingsFiles
 from plurai_observability.records.credentials import secrets_in
@@ -19,17 +20,17 @@ from plurai_observability.records.trials import TrialResult, TrialStart, stable_
 from plurai_observability.store.spool import Spool
 
 
-class LateScore(NamedTuple):
-    """A score that was given after its conversation ended."""
+class Scoring(NamedTuple):
+    """A score. It joins its trace, unless that has left the spool, and then gets one of its own."""
 
-    scores: list[RollupMetric]
-    """All of the conversation's scores, for a trace that has not left the spool yet."""
+    start: TrialStart
     score: RollupMetric
-    own_trace: TrialStart
-    """Carries the score once the conversation has left, since a sent trace cannot be changed."""
+    scores: list[RollupMetric]
+    """All of the conversation's so far. Empty where they are not known."""
+    at: float
 
 
-Record = TrialStart | Event | list[RollupMetric] | LateScore | TrialResult
+Record = TrialStart | Event | Scoring | TrialResult
 
 WRITE_SECONDS = 0.05
 _BATCH_RECORDS = 500
@@ -130,10 +131,8 @@ class SpoolWriter:
                 # Ends and scores are small, and are written even past the limit.
                 if isinstance(record, TrialResult):
                     spool.end_conversation(trace_id, text)
-                elif isinstance(record, list):
-                    spool.set_metrics(trace_id, text)
-                elif isinstance(record, LateScore):
-                    if not spool.set_metrics(trace_id, text):
+                elif isinstance(record, Scoring):
+                    if not (record.scores and spool.set_metrics(trace_id, text)):
                         lost += not (has_room and self._write_alone(record))
                 elif not has_room:
                     lost += isinstance(record, TrialStart) or spool.cut_short(trace_id)
@@ -151,10 +150,18 @@ class SpoolWriter:
             self._problems.error(message, full_spool_message(spool), self._lost)
         return count
 
-    def _write_alone(self, late: LateScore) -> bool:
-        trace_id, ended_at = late.own_trace.trace_id, late.own_trace.started_at
-        result = TrialResult(status="not_measured", ended_at=ended_at)
-        start, scores, end = map(self._encode, (late.own_trace, [late.score], result))
+    def _write_alone(self, late: Scoring) -> bool:
+        trace_id = os.urandom(16).hex()
+        own_trace = replace(
+            late.start,
+            scenario_id="score",
+            trace_id=trace_id,
+            tags=[*late.start.tags, f"{SCORE_OF}{late.start.trace_id}"],
+            started_at=late.at,
+        )
+        result = TrialResult(status="not_measured", ended_at=late.at)
+        alone = late._replace(scores=[late.score])
+        start, scores, end = map(self._encode, (own_trace, alone, result))
         if not (start and scores and end):
             return False
         self._spool.begin_conversation(trace_id, start)
@@ -175,9 +182,9 @@ class SpoolWriter:
 
     def _encode(self, record: Record) -> str | None:
         try:
-            if isinstance(record, LateScore):
-                record = record.scores
-            elif isinstance(record, TrialStart):
+            if isinstance(record, Scoring):
+                return self._redactor.json(record.scores)
+            if isinstance(record, TrialStart):
                 record = self._with_clean_names(record)
             return self._redactor.json(record)
         except Exception:

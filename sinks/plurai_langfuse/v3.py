@@ -44,7 +44,10 @@ class V3Server(Server):
         return [row["id"] for trace in traces for row in self.observations(trace.id)]
 
     def observations(self, trace_id: str) -> list[Json]:
-        return list(self._trace(trace_id).get("observations", ()))
+        trace = self._trace(trace_id)
+        # Version 3 keeps the session on the trace alone.
+        session = {"sessionId": trace["sessionId"]} if trace.get("sessionId") else {}
+        return [session | row for row in trace.get("observations", ())]
 
     def trace_ids(self, since: str | None, tags: Sequence[str]) -> Iterable[str]:
         query: Json = {"orderBy": "timestamp.desc", "fields": "core", "tags": list(tags)}

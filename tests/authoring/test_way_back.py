@@ -14,6 +14,7 @@ from plurai_observability.simulation.files.loading import load_bench
 from plurai_observability.util.errors import UsageError
 from tests.authoring.traces.recordings import assistant, user
 from tests.authoring.traces.test_trace_id import PLATFORMS, rig  # noqa: F401
+from tests.sinks.rig import PATIENCE
 from tests.support.benches import plurai, run_bench, scenario, write_bench
 
 each_platform = pytest.mark.parametrize("rig", list(PLATFORMS)[:-1], indirect=True)
@@ -80,6 +81,28 @@ def test_a_recorded_conversation_is_found_by_its_tag_with_its_review(rig):  # no
     assert check["judge"].endswith("It must ask first.")
     with pytest.raises(UsageError, match="has no such traces"):
         import_traces([], [], NewSet(Path("none.yaml")), None, Settings(), Search(tags=["app"]))
+
+
+@pytest.mark.heavy
+@each_platform
+def test_a_late_score_and_a_low_rating_come_back_with_their_thread(rig):  # noqa: F811
+    with Recorder(sink=rig.sink()) as recorder:
+        refund = recorder.tool(lambda order_id: "done", name="refund")
+        with recorder.conversation(thread_id="t") as first, first.turn("Refund o1.") as turn:
+            turn.reply = refund("o1")
+            first.score("stars", 1)
+        # Langfuse keeps only milliseconds, by which the thread is put in order.
+        time.sleep(0.002)
+        with recorder.conversation(thread_id="t") as second, second.turn("Thanks.") as turn:
+            turn.reply = "Bye."
+        assert recorder.flush(PATIENCE)
+        first.score("thumbs", False, "It must ask first.")
+        assert recorder.flush(PATIENCE)
+    for n, (ids, search) in enumerate([([first.trace_id], None), ([], Search())]):
+        (made,) = import_traces([], ids, NewSet(Path(f"{n}.yaml")), None, Settings(), search)
+        assert (made.turn, made.turns, len(made.notes)) == (1, n + 1, 1)
+        assert [each["name"] for each in made.scenario["reviews"]] == ["stars", "thumbs"]
+        assert made.scenario["evals"][0]["judge"].endswith("It must ask first.")
 
 
 def test_since_is_a_length_of_time_or_a_moment():

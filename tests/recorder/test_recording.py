@@ -301,6 +301,15 @@ def test_a_late_score_joins_its_trace_or_else_its_thread(recorder, sent):
     ]
 
 
+def test_a_score_is_kept_when_its_open_conversation_has_been_sent(sink):
+    with Recorder(sink=sink) as recorder:
+        chat = recorder.conversation()
+    chat.score("solved", True)
+    with Recorder(sink=sink) as next_process:
+        assert next_process.flush(PATIENCE)
+    assert [[each.key for each in trial.metrics] for trial in sink.trials] == [[], ["solved"]]
+
+
 def test_keys_in_settings_files_names_and_header_pairs_are_redacted(sink):
     keys = [f"q8Zr41LmXw07TbVe5{n}" for n in range(5)]
     files = {

@@ -51,6 +51,12 @@ def read_turns(root: Span) -> list[Turn]:
     return turns
 
 
+def is_recorded_live(root: Span) -> bool:
+    """Whether a `Recorder` made it. A trial has the same turns, and names its run."""
+    spans = list(root.walk())
+    return any(map(_is_own_turn, spans)) and not any("run_id" in span.metadata for span in spans)
+
+
 def joined(earlier: list[Turn], later: list[Turn]) -> list[Turn]:
     """Continues a conversation with a request that may repeat all, some or none of it."""
     history = later[:-1]

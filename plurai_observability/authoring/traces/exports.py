@@ -11,16 +11,18 @@ from typing import Any
 
 from plurai_observability.authoring.traces import otel, platforms, reviews
 from plurai_observability.authoring.traces.spans import Record, Span, text
-from plurai_observability.bridge.trace.reading import Review
+from plurai_observability.bridge.trace.reading import SCORE_OF, Review
 from plurai_observability.records.span_attributes import look_up
 from plurai_observability.simulation.files.limits import MEGABYTE
 from plurai_observability.util.errors import UsageError
+from plurai_observability.util.json import to_text
 
 FORMATS = "LangSmith runs, Langfuse observations, Braintrust rows or OpenTelemetry spans"
 _CHILDREN = ("child_runs", "observations", "children")
 MAX_MEGABYTES = 500
 # Files that were joined may have a byte order mark each.
 _BLANK = re.compile(r"[\s\ufeff]*")
+_SCORED = re.compile(SCORE_OF + "([0-9a-f]{32})")
 _decoder = json.JSONDecoder(strict=False)
 
 
@@ -66,6 +68,12 @@ class Trace:
     def started_at(self) -> float:
         return next((span.started_at for span in self.root.walk() if span.started_at), 0.0)
 
+    @property
+    def recorded_id(self) -> str:
+        """The id that a `Recorder` gave it, for which some platforms have one of their own."""
+        given = (span.metadata.get("transcript_trace_id") for span in self.root.walk())
+        return str(next(filter(None, given), self.id))
+
 
 @dataclass
 class Exports:
@@ -76,6 +84,8 @@ class Exports:
     """By the id of the trace or the span that they are about."""
     _threads: dict[str, str] = field(default_factory=dict)
     """The thread of each trace whose export names it outside the spans."""
+    _late_scores: set[str] = field(default_factory=set)
+    """The ids of traces that only carry a score, which the scored trace has been given."""
 
     def add_file(self, path: Path) -> None:
         if not sum(self.add(document, str(path)) for document in _documents(path)):
@@ -102,25 +112,35 @@ class Exports:
                     stack += reversed(value.values())
         return count
 
-    def add_fetched(self, records: list[Record], source: str, found: list[Review] | None) -> int:
+    def add_fetched(
+        self, records: list[Record], source: str, found: list[Review] | None
+    ) -> list[Trace]:
         """Like `add`, for one trace from a platform. `found` are the reviews that its sink read."""
-        if found is not None and records:
+        if found is not None:
             # The sink knows who wrote each review, and the records' own summaries do not.
             records = [reviews.without_reviews(record) for record in records]
-            alone = Exports()
-            alone.add(records, source)
-            for trace in alone.traces():
-                self.add_reviews(trace.id, found)
-        return self.add(records, source)
+        alone = Exports()
+        alone.add(records, source)
+        self.add(records, source)
+        for trace in (traces := alone.traces()):
+            self.add_reviews(trace.id, found or ())
+        return traces
+
+    def add_late_score(self, scored: Trace, carrier_id: str, found: list[Review]) -> None:
+        self.add_reviews(scored.id, found)
+        self._late_scores.add(carrier_id)
 
     def add_reviews(self, reviewed_id: str, found: Iterable[Review]) -> None:
         self._reviews.setdefault(reviewed_id, []).extend(found)
 
     def traces(self) -> list[Trace]:
-        sources = {
-            _read(reader, record, source): source
-            for (reader, _), (source, record) in self._records.items()
-        }
+        sources: dict[Span, str] = {}
+        scored: dict[Span, str] = {}
+        for (reader, _), (source, record) in self._records.items():
+            sources[span := _read(reader, record, source)] = source
+            # Each format keeps its tags in a place of its own.
+            if span.name.endswith("score") and (tag := _SCORED.search(to_text(record))):
+                scored[span] = tag[1]
         _name_traces(list(sources))
         members: dict[str, list[Span]] = {}
         for span in sources:
@@ -133,7 +153,8 @@ class Exports:
             root = _tree(spans)
             root.thread_id = self._threads.get(name, "")
             traces.append(Trace(name, sources[spans[0]], root, reviews.worth_keeping(found)))
-        return traces
+        kept = [trace for trace in traces if trace.id not in self._late_scores]
+        return _with_late_scores(kept, {span.trace_id: name for span, name in scored.items()})
 
     def _add_mlflow_info(self, info: Record, spans: list[Record]) -> None:
         for trace_id in {otel.span_key(span)[0] for span in spans}:
@@ -148,6 +169,18 @@ class Exports:
         older, newer = sorted((earlier, record), key=platforms.row_version)
         given = {name: value for name, value in newer.items() if value not in (None, {}, "{}")}
         self._records[key] = source, newer | older | given
+
+
+def _with_late_scores(traces: list[Trace], scored: dict[str, str]) -> list[Trace]:
+    """`scored` names, for each trace that only carries a score, the trace that it is about."""
+    by_id = {trace.recorded_id: trace for trace in traces} if scored else {}
+    kept = []
+    for trace in traces:
+        if about := by_id.get(scored.get(trace.id, "")):
+            about.reviews = reviews.worth_keeping(about.reviews + trace.reviews)
+        else:
+            kept.append(trace)
+    return kept
 
 
 def _read(reader: _Reader, record: Record, source: str) -> Span:

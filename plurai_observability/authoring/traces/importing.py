@@ -5,14 +5,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from plurai_observability.authoring.set_file import NewSet, refuse_all
-from plurai_observability.authoring.traces.exports import FORMATS, Exports
+from plurai_observability.authoring.traces.conversation import is_recorded_live
+from plurai_observability.authoring.traces.exports import FORMATS, Exports, Trace
 from plurai_observability.authoring.traces.scenarios import Conversion, convert
 from plurai_observability.authoring.traces.spans import seconds
 from plurai_observability.bridge.protocol import NoOpSink, TraceReader, sink_name
 from plurai_observability.bridge.sink.base import BaseSink
 from plurai_observability.bridge.sink.factory import create_observability_sink
+from plurai_observability.bridge.trace.reading import SCORE_OF
 from plurai_observability.records.redaction import Redactor
 from plurai_observability.settings.settings import Settings
 from plurai_observability.simulation.files.config import load_config
@@ -99,10 +102,19 @@ def _fetch(
                     f"{name.upper()}__PROJECT names the project that holds it."
                 )
             reviews = sink.read_reviews(trace_id) if isinstance(sink, BaseSink) else None
-            if not exports.add_fetched(records, name, reviews):
+            if not (traces := exports.add_fetched(records, name, reviews)):
                 raise UsageError(f"The {name} sink gave records that are no {FORMATS}.")
+            if isinstance(sink, BaseSink) and is_recorded_live(traces[0].root):
+                _fetch_late_scores(sink, traces[0], exports)
     finally:
         sink.close(0)
+
+
+def _fetch_late_scores(sink: BaseSink[Any], trace: Trace, exports: Exports) -> None:
+    """A score that came after its conversation was sent is on a trace of its own."""
+    tag = SCORE_OF + trace.recorded_id
+    for carrier in sink.find_traces(trace.started_at, [tag], DEFAULT_LIMIT, _READ_SECONDS):
+        exports.add_late_score(trace, carrier, sink.read_reviews(carrier))
 
 
 def _find(sink: object, search: Search) -> list[str]:

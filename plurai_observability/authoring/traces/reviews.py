@@ -23,7 +23,7 @@ _NEGATION = re.compile(r"\b(?:no|not|non|without|free)\b|\b(?:un|non)(?=bias|tox
 # Beside a fault, these name the good end of the scale, as in `problem_solved` and `pass_fail`.
 _GOOD_END = re.compile(r"\b(?:(?:re)?solved|resolution|fixed|handled|handling|pass|good|up|like)\b")
 _NAMES_A_QUALITY = re.compile(r"pass|correct|accura|helpful|quality|success|solved|feedback|thumb")
-_NAMES_A_RATING = re.compile(r"rating|star|likert|csat")
+_NAMES_A_RATING = re.compile(r"\b(?:(?:user)?ratings?|stars?|likert|csat)\b")
 _GOOD_LABELS = frozenset(
     {"good", "great", "correct", "pass", "passed", "helpful", "positive", "approved", "ok"}
     | {"up", "thumbs_up", "👍", "like", "factual", "accurate"}
@@ -43,12 +43,12 @@ def approves(review: Review) -> bool:
     label = _label(review)
     if label in _GOOD_LABELS or label in _BAD_LABELS:
         return label in _GOOD_LABELS
-    score, name = _ANSWERS.get(label, review.score), review.name.lower()
+    score = _ANSWERS.get(label, review.score)
     if score is None or (label and label not in _ANSWERS):
         return False
     if _is_better_when_low(review.name):
         return score == 0
-    lowest, highest = _GOOD_RATINGS if _NAMES_A_RATING.search(name) else (_GOOD_SHARE, 1)
+    lowest, highest = _GOOD_RATINGS if _is_rating(review) else (_GOOD_SHARE, 1)
     return lowest <= score <= highest
 
 
@@ -62,6 +62,7 @@ def worth_keeping(reviews: Iterable[Review]) -> list[Review]:
             continue
         # Programs also post counts, costs and categories as scores, and those judge nothing.
         judges = _label(review) in _BAD_LABELS or _NAMES_A_QUALITY.search(review.name.lower())
+        judges = judges or _is_rating(review)
         if review.by_human is not False or (judges and not approves(review)):
             kept.append(review)
     return kept
@@ -115,8 +116,16 @@ def read_review(entry: Record) -> Review:
     )
 
 
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+
+
+def _is_rating(review: Review) -> bool:
+    return _NAMES_A_RATING.search(_words(review.name)) is not None
+
+
 def _is_better_when_low(name: str) -> bool:
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    words = _words(name)
     is_fault = bool(_NAMES_A_FAULT.search(words)) and not _GOOD_END.search(words)
     return is_fault != bool(_NEGATION.search(words))
 

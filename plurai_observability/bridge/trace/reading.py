@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+SCORE_OF = "score-of:"
+"""Starts the tag of a trace that only carries a late score. The scored trace's id follows."""
+
 
 @dataclass
 class Review:

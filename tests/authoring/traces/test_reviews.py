@@ -2,6 +2,7 @@
 
 import pytest
 
+from plurai_observability.authoring.traces.exports import Exports
 from plurai_observability.authoring.traces.reviews import approves, worth_keeping
 from plurai_observability.bridge.trace.reading import Review
 from tests.authoring.traces.recordings import (
@@ -73,6 +74,7 @@ def test_the_turn_that_was_marked_as_wrong_is_the_one_played():
         ("correct", 0.5, False),
         ("thumbs", -1, False),
         ("stars", 1, False),
+        ("starts_politely", 1, True),
         ("user rating", 5, True),
         ("hallucination", 1, False),
         ("hallucination", "no", True),
@@ -101,3 +103,13 @@ def test_a_programs_scores_count_only_where_they_find_fault():
     scores = [("passed", 0), ("passed", 0), ("correct", 1), ("cost", 0), ("topic", "tax")]
     kept = worth_keeping(Review.of(*score, by_human=False) for score in scores)
     assert kept == [Review("passed", 0, by_human=False)]
+
+
+def test_a_late_score_in_an_export_goes_to_the_trace_that_it_names():
+    recorded_id = "ab" * 16
+    scored = RUN | {"extra": {"metadata": {"transcript_trace_id": recorded_id}}}
+    carrier = {"id": "s", "run_type": "chain", "name": "score", "tags": [f"score-of:{recorded_id}"]}
+    exports = Exports()
+    exports.add([carrier | {"feedback_stats": {"thumbs": {"avg": 0}}}, scored], "export")
+    (trace,) = exports.traces()
+    assert (trace.id, [review.name for review in trace.reviews]) == ("r", ["thumbs"])

@@ -113,6 +113,7 @@ class FakeLangfuse(FakeServer):
             observations = list(map(ingestion.as_v3, _newest_first(found)))
             return {
                 "id": trace_id,
+                "sessionId": found[0].row["sessionId"],
                 "observations": observations,
                 "scores": self._scores_of(trace_id),
             }
