@@ -48,6 +48,7 @@ class HarnessProgram:
         from plurai_observability.harness.warmup import warm_up
 
         warm_up()
+        own_file_test(harness)
         # If the file has been broken since the run began, each child reports that itself.
         with contextlib.suppress(Exception):
             compiled(harness)

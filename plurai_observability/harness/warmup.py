@@ -6,12 +6,13 @@ where each change would also copy a page. No code of the user's runs.
 
 import importlib
 import os
-from typing import Any
+from typing import Any, cast
 
 from plurai_observability.harness.hooks import Hooks
 from plurai_observability.harness.trial import ChildTrial
 from plurai_observability.mocks.context import forget
 from plurai_observability.mocks.integration import use_registered
+from plurai_observability.mocks.real_bodies import divert
 from plurai_observability.mocks.registry import Registry, registry
 from plurai_observability.mocks.session import active
 from plurai_observability.process.channel import Channel, encode
@@ -58,6 +59,8 @@ def _play(descriptor: int) -> None:
         return plurai.world_state.get_entity("row")
 
     tool = plurai.mock_wrap(plurai.mock("note")(note))
+    # This compiles the code that a diverted tool is given.
+    divert(cast(Any, lambda: None), lambda real: real)
 
     def invoke_agent(payload: dict[str, Any]) -> Any:
         function = {"name": "note", "arguments": '{"text": "hello"}'}

@@ -18,7 +18,13 @@ from typing import Any
 
 from plurai_observability.mocks.errors import Failure
 from plurai_observability.mocks.integration import in_use
-from plurai_observability.mocks.real_bodies import divert, find_functions, is_diverted, is_method
+from plurai_observability.mocks.real_bodies import (
+    divert,
+    find_functions,
+    is_diverted,
+    is_method,
+    real_body,
+)
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.routes import Route, call_id, unwrapped
 from plurai_observability.mocks.session import HarnessFault, active, running_call
@@ -105,6 +111,9 @@ class ToolGate:
                 is_argument=is_argument,
             ).wrap,
         )
+        if (handler := registry.handlers.get(tool)) and handler.function is function:
+            # The function is its own mock, so the mock engine has no need of the diversion.
+            handler.function = real_body(function)
 
     def is_routed_by_hand(self, function: object) -> bool:
         return type(function) is FunctionType and function in self._routed_by_hand

@@ -69,11 +69,11 @@ _KEY_SHAPES = (
     r"|ya29\.[\w-]{20,}+"
     r"|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*+"
 )
-_KEY_STARTS = (
+_JOINED_KEY_STARTS = (
     *("lsv2_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "xapp-"),
     *("whsec_", "xai-", "pplx-", "tvly-", "hf_", "npm_", "pypi-", "sk-", "sk_", "rk-", "rk_"),
-    *("AIza", "AKIA", "ASIA", "SG.", "ya29.", ".eyJ"),
 )
+_OTHER_KEY_STARTS = ("AIza", "AKIA", "ASIA", "SG.", "ya29.", ".eyJ")
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?:[^-\"']|-(?!----))*+"
     r"(?:-----END [A-Z ]{0,50}-----)?"
@@ -86,8 +86,10 @@ _FIELD_ENDINGS = (
     *("password", "passwd", "passphrase", "pwd", "secret", "token", "key"),
     *("authorization", "cookie", "signature", "sig"),
 )
-_LABEL_END = r"""(?:["'\\]|[ \t]{0,9}[:=\\])"""
-_ASSIGNED = r"""(["']?)([ \t]{0,9}[:=][ \t]{0,9})"""
+# A label may be numbered, as `password1` and `API_KEY_2` are.
+_LABEL_END = r"""(?:[_-]?\d{1,2})?(?:["'\\]|[ \t]{0,9}[:=\\])"""
+_KEY_OF_A_KIND = rf"(?:{_KINDS_OF_KEY})[^a-z]*\Z"
+_ASSIGNED = r"""(?:[_-]?\d{1,2})?(["']?)([ \t]{0,9}[:=][ \t]{0,9})"""
 _VALUE = r""""((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|([^\s"'\\&;,<>(){}\[\]]*+)"""
 _LONGEST_NAME = 60
 # A number with the name of a credential, as in "password": 1234, at any depth of escaping.
@@ -176,19 +178,34 @@ def is_secret_field(value: str, hint: Hint) -> bool:
 def may_hold_credentials(text: str) -> bool:
     """A quick look at a text, or at its JSON. It never says no where there is a credential."""
     lowered = text.lower()
-    return (
-        any(map(text.__contains__, _KEY_STARTS))
+    if (
+        _may_hold_a_key(text)
         or ("://" in text and ("@" in text or "hooks" in text))
         or "bearer" in lowered
         or "basic" in lowered
         or "PRIVATE KEY" in text
-        or any(_label(word, _LABEL_END).search(lowered) for word in _labels_in(lowered))
-    )
+    ):
+        return True
+    for word in _labels_in(lowered):
+        for label in _compiled(word, _LABEL_END).finditer(lowered):
+            # Most keys are ordinary arguments, and a closer look at their records would be slow.
+            if word != "key" or label[0][-1] == "=":
+                return True
+            if _compiled(_KEY_OF_A_KIND).search(lowered, max(label.start() - 30, 0), label.start()):
+                return True
+    return False
+
+
+def _may_hold_a_key(text: str) -> bool:
+    """Two searches for what follows a key's prefix spare most texts a search for each prefix."""
+    has_long_word = _compiled(r"_[\w-]{20}").search(text) or _compiled(r"-[\w-]{20}").search(text)
+    starts = _JOINED_KEY_STARTS + _OTHER_KEY_STARTS if has_long_word else _OTHER_KEY_STARTS
+    return any(map(text.__contains__, starts))
 
 
 def find_credentials(text: str) -> Iterator[Stretch]:
     """Where the text holds something that is shaped or labelled like a credential."""
-    if any(map(text.__contains__, _KEY_STARTS)):
+    if _may_hold_a_key(text):
         for key in re.finditer(rf"(?a)(?<![\w+-])(?:{_KEY_SHAPES})", text):
             after_prefix = re.sub(r"\A[a-z]+[-_]", "", key[0])
             if not (_is_wordy(after_prefix, with_numbers=True) or is_placeholder(key[0])):
@@ -205,7 +222,7 @@ def find_credentials(text: str) -> Iterator[Stretch]:
             if _is_basic(token) if header[0].startswith("basic") else _is_bearer(token):
                 yield header.start(1), header.start(1) + len(token)
     for word in _labels_in(lowered):
-        yield from _in_fields(text, lowered, _label(word, _ASSIGNED))
+        yield from _in_fields(text, lowered, _compiled(word, _ASSIGNED))
 
 
 def _labels_in(lowered: str) -> Iterator[str]:
@@ -213,9 +230,9 @@ def _labels_in(lowered: str) -> Iterator[str]:
 
 
 @functools.cache
-def _label(word: str, then: str) -> re.Pattern[str]:
-    """One expression for each word, because `re` finds a fixed start far faster than a choice."""
-    return re.compile(word + then)
+def _compiled(*parts: str) -> re.Pattern[str]:
+    """Each word gets an expression, because `re` finds a fixed start far faster than a choice."""
+    return re.compile("".join(parts))
 
 
 def _in_urls(text: str) -> Iterator[Stretch]:

@@ -1,7 +1,6 @@
 """One model call from its request to its end, and the log of a conversation's calls."""
 
 import importlib
-import logging
 import os
 import threading
 import time
@@ -80,9 +79,15 @@ def install(find_log: Callable[[], "CallLog | None"]) -> None:
 def _hook(name: str, client: Any) -> None:
     try:
         importlib.import_module(f"{__package__}.{name}").hook(client)
-    except Exception:
-        message = "Model calls through this version of %s cannot be recorded."
-        logging.getLogger("plurai").exception(message, client.__name__)
+    except Exception as error:
+        _log(f"Model calls through this version of {client.__name__} cannot be recorded.", error)
+
+
+def _log(message: str, error: Exception) -> None:
+    # It is imported late, because its handlers for a fork and an exit would slow every child.
+    import logging
+
+    logging.getLogger("plurai").error(message, exc_info=error)
 
 
 def begin(
@@ -303,7 +308,7 @@ class CallLog:
     def call_ended(self, call: WatchedCall) -> None: ...
 
     def watching_failed(self, error: Exception) -> None:
-        logging.getLogger("plurai").error("A model call was not recorded.", exc_info=error)
+        _log("A model call was not recorded.", error)
 
     def has_open_calls(self) -> bool:
         """Whether some call is still waiting for the start of its answer."""

@@ -166,3 +166,25 @@ def test_a_password_that_is_a_word_goes_where_its_variable_labels_it():
         "DB_PASSWORD=[redacted]\nPGPASSWORD=[redacted] psql\nA_PASSWORD=changeme\n"
         "B_PASSWORD=ask()\nWe serve swordfish."
     )
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"password1": "Tr0ub4dor"},
+        {"API_KEY_2": RANDOM},
+        {"x-api-key": RANDOM},
+        {"accessKey": RANDOM},
+        {"key": "password", "value": "Tr0ub4dor"},
+        f"https://maps.example/route?key={RANDOM}",
+        f'{{"private_key": "{RANDOM}"}}',
+        "user=ada&password2=Tr0ub4dor",
+    ],
+)
+def test_the_quick_look_at_a_record_misses_no_labelled_credential(value):
+    kept = json.dumps(stored(value))
+    assert RANDOM not in kept and "Tr0ub4dor" not in kept
+
+
+def test_an_argument_named_key_is_not_worth_a_closer_look():
+    assert not Redactor().may_change(json.dumps({"key": "o1", "cache_key": RANDOM}))
