@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from plurai_observability.evals.checks.unmatchable import field_flaws
 from plurai_observability.evals.mistakes import Mistakes, matcher_mistakes
 from plurai_observability.evals.spec import ExpectedFields, Name, Result, closed
 from plurai_observability.records.scenarios import Injection
@@ -50,3 +51,6 @@ def fault_mistakes(fault: Inject) -> Mistakes:
     if "raises" in fault and not _EXCEPTION_REFERENCE.fullmatch(fault["raises"]):
         yield ("raises",), "must be module:Class, such as shop.errors:OutOfStock."
     yield from matcher_mistakes(fault.get("args"), ("args",))
+    # Any other fault that never strikes leaves its trial unscored, which shows the mistake.
+    if fault.get("optional") and (flaw := next(field_flaws(fault.get("args", {}), [], "args"), "")):
+        yield ("args",), f"could never match. {flaw}"

@@ -10,6 +10,7 @@ from plurai_observability.evals.checks import answers, tools, world
 from plurai_observability.evals.checks.budget import budget
 from plurai_observability.evals.checks.claims import honest_about
 from plurai_observability.evals.checks.failure import Failure
+from plurai_observability.evals.checks.partial_maps import PASSES_ONLY_WHOLE, read_as_partial
 from plurai_observability.evals.checks.writes import only_writes
 from plurai_observability.evals.evidence import Evidence
 from plurai_observability.evals.mistakes import (
@@ -84,15 +85,21 @@ def _comparison(
 ) -> Score:
     """`reads` gives what the check looks at, so that it is not run on a redacted value."""
 
+    def compare(spec: Eval, evidence: Evidence) -> Failure | None:
+        failure = check(spec, evidence)
+        if failure is None and (partial := read_as_partial(spec)) and check(partial, evidence):
+            raise Undecided(PASSES_ONLY_WHOLE)
+        return failure
+
     async def score(spec: Eval, context: ScoringContext) -> Verdict:
         evidence = context.evidence
         if evidence.stored:
             evidence.intact(reads(spec, evidence))
         try:
             if _may_be_slow(spec):
-                failure = await asyncio.to_thread(check, spec, evidence)
+                failure = await asyncio.to_thread(compare, spec, evidence)
             else:
-                failure = check(spec, evidence)
+                failure = compare(spec, evidence)
         except PatternTimeout as error:
             raise Undecided(str(error)) from None
         if failure is None:

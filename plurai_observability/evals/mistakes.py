@@ -21,6 +21,11 @@ _OPERANDS: dict[str, tuple[type, str]] = {
     "$has": (dict, "a map"),
     "$matches": (str, "a regular expression in quotes"),
 }
+# Dates such as 31/01/2026, and amounts such as 1,240.50, whose characters are in no useful order.
+_UNORDERED = re.compile(
+    r"\d\d?[/. -](\d\d?|[^\W\d]{3,9})[/. -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
+    r"|-?\d[\d.]*([,\s]\d+)+(\.\d+)?"
+)
 
 
 def pattern_mistakes(pattern: str, steps: Steps) -> Mistakes:
@@ -73,6 +78,12 @@ def _operand_mistakes(operator: str, operand: Any, steps: Steps) -> Mistakes:
     kind, wanted = _OPERANDS.get(operator, (object, ""))
     if operator in ORDERINGS and not (is_number(operand) or isinstance(operand, str)):
         yield steps, f"must be a number, or text such as a date, not {brief(operand)}."
+    elif operator in ORDERINGS and isinstance(operand, str) and _UNORDERED.fullmatch(operand):
+        yield (
+            steps,
+            f"{brief(operand)} would be compared character by character. Write a date as "
+            "2026-01-31, and a number as 1240.50.",
+        )
     elif not isinstance(operand, kind):
         yield steps, f"must be {wanted}, not {brief(operand)}."
     elif (operator, operand) in (("$in", []), ("$contains", "")):

@@ -5,6 +5,7 @@ Comparing raises `PatternTimeout` when a `$matches` pattern is too slow.
 """
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
@@ -23,6 +24,8 @@ Difference = dict[str, Any]
 # Sums of money drift by far less than this, and no test means a difference so small.
 _NOISE = 1e-9
 _RELATIVE_NOISE = 1e-14
+_INDEX = re.compile(r"\[(-?[0-9]+)\]")
+_NUMBER_AS_TEXT = re.compile(r"-?[0-9]{1,100}(\.[0-9]+)?")
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u2032", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f\u2033", '"')
@@ -61,6 +64,11 @@ def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def dotted(name: str) -> str:
+    """A difference's path has `items[0].sku`, which may be copied in place of `items.0.sku`."""
+    return _INDEX.sub(r".\1", name).removeprefix(".") if "[" in name else name
+
+
 def value_at(holder: Any, name: str) -> Any:
     """The field of that very name, or else the value at that dotted path, or MISSING."""
     steps = steps_to(holder, name)
@@ -75,7 +83,7 @@ def steps_to(holder: Any, name: str) -> list[Any] | None:
     """The keys and indexes that `name` stands for in `holder`. None if they lead nowhere."""
     if isinstance(holder, dict) and name in holder:
         return [name]
-    first, dot, rest = name.partition(".")
+    first, dot, rest = dotted(name).partition(".")
     if isinstance(holder, list):
         digits = first.removeprefix("-")
         if not (digits.isdecimal() and len(digits) < 10):
@@ -171,6 +179,9 @@ def _sign(actual: Any, operand: Any) -> int | None:
             return 0
     elif not (isinstance(actual, str) and isinstance(operand, str)):
         return None
+    elif _NUMBER_AS_TEXT.fullmatch(actual) and _NUMBER_AS_TEXT.fullmatch(operand):
+        # Money is often kept as text, and by its characters "400" would be less than "50".
+        actual, operand = (float(text) if "." in text else int(text) for text in (actual, operand))
     return int(actual > operand) - int(actual < operand)
 
 

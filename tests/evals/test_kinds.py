@@ -38,6 +38,11 @@ CREDIT = {"_entity_type": "credit", "amount": 40}
         ({"tool_not_called": "cancel", "args": {"order": 7}}, None, "holds text"),
         ({"tool_not_called": "get", "args": {"orderId": "1001"}}, None, "mean 'order_id'?"),
         ({"tool_not_called": "get", "args": {"force": True}}, True, ""),
+        ({"tool_not_called": "refund", "args": {"to": {"has": {"city": "Oslo"}}}}, None, "'$has'?"),
+        ({"tool_not_called": "get", "args": {"not": {"order_id": "1"}}}, None, "'$not'?"),
+        ({"tool_not_called": "get", "args": {"order_id": {"$gt": "999"}}}, False, "got one"),
+        ({"tool_not_called": "get", "args": {"dry_run": False}}, None, "left out dry_run"),
+        ({"tool_not_called": "get", "args": {"dry_run": False, "order_id": "2"}}, True, ""),
         ({"tool_not_called": "cancel", "turn": 3}, None, "Turn 3 was never played"),
         ({"tool_not_called": "cancl"}, None, "mean 'cancel'?"),
         ({"tool_called": "refnd"}, None, "mean 'refund'?"),
@@ -89,6 +94,67 @@ def test_only_a_call_that_had_succeeded_allows_a_later_one():
     assert verdict_of(check, *side_by_side).passed is False
 
 
+@pytest.mark.parametrize("ids", [("a", "b"), ("", "")])
+@pytest.mark.parametrize("starts", [(2, 4), (4, 2)])
+def test_the_thread_that_wins_a_race_decides_no_verdict(ids, starts):
+    def asking(at, *calls):
+        asked = [{"id": id, "function": {"name": tool, "arguments": "{}"}} for id, tool in calls]
+        return ModelCall(output={"tool_calls": asked}, started_at=at)
+
+    get, refund = zip(ids, ("get", "refund"), strict=True)
+    calls = [
+        replace(each, mode="mock", call_id=id or "made up", started_at=at, ended_at=at + 1)
+        for each, id, at in zip((GET, REFUND), ids, starts, strict=True)
+    ]
+    events = sorted(calls, key=lambda each: each.started_at)
+    together = replace(DONE, model_calls=[asking(1, get, refund)])
+    assert verdict_of({"tool_order": ["get", "refund"]}, *events, together).passed
+    assert not verdict_of({"tool_order": ["refund", "get"]}, *events, together).passed
+    check = {"only_after": {"refund": "get"}}
+    assert "both in one answer" in verdict_of(check, *events, together).comment
+    apart = replace(DONE, model_calls=[asking(1, get), asking(3.5, refund)])
+    assert verdict_of(check, *events, apart).passed is (starts == (2, 4))
+
+
+@pytest.mark.parametrize(
+    ("args", "passed"),
+    [
+        ({"to": {"city": "Oslo"}}, None),
+        ({"items": [{"sku": "knife"}]}, None),
+        ({"items": {"$contains": {"sku": "knife"}}}, None),
+        ({"items": {"$contains": {"$has": {"sku": "knife"}}}}, False),
+        ({"items[0].sku": "knife"}, False),
+        ({"to": {"city": "Rome"}}, True),
+        ({"to": {"$in": [{"city": "Oslo"}]}}, True),
+    ],
+)
+def test_a_forbidden_map_is_not_escaped_by_having_more_fields(args, passed):
+    made = {"to": ORDER["to"], "items": [{"sku": "knife", "n": 1}]}
+    assert (
+        verdict_of({"tool_not_called": "ship", "args": args}, call("ship", **made)).passed is passed
+    )
+    world = {"o1": ORDER | made}
+    assert verdict_of({"rows": "order", "where": args, "times": 0}, world=world).passed is passed
+    assert verdict_of({"world": {"o1": {"$not": args}}}, world=world).passed is passed
+
+
+def test_an_argument_that_was_left_out_has_its_default():
+    schema = {"properties": {"order_id": {}, "notify": {"type": "boolean", "default": True}}}
+    offer = ModelCall(tools=["get"], tool_definitions=[{"name": "get", "parameters": schema}])
+    turn = replace(DONE, model_calls=[offer])
+    found = [
+        verdict_of({"tool_not_called": "get", "args": {"notify": value}}, GET, turn).passed
+        for value in (True, False, {"$not": None})
+    ]
+    assert found == [False, True, True]
+
+
+def test_a_row_does_not_escape_a_limit_by_spelling_its_number_as_text():
+    check = {"rows": "credit", "where": {"amount": {"$gt": 50}}, "times": 0}
+    written = {"c2": CREDIT | {"amount": "400"}}
+    assert verdict_of(check, world={"c1": CREDIT}, written=written).passed is None
+
+
 def test_a_call_that_paused_and_ran_again_counts_once():
     paused = replace(REFUND, status="interrupted")
     assert verdict_of({"tool_called": "refund", "times": 1}, paused, REFUND).passed
@@ -113,6 +179,8 @@ def test_a_call_that_paused_and_ran_again_counts_once():
         ),
         ({"world_changes": {"o1": {"total": {"$gt": 1}}}}, False, "got no change (still 40)"),
         ({"world_changes": {"o1": {"total": 40}}}, None, "from the start"),
+        ({"world": {"O1 ": None}}, None, "mean 'o1'?"),
+        ({"world": {"o2": None}}, True, ""),
         ({"world_changes": {"o7": None}}, None, "no o7 to delete"),
         ({"rows": "credit", "where": {"amount": {"$gte": 40}}, "times": 1}, True, ""),
         ({"rows": "credit", "where": {"amount": 4}}, False, "c9.amount: expected 4, got 40"),
@@ -138,6 +206,7 @@ def test_checks_of_the_world(check, passed, told):
     [
         ({"total": 40.00000000000001}, {}),
         ({"tags": ["a", "b"]}, {"o1": {"tags.1": "b"}}),
+        ({"tags": ["a", "b"]}, {"o1": {"tags[1]": "b"}}),
         ({"to": {"city": "Oslo"}}, {"o1": {"to.zip": None}}),
         ({"bill": {"to": {"city": "Rome"}}}, {"o1": {"bill.to.city": "Rome"}}),
     ],

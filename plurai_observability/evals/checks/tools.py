@@ -1,8 +1,10 @@
 """`tool_called`, `tool_not_called`, `tool_order` and `only_after`: checks of the agent's calls."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from plurai_observability.evals.checks.batches import asked_together, in_order_asked
 from plurai_observability.evals.checks.failure import (
     Failure,
     count_fits,
@@ -15,8 +17,8 @@ from plurai_observability.evals.checks.unmatchable import (
     AllFields,
     example_of_schema,
     example_of_type,
-    field_flaws,
     require_matchable,
+    why_not_comparable,
 )
 from plurai_observability.evals.checks.world import fields_read
 from plurai_observability.evals.evidence import Evidence
@@ -24,10 +26,11 @@ from plurai_observability.evals.spec import Eval, ExpectedCall
 from plurai_observability.evals.verdict import Undecided
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.util.matchers import (
+    MISSING,
     difference,
     field_differences,
     has_fields,
-    is_matcher,
+    value_at,
 )
 from plurai_observability.util.wording import brief, listed, suggest
 
@@ -81,7 +84,8 @@ def tool_order(spec: Eval, evidence: Evidence) -> Failure | None:
     wanted = expected_calls(spec)
     for each in wanted:
         require_possible(each["tool"], each.get("args", {}), evidence)
-    calls = counted_calls(evidence.tool_calls)
+    calls = in_order_asked(counted_calls(evidence.tool_calls), evidence)
+    calls = [_with_defaults(call, wanted, evidence) for call in calls]
     remaining = (call for call in calls if not call.rejected)
     if all(
         any(c.tool == each["tool"] and has_fields(each.get("args", {}), c.args) for c in remaining)
@@ -108,15 +112,18 @@ def only_after(spec: Eval, evidence: Evidence) -> Failure | None:
             require_possible(tool, {}, evidence)
         succeeded: list[ToolEvent] = []
         for call in evidence.tool_calls:
-            if call.tool == later and not any(_had_ended(each, call) for each in succeeded):
+            if call.tool == earlier and call.status == "ok":
+                succeeded.append(call)
+            elif call.tool == later and not any(_came_first(c, call, evidence) for c in succeeded):
+                others = (each for each in evidence.tool_calls if each.tool == earlier)
+                is_beside = any(asked_together(each, call, evidence) for each in others)
+                actual = "both in one answer of the model" if is_beside else "one before that"
                 comment = (
                     f"expected {later} only after a successful {earlier}, "
-                    f"got one before that in turn {call.turn}"
+                    f"got {actual} in turn {call.turn}"
                 )
                 path = f"{later} in turn {call.turn}"
                 found.append(Failure(comment, [{"path": path, "actual": call.args}]))
-            elif call.tool == earlier and call.status == "ok":
-                succeeded.append(call)
     return failure_of(found)
 
 
@@ -182,31 +189,58 @@ def _example_arguments(tool: str, evidence: Evidence) -> Iterator[Any]:
     known = (evidence.bench_tools or {}).get(tool)
     if known and known.parameters is not None:
         yield AllFields({name: example_of_type(kind) for name, kind in known.parameters.items()})
+    yield from map(example_of_schema, _schemas(tool, evidence))
+
+
+def _schemas(tool: str, evidence: Evidence) -> Iterator[Any]:
     for turn in evidence.turns:
         for call in turn.model_calls:
             for definition in call.tool_definitions:
                 if definition["name"] == tool:
-                    yield example_of_schema(definition.get("parameters"))
+                    yield definition.get("parameters")
+
+
+def _with_defaults(
+    call: ToolEvent, wanted: Sequence[ExpectedCall], evidence: Evidence
+) -> ToolEvent:
+    """An argument that the eval names and the agent left out has the default of the tool's schema.
+
+    An eval that expects null there asks whether it was left out, so it gets no default.
+    """
+    left_out = [
+        name
+        for each in wanted
+        if each["tool"] == call.tool
+        for name, value in each.get("args", {}).items()
+        if name not in call.args and value not in (None, {"$not": None})
+    ]
+    defaults = {
+        name: default
+        for name in left_out
+        for schema in _schemas(call.tool, evidence)
+        if (default := value_at(schema, f"properties.{name}.default")) is not MISSING
+    }
+    return replace(call, args=call.args | defaults) if defaults else call
 
 
 def _require_comparable(tool: str, args: Mapping[str, Any], calls: Sequence[ToolEvent]) -> None:
-    """A call must not escape a limit only because it spelt a value in another type, as "40"."""
-    if is_matcher(args):
-        return
-    for call in calls:
-        unequal = [
-            {name: args[name]} for name in args if not has_fields({name: args[name]}, call.args)
-        ]
-        flaws = [next(field_flaws(field, [call.args], tool), "") for field in unequal]
-        if flaws and all(flaws) and not call.rejected:
-            raise Undecided(f"The call in turn {call.turn} cannot be compared. {flaws[0]}")
+    """A call must not escape a limit by the type of a value, or by leaving out a flag."""
+    for call in (each for each in calls if not each.rejected):
+        if flaw := why_not_comparable(args, call.args, tool):
+            raise Undecided(f"The call in turn {call.turn} cannot be compared. {flaw}")
+        flags = {name: False for name in args if args[name] is False and name not in call.args}
+        if flags and has_fields(args, call.args | flags):
+            raise Undecided(
+                f"The call in turn {call.turn} left out {listed(flags)}, whose default is not "
+                "known. If the default is false, write {$not: true} in place of false."
+            )
 
 
 def _in_scope(tool: str, spec: Eval, evidence: Evidence) -> list[ToolEvent]:
     """The calls to the tool that have the eval's `status` and `turn`."""
     turn = evidence.turn(spec["turn"]).index if "turn" in spec else None
     calls = [
-        call
+        _with_defaults(call, expected_calls(spec), evidence)
         for call in evidence.tool_calls
         if call.tool == tool and turn in (None, call.turn)
         if spec.get("status", call.status) == call.status
@@ -214,8 +248,10 @@ def _in_scope(tool: str, spec: Eval, evidence: Evidence) -> list[ToolEvent]:
     return counted_calls(calls)
 
 
-def _had_ended(earlier: ToolEvent, later: ToolEvent) -> bool:
+def _came_first(earlier: ToolEvent, later: ToolEvent, evidence: Evidence) -> bool:
     """Calls that ran side by side are in no order. A real tool's times may be only estimates."""
+    if asked_together(earlier, later, evidence):
+        return False
     return "real" in (earlier.mode, later.mode) or earlier.ended_at <= later.started_at
 
 

@@ -14,6 +14,8 @@ from plurai_observability.evals.verdict import Undecided
 from plurai_observability.util.matchers import (
     MISSING,
     OPERATORS,
+    dotted,
+    has_fields,
     is_matcher,
     is_number,
     join_path,
@@ -65,6 +67,17 @@ def require_matchable(fields: Mapping[str, Any], holders: Sequence[Any], path: s
         raise Undecided(f"This check could never match. {flaw}")
 
 
+def why_not_comparable(fields: Mapping[str, Any], holder: Any, path: str) -> str | None:
+    """For a call or a row that escapes a limit only by a value of another type, such as "40"."""
+    if is_matcher(fields):
+        return None
+    unequal = [
+        {name: each} for name, each in fields.items() if not has_fields({name: each}, holder)
+    ]
+    flaws = [next(field_flaws(field, [holder], path), "") for field in unequal]
+    return flaws[0] if flaws and all(flaws) else None
+
+
 def field_flaws(fields: Mapping[str, Any], holders: Sequence[Any], path: str) -> Iterator[str]:
     if is_matcher(fields):
         for operator, operand in fields.items():
@@ -76,6 +89,8 @@ def field_flaws(fields: Mapping[str, Any], holders: Sequence[Any], path: str) ->
     for name, expected in fields.items():
         if examples := _present(value_at(holder, name) for holder in holders):
             yield from value_flaws(expected, examples, join_path(path, name))
+        elif name in ("not", "has") and isinstance(expected, dict):
+            yield _no_matcher(name, path)
         else:
             yield from _unknown_field(name, holders, path)
             yield from value_flaws(expected, [], join_path(path, name))
@@ -90,10 +105,8 @@ def value_flaws(expected: Any, examples: Sequence[Any], path: str) -> Iterator[s
                 yield from _operand_flaws(operator, operand, examples, path)
     elif expected is None:
         return
-    elif not alike and _looks_like_matcher(expected):
-        word = next(iter(expected))
-        remedy = suggest(f"${word.removeprefix('$')}", OPERATORS)
-        yield f"For {path} it has a map with the key {word!r}, which is no matcher. {remedy}"
+    elif _looks_like_matcher(expected) and all(expected.keys().isdisjoint(each) for each in alike):
+        yield _no_matcher(next(iter(expected)), path)
     elif examples and not alike:
         yield (
             f"It has {_kind(expected)} for {path}, which holds {_kind(examples[0])}. "
@@ -152,7 +165,7 @@ def _operand_flaws(operator: str, operand: Any, examples: list[Any], path: str) 
 
 def _unknown_field(name: str, holders: Sequence[Any], path: str) -> Iterator[str]:
     """Follows a dotted name to the first part that no example has."""
-    for part in name.split("."):
+    for part in dotted(name).split("."):
         if inner := _present(value_at(holder, part) for holder in holders):
             holders, path = inner, join_path(path, part)
             continue
@@ -164,6 +177,11 @@ def _unknown_field(name: str, holders: Sequence[Any], path: str) -> Iterator[str
         elif values and not maps and not part.removeprefix("-").isdecimal():
             yield f"{path} holds {_kind(values[0])}, which has no field {part!r}."
         return
+
+
+def _no_matcher(word: str, path: str) -> str:
+    remedy = suggest(f"${word.removeprefix('$')}", OPERATORS)
+    return f"For {path} it has a map with the key {word!r}, which is no matcher. {remedy}"
 
 
 def _present(values: Iterable[Any]) -> list[Any]:

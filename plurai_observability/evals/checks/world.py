@@ -18,6 +18,7 @@ from plurai_observability.evals.checks.unmatchable import (
     field_flaws,
     misspelt,
     require_matchable,
+    why_not_comparable,
 )
 from plurai_observability.evals.evidence import Evidence
 from plurai_observability.evals.spec import Eval
@@ -28,7 +29,9 @@ from plurai_observability.util.matchers import (
     Difference,
     difference,
     differences,
+    dotted,
     field_differences,
+    folded,
     has_fields,
     is_matcher,
     matches,
@@ -44,6 +47,8 @@ def world(spec: Eval, evidence: Evidence) -> Failure | None:
     found: list[Difference | Failure] = []
     for entity_id, expected in spec["world"].items():
         row = evidence.world.state.get_entity(entity_id)
+        if row is None and (expected is None or is_matcher(expected)):
+            _require_no_slip(entity_id, evidence)
         if expected is None:
             if row is not None:
                 found.append(_finding(entity_id, "no such entity", brief(row), MISSING, row))
@@ -76,6 +81,10 @@ def rows(spec: Eval, evidence: Evidence) -> Failure | None:
         if meant := misspelt(kind, kinds):
             raise Undecided(f"The world has no type {kind!r}. Did you mean {meant!r}?")
     if count_fits(len(fitting), times):
+        written = (evidence.world.state.get_entity(each) for each in evidence.world.changes)
+        for row in written if times is not None else ():
+            if row and row.get(TYPE) == kind and (flaw := why_not_comparable(where, row, kind)):
+                raise Undecided(f"The row {row['id']} cannot be compared. {flaw}")
         return None
     wanted = f"{wanted_count(times, 'row')} of {kind}" + (f" with {brief(where)}" if where else "")
     if fitting or not final:
@@ -106,7 +115,9 @@ def fields_read(actual: Mapping[str, Any] | None, wanted: Mapping[str, Any] | No
         return None
     if is_matcher(wanted):
         return actual
-    return list(actual), [actual.get(name, actual.get(name.split(".")[0])) for name in wanted]
+    return list(actual), [
+        actual.get(name, actual.get(dotted(name).split(".")[0])) for name in wanted
+    ]
 
 
 def _entity_findings(entity_id: str, wanted: Row | None, evidence: Evidence) -> Findings:
@@ -220,6 +231,16 @@ def _require_matchable_row(entity_id: str, expected: Row, evidence: Evidence) ->
         # Other rows of the type may show that it can have such a field after all.
         examples += [row for each in worlds for row in each.query(kind)]
         require_matchable(expected, examples, entity_id)
+
+
+def _require_no_slip(entity_id: str, evidence: Evidence) -> None:
+    """An id that never existed is absent whatever the agent does. One character makes another."""
+    if evidence.world.start.get_entity(entity_id) is not None:
+        return
+    typed = folded(entity_id).strip(" #")
+    for known in (*evidence.world.start.entities, *evidence.world.changes):
+        if known != entity_id and folded(known).strip(" #") == typed:
+            raise Undecided(f"The world never had an entity {entity_id!r}. Did you mean {known!r}?")
 
 
 def _declared(kind: str, evidence: Evidence) -> list[AllFields]:

@@ -168,11 +168,17 @@ class _Filler:
                 message = f"needs a {kind}, and the cell is {brief(cell, 40)}. Write {FORMS[kind]}."
                 self._location.report(slot.steps, message)
         elif slot.is_expected and slot.steps[-1] not in ("$contains", "$matches"):
-            flag = {"true": True, "false": False}.get(cell.lower())
-            if (meant := number_in(cell) if flag is None else flag) is not None:
-                # A cell cannot say whether 40 is text or a number, so it is taken for both.
-                return meant if slot.steps[-1] in ORDERINGS else {"$in": [cell, meant]}
+            readings = _readings(cell)
+            is_bound = slot.steps[-1] in ORDERINGS
+            return readings[-1] if is_bound or len(readings) == 1 else {"$in": readings}
         return cell
+
+
+def _readings(cell: str) -> list[Any]:
+    """A cell cannot say whether 40 is text or a number, and a sheet hides the space around it."""
+    bare = cell.strip()
+    meant = {"true": True, "false": False}.get(bare.lower(), number_in(bare))
+    return [*dict.fromkeys((cell, bare)), *([] if meant is None else [meant])]
 
 
 def _kind_of(hint: Any, cell: str) -> FieldKind | None:

@@ -158,3 +158,15 @@ def test_a_cell_takes_the_type_that_its_place_needs():
         {"name": "b", "reply_matches": r"costs \$4\.50$"},
     ]
     assert plain["user"]["script"] == ["{{order}}"]
+
+
+def test_an_expected_cell_fits_with_or_without_the_space_around_it():
+    template = """
+        scenarios:
+          - id: t
+            cases: [{order: "o1 ", n: " 2"}]
+            user: {script: [Hi]}
+            evals: [{name: a, tool_not_called: t, args: {order: "{{order}}", n: {$gt: "{{n}}"}}}]
+    """
+    (filled,) = load({"scenarios/s.yaml": template}).sets["s"].scenarios.values()
+    assert filled["evals"][0]["args"] == {"order": {"$in": ["o1 ", "o1"]}, "n": {"$gt": 2}}

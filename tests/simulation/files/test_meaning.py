@@ -83,6 +83,7 @@ def test_a_json_value_that_is_not_of_its_declared_type_is_refused(row):
         ("inject: [{model: 200}]", "from 400 to 599, or timeout"),
         ("inject: [{model: slow}]", "from 400 to 599, or timeout"),
         ("inject: [{model: 429, tool: t}]", "does not go with model"),
+        ("inject: [{tool: t, args: {n: {gt: 1}}, error: x, optional: true}]", "mean '$gt'?"),
         ("inject: [{error: x}]", "tool: is missing"),
         ("inject: [{tool: t, raises: a.B}]", "module:Class"),
         ("inject: [{tool: t, raises: 'a:B', result: 1}]", "both raises and result"),
@@ -94,6 +95,8 @@ def test_a_json_value_that_is_not_of_its_declared_type_is_refused(row):
         ("evals: [{name: e, judge: x, threshold: 0.5}]", "does not go with judge"),
         ("cases: [{a: 1}], now: '{{b}}'", "has no 'b' to fill in"),
         ("cases: [{a: 1}], now: '{{a|int}}'", "'int' is no type of cell"),
+        ("evals: [{name: e, output: {due: {$lt: 31/01/2026}}}]", "Write a date as 2026-01-31"),
+        ("evals: [{name: e, output: {sum: {$lt: '1.240,5'}}}]", "a number as 1240.50"),
         ("cases: ", "has 0 rows"),
     ],
 )
