@@ -202,3 +202,30 @@ def test_a_forked_child_imports_nothing_to_play_a_plain_turn():
             return repr(set(sys.modules) - before)
     """
     assert replies(run_three(harness))[1:] == ["set()", "set()"]
+
+
+def test_what_a_library_imports_only_in_a_turn_is_preloaded_too():
+    harness = """
+        import sys
+        preloaded = "numpy.polynomial" in sys.modules
+        import numpy
+        def invoke_agent(payload):
+            import numpy.polynomial
+            return str(preloaded)
+    """
+    assert replies(run_three(harness)) == ["False", "True", "True"]
+
+
+def test_a_tls_context_is_built_ahead_and_never_shared():
+    harness = """
+        import ssl
+        built = []
+        load = ssl.SSLContext.load_default_certs
+        ssl.SSLContext.load_default_certs = lambda *args: (built.append(1), load(*args))
+        def invoke_agent(payload):
+            first, second = ssl.create_default_context(), ssl.create_default_context()
+            checks = first.check_hostname and first.verify_mode == ssl.CERT_REQUIRED
+            first.check_hostname = False
+            return f"{len(built)} {checks} {second.check_hostname}"
+    """
+    assert replies(run_three(harness)) == ["2 True True", "0 True True", "0 True True"]
