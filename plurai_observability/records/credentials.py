@@ -28,6 +28,8 @@ class Hint(enum.Enum):
 
 
 _PASSWORD_ENDINGS = ("password", "passwd", "passphrase")
+# Any other `pass` may be a boarding pass.
+_SHORT_PASSWORD_NAME = r"(?:db|database|sql|postgres|redis|smtp|mail|ftp|admin|root)_pass\Z"
 _KINDS_OF_KEY = (
     "api|secret|private|access|account|subscription|signing|encryption|master|licen[sc]e"
 )
@@ -43,6 +45,7 @@ _ABOUT_A_CREDENTIAL = frozenset(
     | {"domain", "id", "ids", "name", "header", "type", "prefix", "field"}
     | {"user", "username", "email", "version", "region", "model", "arn", "ttl"}
     | {"expiry", "expires", "at", "limit", "length", "algorithm"}
+    | {"rate", "policy", "hasher", "backend", "provider", "encoding", "mode", "method"}
 )
 # Tokens that mark a place in a list, or that name something the agent must talk about.
 _NOT_FOR_ACCESS = r"page|next|prev|continuation|cursor|sync|idempotency|client|request|payment|card"
@@ -57,6 +60,10 @@ _FILLER_WORDS = _PLACEHOLDER_MARKS | frozenset(
     | {"dev", "empty", "abc", "foo", "bar", "string", "str", "true"}
     | {"false", "default", "admin", "root", "user", "lm", "studio", "anything"}
     | {"administrator"}
+)
+# What a field such as `has_password` or `RESET_PASSWORD` holds.
+_STATES = frozenset(
+    {"yes", "on", "off", "enabled", "disabled", "ok", "done", "sent", "set", "optional", "0", "1"}
 )
 _REFERENCE = r"<[^<>]*>|\$\{?[A-Z_][A-Z0-9_]*\}?|\$?\{.*\}|%\(?\w+[%)]s?|%s|\[.*\]"
 
@@ -84,12 +91,15 @@ _WEBHOOK = r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20
 _SCHEME = r"b(?:earer|asic)(?: |%20)([\w.~+/%-]{8,}+=*+)"
 _FIELD_ENDINGS = (
     *("password", "passwd", "passphrase", "pwd", "secret", "token", "key"),
-    *("authorization", "cookie", "signature", "sig"),
+    *("authorization", "cookie", "signature", "sig", "_pass", "_pat", "credentials"),
 )
-# A label may be numbered, as `password1` and `API_KEY_2` are.
-_LABEL_END = r"""(?:[_-]?\d{1,2})?(?:["'\\]|[ \t]{0,9}[:=\\])"""
+_FLAG = r""" --([a-z][\w-]{0,40}+) ["']?([^\s"'\\-][^\s"'\\]*+)"""
+_CURL_USER = r""" (?:-u|--user) ["']?[^\s:"']{1,100}+:([^\s"'\\]++)"""
+# A label may go on, as `password1`, `API_KEY_2`, `api_keys` and `password_confirmation` do.
+_MORE = r"(?:[_-]?\d{1,2}|[_-]?confirm(?:ation)?|(?<!token)s)?"
+_LABEL_END = _MORE + r"""(?:["'\\]|[ \t]{0,9}[:=\\])"""
 _KEY_OF_A_KIND = rf"(?:{_KINDS_OF_KEY})[^a-z]*\Z"
-_ASSIGNED = r"""(?:[_-]?\d{1,2})?(["']?)([ \t]{0,9}[:=][ \t]{0,9})"""
+_ASSIGNED = _MORE + r"""(["']?)([ \t]{0,9}(?:=>|:\*\*|[:=])[ \t]{0,9})"""
 _VALUE = r""""((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|([^\s"'\\&;,<>(){}\[\]]*+)"""
 _LONGEST_NAME = 60
 # A number with the name of a credential, as in "password": 1234, at any depth of escaping.
@@ -147,12 +157,14 @@ def is_placeholder(value: str) -> bool:
 def hint_of_field(name: str) -> Hint | None:
     """What the name of an argument, a header or a key of some data says of its value."""
     words = _words(name[-_LONGEST_NAME:].rpartition(".")[2])
-    joined = "".join(words)
-    if joined.endswith(_PASSWORD_ENDINGS):
+    joined = re.sub(r"confirm(?:ation)?\Z|(?:(?<=password)|(?<=apikey))s\Z", "", "".join(words))
+    if joined.endswith(_PASSWORD_ENDINGS) or re.search(_SHORT_PASSWORD_NAME, name.lower()):
         return Hint.PASSWORD
     if re.search(_CREDENTIAL_NAME, joined) or joined == "pwd":
         return Hint.CREDENTIAL
     if joined in ("authorization", "proxyauthorization", "cookie", "setcookie", "xamzsignature"):
+        return Hint.MAYBE
+    if name.lower().endswith(("_pat", "credentials")):
         return Hint.MAYBE
     if joined.endswith("token") and not re.search(_NOT_FOR_ACCESS, joined):
         return Hint.MAYBE
@@ -165,7 +177,7 @@ def is_secret_field(value: str, hint: Hint) -> bool:
         return len(value) >= 16 and is_secret(value, hint)
     if not value or _is_location(value) or re.fullmatch(_REFERENCE, value[:200]):
         return False
-    if value.lower() in _FILLER_WORDS or not value.strip("*xX.•"):
+    if (word := value.lower()) in _FILLER_WORDS or word in _STATES or not value.strip("*xX.•"):
         return False
     if hint is Hint.PASSWORD:
         # A sentence describes the field, as in a tool's schema or a form's error.
@@ -184,6 +196,8 @@ def may_hold_credentials(text: str) -> bool:
         or "bearer" in lowered
         or "basic" in lowered
         or "PRIVATE KEY" in text
+        or " --" in text
+        or "curl " in text
     ):
         return True
     for word in _labels_in(lowered):
@@ -214,6 +228,8 @@ def find_credentials(text: str) -> Iterator[Stretch]:
         yield from (key.span() for key in re.finditer(_PRIVATE_KEY, text))
     if "://" in text:
         yield from _in_urls(text)
+    if " --" in text or "curl " in text:
+        yield from _in_commands(text)
     # The dotted capital I is the one letter whose lower case is longer.
     lowered = text.replace("İ", "I").lower()
     if "bearer" in lowered or "basic" in lowered:
@@ -247,6 +263,17 @@ def _in_urls(text: str) -> Iterator[Stretch]:
         yield from (hook.span(1) for hook in re.finditer(_WEBHOOK, text))
 
 
+def _in_commands(text: str) -> Iterator[Stretch]:
+    found = [(hint_of_field(flag[1]), flag.span(2)) for flag in re.finditer(_FLAG, text)]
+    if "curl " in text:
+        found += [(Hint.PASSWORD, user.span(1)) for user in re.finditer(_CURL_USER, text)]
+    for hint, (start, end) in found:
+        # A manual has this form too: `--password PASSWORD`, `--api-key overrides the file`.
+        is_word = re.fullmatch(r"[A-Za-z_.,:`)-]+", value := text[start:end]) and _is_wordy(value)
+        if hint and not is_word and is_secret(value, hint) and is_secret_field(value, hint):
+            yield start, end
+
+
 def _in_fields(text: str, lowered: str, named: re.Pattern[str]) -> Iterator[Stretch]:
     """The values in `name: value`, `name=value` and their quoted forms."""
     place, values = 0, re.compile(_VALUE)
@@ -259,6 +286,14 @@ def _in_fields(text: str, lowered: str, named: re.Pattern[str]) -> Iterator[Stre
         hint = hint_of_field(name)
         if hint is None and is_pair and name.lower() in ("key", "sig"):
             hint = Hint.MAYBE
+        if hint is None and before.lower().endswith("api key"):
+            hint = Hint.CREDENTIAL
+        if hint is None and name.isupper() and field[2] == "=":
+            # A tool may print the environment, or a file of it.
+            hint = _hint_of_variable(name) and Hint.MAYBE
+        if name.lower().endswith("authorization"):
+            scheme = re.match(r"[A-Za-z-]{2,12} ", text[place : place + 13])
+            place += scheme.end() if scheme else 0
         if hint is None or not (value := values.match(text, place)):
             continue
         group = value.lastindex or 0

@@ -188,3 +188,36 @@ def test_the_quick_look_at_a_record_misses_no_labelled_credential(value):
 
 def test_an_argument_named_key_is_not_worth_a_closer_look():
     assert not Redactor().may_change(json.dumps({"key": "o1", "cache_key": RANDOM}))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "curl -u bob:{} https://shop.test",
+        "login --password {} -v",
+        "deploy --api-key '{}'",
+        "Authorization: Token {}",
+        "**API key:** {}",
+        "api_key => '{}'",
+        *(f"{name}={{}}" for name in ("DB_PASS", "GITHUB_PAT", "CRM_KEY")),
+    ],
+)
+def test_a_key_in_a_command_or_in_what_it_prints_goes(form):
+    assert json.loads(Redactor().json([form.format(RANDOM)])) == [form.format("[redacted]")]
+
+
+@pytest.mark.parametrize("name", ["password_confirmation", "db_pass", "api_keys", "credentials"])
+def test_other_spellings_of_a_fields_name_count(name):
+    assert RANDOM not in Redactor().json({name: [RANDOM]})
+
+
+def test_what_only_speaks_of_a_password_stays():
+    data = {
+        "has_password": "yes",
+        "requires_password": 1,
+        "boarding_pass": "BP-4411",
+        "help": "login --password PASSWORD, as --api-key overrides it. RESET_PASSWORD=enabled",
+        "listing": "JIRA_PROJECT_KEY=customer-support-tickets",
+    }
+    assert Redactor().copy(data) == data
+    assert not secrets_in({"PASSWORD_HASHER": "argon2id", "PASSWORD_POLICY": "standard-policy"})
