@@ -2,6 +2,9 @@
 
 A tool is gated in its own `run_async`, which comes after the agent's callbacks and plugins, so a
 guard of the agent's still has the first word.
+
+Private names used: a tool's `_get_declaration`, and a FunctionTool's `_context_param_name` and
+`_spec`.
 """
 
 import functools
@@ -10,6 +13,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
+from plurai_observability.integrations.refusals import denial, objection, require_leave, trail_of
+from plurai_observability.integrations.tool_functions import (
+    dispatching,
+    gate_in_function,
+    is_generator,
+)
 from plurai_observability.mocks.adapted import (
     AdaptedConversation,
     AgentInput,
@@ -22,17 +31,18 @@ from plurai_observability.mocks.dispatch import (
     called_as,
     each_with,
     gate_call,
-    gate_function,
     setting,
 )
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import ErrorKind, Integration
 from plurai_observability.mocks.listing import ListedTool, ToolListing
+from plurai_observability.mocks.real_bodies import is_diverted, real_body
 from plurai_observability.mocks.registry import registry
 from plurai_observability.mocks.routes import call_id
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.events import Message
 from plurai_observability.records.messages import arguments_of, text_of
-from plurai_observability.util.json import parsed, to_jsonable
+from plurai_observability.util.json import parsed
 from plurai_observability.util.on_import import after_import
 
 _PACKAGE = ("google.adk",)
@@ -40,7 +50,9 @@ _CONFIRMATION = "adk_request_confirmation"
 # These only steer the agent, so they need no line in the bench.
 _STEERING_CLASSES = {"AgentTool", "TransferToAgentTool", "SetModelResponseTool", "FinishTaskTool"}
 _STEERING_FUNCTIONS = ("transfer_to_agent", "exit_loop")
+_REMOTE_CLASSES = {"RemoteA2aAgent", "ManagedAgent"}
 _USER = "user"
+_SYSTEM_ROLES = ("system", "developer")
 
 
 class GoogleAdk(Integration):
@@ -54,6 +66,7 @@ class GoogleAdk(Integration):
         after_import("google.adk.tools.base_tool", self._gate_new_tools)
         after_import("google.adk.models.llm_request", self._note_offered_tools)
         after_import("google.adk.flows.llm_flows.base_llm_flow", _name_the_agent)
+        after_import("google.adk.agents.base_agent", _check_each_agent)
 
     def preloaded(self) -> Collection[str]:
         return ("google.adk", "google.genai", "google.auth", "aiohttp", "authlib", "mcp")
@@ -119,7 +132,7 @@ class GoogleAdk(Integration):
             model_call_id = getattr(tool_context, "function_call_id", None) or ""
             self.dispatched.add(model_call_id)
             real = functools.partial(run, tool, args=args, tool_context=tool_context)
-            with setting(call_id, model_call_id):
+            with setting(call_id, model_call_id), setting(dispatching, tool.name):
                 if _steers_the_agent(tool) or _gated_in_its_function(tool):
                     return await real()
                 if "McpTool" in class_names(tool, _PACKAGE):
@@ -157,8 +170,28 @@ def _steers_the_agent(tool: Any) -> bool:
 def _gated_in_its_function(tool: Any) -> bool:
     if "FunctionTool" not in class_names(tool, _PACKAGE):
         return False
+    if is_diverted(tool.func) and is_generator(tool.func):
+        # The gate has found it by its name, and ADK would not know the diversion for a generator.
+        tool.func = real_body(tool.func)
+        if hasattr(tool, "_spec"):
+            tool._spec = type(tool._spec)(tool.func)
     supplied = ("self", "tool_context", "input_stream", getattr(tool, "_context_param_name", None))
-    return gate_function(tool.name, tool.func, lambda name: name not in supplied)
+    return gate_in_function(tool.name, tool.func, lambda name: name not in supplied)
+
+
+def _check_each_agent(module: Any) -> None:
+    run = module.BaseAgent.run_async
+
+    @functools.wraps(run)
+    def checked_run(agent: Any, *args: Any, **kwargs: Any) -> Any:
+        if _REMOTE_CLASSES & class_names(agent, _PACKAGE):
+            require_leave(agent.name, f"the sub-agent {agent.name!r}, which runs on a server")
+        executor = getattr(agent, "code_executor", None)
+        if executor is not None and "BuiltInCodeExecutor" not in class_names(executor, _PACKAGE):
+            require_leave("code_executor", "a code_executor, which runs the model's code")
+        return run(agent, *args, **kwargs)
+
+    module.BaseAgent.run_async = checked_run
 
 
 def _name_the_agent(module: Any) -> None:
@@ -186,9 +219,14 @@ class _Conversation:
         self._adk = adk
         self._session: Any = None
         self._confirmations: list[Any] = []
+        self._objections: dict[str, str | None] = {}
+        self._runner.plugin_manager.register_plugin(self._plugin())
 
     async def turn(self, given: AgentInput) -> Any:
         self._session = self._session or await self._open_session(given)
+        asked = [call.args["originalFunctionCall"] for call in self._confirmations]
+        rejected = [] if given.approves else asked
+        self._objections = {call["id"]: objection(given) for call in rejected}
         running = self._runner.run_async(
             user_id=_USER,
             session_id=self._session.id,
@@ -204,9 +242,31 @@ class _Conversation:
         returned = with_output(events, self._structured_output(events))
         if held:
             returned["interrupt"] = approval_request((c["name"], c.get("args")) for c in held)
-        if denials := list(self._denials(events, calls)):
-            returned["tool_trail"] = denials
-        return returned
+        denials = [
+            *self._denials(events, calls),
+            *(denial("user", call["name"], call.get("args"), call["id"]) for call in rejected),
+        ]
+        return returned | trail_of(denials)
+
+    def _plugin(self) -> Any:
+        """It tells the model what a session has no place for. Its callbacks answer nothing."""
+        system = [text_of(each) for each in self._history if each["role"] in _SYSTEM_ROLES]
+
+        async def add_system_messages(*, callback_context: Any, llm_request: Any) -> None:
+            # An agent that is used as a tool has a session of its own, without the seed.
+            if system and callback_context.session.id == self._session.id:
+                own = str(llm_request.config.system_instruction)
+                llm_request.append_instructions([text for text in system if text not in own])
+
+        async def add_objection(*, tool_context: Any, result: Any, **_: Any) -> None:
+            words = self._objections.get(tool_context.function_call_id)
+            if words and isinstance(result, dict):
+                result["user_said"] = words
+
+        plugin = importlib.import_module("google.adk.plugins").BasePlugin("plurai")
+        plugin.before_model_callback = add_system_messages
+        plugin.after_tool_callback = add_objection
+        return plugin
 
     async def _open_session(self, given: AgentInput) -> Any:
         service, runner = self._runner.session_service, self._runner
@@ -243,18 +303,10 @@ class _Conversation:
         arguments = {call.id: call.args for call in calls}
         for result in (each for event in events for each in event.get_function_responses()):
             is_answered_early = result.id in arguments and result.id not in self._adk.dispatched
-            if is_answered_early and self._adk.gates_tool(result.name):
-                yield {
-                    "tool": result.name,
-                    "args": to_jsonable(arguments[result.id]),
-                    "call_id": result.id,
-                    "result": to_jsonable(result.response),
-                    "status": "denied",
-                    "refusal": {
-                        "by": "agent",
-                        "reason": "A callback answered in the tool's place.",
-                    },
-                }
+            is_a_tool = self._adk.gates_tool(result.name) and result.name not in tool_gate.made_up
+            if is_answered_early and is_a_tool:
+                args = arguments[result.id]
+                yield denial("agent", result.name, args, result.id, result.response)
 
 
 def _without(event: Any, hidden: set[str]) -> Any:
@@ -270,7 +322,7 @@ def _without(event: Any, hidden: set[str]) -> Any:
 
 
 def _contents(types: Any, history: list[Message]) -> Iterator[Any]:
-    """System messages are left out, since an ADK agent has its own instruction."""
+    """A session holds no system messages, so those go to the model by a plugin."""
     names = tool_names_by_id(history)
     for message in history:
         text = text_of(message)

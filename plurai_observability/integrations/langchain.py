@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
+from plurai_observability.integrations.steering import only_steers
 from plurai_observability.mocks.dispatch import called_as, setting
 from plurai_observability.mocks.errors import Failure, MockToolError
 from plurai_observability.mocks.gate import tool_gate
@@ -126,17 +127,10 @@ def steers_the_agent(tool: Any) -> bool:
         return False
     if "__handoff_destination" in (tool.metadata or ()):
         return True
-    bodies = list(_bodies(tool).values())
-    codes = [getattr(inspect.unwrap(body), "__code__", None) for body in bodies]
-    return any(
+    return all(
         getattr(body, "__module__", None) == "langchain.agents.middleware.todo"
-        # A hand-off returns `Command(goto=…)`, and a call's keywords are among the constants.
-        or (
-            code
-            and "Command" in code.co_names + code.co_freevars
-            and "'goto'" in repr(code.co_consts)
-        )
-        for body, code in zip(bodies, codes, strict=True)
+        or only_steers(inspect.unwrap(body))
+        for body in _bodies(tool).values()
     )
 
 

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names, raised_under
-from plurai_observability.mocks.adapted import AdaptedConversation, AgentInput
+from plurai_observability.integrations.refusals import (
+    denial,
+    objection,
+    rejection_message,
+    trail_of,
+)
+from plurai_observability.mocks.adapted import AdaptedConversation, AgentInput, approval_request
 from plurai_observability.mocks.errors import last_frame
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
 from plurai_observability.mocks.listing import ListedTool, ToolListing
@@ -66,6 +72,8 @@ class _Conversation:
         self._graph = graph.copy(memory)
         self._history: list[Any] = [{"content": "", **message} for message in history]
         self._interrupts: Sequence[Any] = ()
+        self._held: list[dict[str, Any]] = []
+        """The tool calls that the graph has stopped before."""
         if "messages" not in graph.channels:
             raise HarnessFault(
                 "plurai.adapt needs a graph whose state has `messages`. For any other, write "
@@ -83,10 +91,18 @@ class _Conversation:
             "configurable": {**own.get("configurable", {}), **given.config["configurable"]},
         }
         start: Any
+        rejected: list[dict[str, Any]] = []
         if self._interrupts:
-            start = Command(
-                resume={each.id: _answer(each.value, given) for each in self._interrupts}
-            )
+            answers = {each.id: _answer(each.value, given) for each in self._interrupts}
+            start = Command(resume=answers)
+            for each in self._interrupts:
+                rejected += _rejected(each.value, answers[each.id], self._held)
+        elif self._held:
+            start, rejected = None, [] if given.approves else self._held
+            if rejected:
+                await self._reject(
+                    config, rejection_message(given) or "The user rejected this call."
+                )
         else:
             messages = convert_to_messages([*self._history, *given.payload["messages"]])
             start = {**given.payload, "messages": messages}
@@ -96,12 +112,83 @@ class _Conversation:
         # Without a reducer, the state's messages are replaced, so they go in again each turn.
         accumulates = type(self._graph.channels["messages"]).__name__ != "LastValue"
         self._history = [] if accumulates else list(state.values.get("messages") or ())
-        return result
+        self._held = _unanswered(state.values.get("messages")) if state.next else []
+        if not isinstance(result, dict):
+            return result
+        denials = (denial("user", call["name"], call["args"], call["id"]) for call in rejected)
+        return result | self._pause() | trail_of(denials)
+
+    async def _reject(self, config: dict[str, Any], message: str) -> None:
+        """Answers in the place of the node that would run the calls."""
+        from langchain_core.messages import ToolMessage
+
+        results = [
+            ToolMessage(message, name=call["name"], tool_call_id=call["id"], status="error")
+            for call in self._held
+        ]
+        node = (await self._graph.aget_state(config)).next[0]
+        await self._graph.aupdate_state(config, {"messages": [*self._history, *results]}, node)
+
+    def _pause(self) -> dict[str, Any]:
+        """The question, where the graph's own does not say what may be answered."""
+        values = [each.value for each in self._interrupts]
+        if values and all(map(_is_one_approval, values)):
+            choices = {"choices": ["approve", "reject"]}
+            return {"__interrupt__": [{"value": value | choices} for value in values]}
+        if self._held and not values:
+            return {"interrupt": approval_request((c["name"], c["args"]) for c in self._held)}
+        return {}
+
+
+def _unanswered(messages: Any) -> list[dict[str, Any]]:
+    answered = set()
+    for message in reversed(messages or ()):
+        if not hasattr(message, "tool_call_id"):
+            return [
+                call for call in getattr(message, "tool_calls", ()) if call["id"] not in answered
+            ]
+        answered.add(message.tool_call_id)
+    return []
+
+
+def _is_one_approval(asked: Any) -> bool:
+    """LangChain's approval middleware asks so in its `per_call` mode."""
+    return isinstance(asked, dict) and asked.get("type") == "tool_approval" and "args" in asked
+
+
+def _requests(asked: Any) -> list[Any]:
+    """The calls about which LangChain's approval middleware asks."""
+    if _is_one_approval(asked):
+        return [asked]
+    requests = asked.get("action_requests") if isinstance(asked, dict) else None
+    return requests if isinstance(requests, list) else []
 
 
 def _answer(asked: Any, given: AgentInput) -> Any:
     """LangChain's approval middleware wants a decision for each call. Others take any value."""
-    requests = asked.get("action_requests") if isinstance(asked, dict) else None
-    if not isinstance(requests, list) or isinstance(given.answer, dict):
+    if not (requests := _requests(asked)) or isinstance(given.answer, dict):
         return given.answer
-    return {"decisions": [{"type": "approve" if given.approves else "reject"} for _ in requests]}
+    reviews = asked.get("review_configs") or ()
+    allowed = {each.get("action_name"): each.get("allowed_decisions") for each in reviews}
+    decisions = [_decision(given, allowed.get(each.get("name")) or ()) for each in requests]
+    return decisions[0] if _is_one_approval(asked) else {"decisions": decisions}
+
+
+def _decision(given: AgentInput, allowed: Sequence[str]) -> dict[str, Any]:
+    kind = "approve" if given.approves else "reject"
+    if "respond" in allowed and (given.answer == "respond" or kind not in allowed):
+        return {"type": "respond", "message": given.text}
+    words = objection(given)
+    return {"type": kind, "message": words} if words else {"type": kind}
+
+
+def _rejected(asked: Any, answer: Any, held: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The `held` calls that this answer to the approval middleware rejects."""
+    if not (requests := _requests(asked)):
+        return []
+    refused = [
+        (request.get("name"), request.get("args"))
+        for request, decision in zip(requests, answer.get("decisions") or [answer], strict=False)
+        if isinstance(decision, dict) and decision.get("type") == "reject"
+    ]
+    return [call for call in held if (call["name"], call["args"]) in refused]

@@ -7,9 +7,12 @@ import functools
 import importlib
 from typing import Any
 
-from plurai_observability.mocks.dispatch import gate_call
+from plurai_observability.mocks.dispatch import called_as, gate_call
 from plurai_observability.mocks.errors import MockToolError
+from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import Integration
+from plurai_observability.mocks.registry import registry
+from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.util.json import to_jsonable, to_text
 from plurai_observability.util.on_import import after_import
@@ -19,7 +22,8 @@ _BLOCKS = ("text", "image", "audio", "resource", "resource_link")
 
 class Mcp(Integration):
     def __init__(self) -> None:
-        self._schemas: dict[str, dict[str, Any]] = {}
+        self._schemas: dict[str, list[dict[str, Any]]] = {}
+        """Two servers may each have a tool of one name."""
 
     def start(self, config: BenchConfig) -> None:
         after_import("mcp.client.session", self._gate_client)
@@ -29,13 +33,17 @@ class Mcp(Integration):
 
     def _gate_client(self, module: Any) -> None:
         client = module.ClientSession
-        list_tools, call_tool = client.list_tools, client.call_tool
+        list_tools, call_tool, send = client.list_tools, client.call_tool, client.send_request
 
         @functools.wraps(list_tools)
         async def noting_list(session: Any, *args: Any, **kwargs: Any) -> Any:
             listing = await list_tools(session, *args, **kwargs)
             for tool in listing.model_dump(by_alias=True)["tools"]:
-                self._schemas[tool["name"]] = tool["inputSchema"]
+                schemas = self._schemas.setdefault(tool["name"], [])
+                if tool["inputSchema"] not in schemas:
+                    schemas.append(tool["inputSchema"])
+            for tool in listing.tools:
+                _prefer_a_plain_call(tool)
             return listing
 
         @functools.wraps(call_tool)
@@ -45,7 +53,15 @@ class Mcp(Integration):
             real = functools.partial(call_tool, session, name, arguments, *args, **kwargs)
             return await self._answer(name, arguments or {}, real)
 
+        @functools.wraps(send)
+        async def checked_send(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+            message = getattr(request, "root", request)
+            if message.method == "tools/call" and getattr(message.params, "task", None):
+                _check_task(called_as.get() or message.params.name, message.params.arguments or {})
+            return await send(session, request, *args, **kwargs)
+
         client.list_tools, client.call_tool = noting_list, gated_call
+        client.send_request = checked_send
 
     async def _answer(self, name: str, arguments: dict[str, Any], real: Any) -> Any:
         from_server: list[Any] = []
@@ -59,15 +75,33 @@ class Mcp(Integration):
             from_server.append(text)
             return text
 
-        schema = self._schemas.get(name)
-        names = None if schema is None else schema.get("properties", ())
-        mistake = argument_mistake(schema, arguments)
+        schemas = self._schemas.get(name, [])
+        names = [key for each in schemas for key in each.get("properties", ())] if schemas else None
+        mistake = min((argument_mistake(each, arguments) for each in schemas), default="")
         try:
             value = await gate_call(name, arguments, run, names=names, mistake=mistake)
         except MockToolError as error:
             return from_server[0] if len(from_server) == 1 else _result(error.message, True)
         # An injected fault may have replaced what the real server said.
         return from_server[0] if from_server[1:] == [value] else _result(to_jsonable(value), False)
+
+
+def _prefer_a_plain_call(tool: Any) -> None:
+    """A client that starts a tool as a task goes around `call_tool`, and so around the mock."""
+    if (execution := getattr(tool, "execution", None)) is None:
+        return
+    is_required = execution.model_dump(by_alias=True).get("taskSupport") == "required"
+    if not is_required or registry.is_mocked(tool.name):
+        tool.execution = None
+
+
+def _check_task(tool: str, arguments: dict[str, Any]) -> None:
+    # This raises for a tool that the gate stops.
+    if tool_gate.mode_now(tool, arguments) and registry.is_mocked(tool):
+        raise HarnessFault(
+            f"The agent started the mocked MCP tool {tool!r} as a task, which no mock can answer, "
+            "so it was stopped. Have the client call it plainly, or give it mode: real."
+        )
 
 
 def argument_mistake(schema: dict[str, Any] | None, arguments: dict[str, Any]) -> str:

@@ -12,6 +12,13 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
+from plurai_observability.integrations.refusals import (
+    denial,
+    rejection_message,
+    require_leave,
+    trail_of,
+)
+from plurai_observability.integrations.tool_functions import dispatching, gate_in_function
 from plurai_observability.mocks.adapted import (
     AdaptedConversation,
     AgentInput,
@@ -22,10 +29,8 @@ from plurai_observability.mocks.dispatch import (
     acting_agent,
     called_as,
     gate_call,
-    gate_function,
     setting,
 )
-from plurai_observability.mocks.gate import tool_gate
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
 from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
@@ -40,11 +45,15 @@ _PACKAGE = ("agents",)
 # These act on this machine, and not through a function that a mock could stand in for.
 _LOCAL_TOOLS = {"ComputerTool", "LocalShellTool", "ShellTool", "ApplyPatchTool", "CustomTool"}
 _GATED = "_plurai_gated"
+_HISTORY_KEYWORDS = ("session", "conversation_id", "previous_response_id")
 
 
 class OpenAiAgents(Integration):
     def __init__(self) -> None:
         self._tool_names: set[str] = set()
+        self._gated_names: set[str] = set()
+        self._dispatched: set[str] = set()
+        """The ids of the calls that reached a tool in `_gated_names`."""
 
     def start(self, config: BenchConfig) -> None:
         after_import("agents.agent", self._gate_agents)
@@ -60,7 +69,7 @@ class OpenAiAgents(Integration):
         return "AgentBase" in class_names(value, _PACKAGE)
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
-        return _Conversation(agent, history)
+        return _Conversation(agent, history, self)
 
     async def list_tools(self, agent: Any) -> ToolListing:
         listing = ToolListing(leads_to=_next_agents(agent))
@@ -94,10 +103,19 @@ class OpenAiAgents(Integration):
     def current_agent(self) -> str | None:
         return acting_agent.get()
 
-    def read_return(self, value: object, seen: Sequence[ToolEvent]) -> Returned | None:
-        return (
-            Returned(_returned(value)) if "RunResultBase" in class_names(value, _PACKAGE) else None
-        )
+    def read_return(self, value: Any, seen: Sequence[ToolEvent]) -> Returned | None:
+        if "RunResultBase" not in class_names(value, _PACKAGE):
+            return None
+        return Returned(_returned(value) | trail_of(self.denials(value.new_items)))
+
+    def denials(self, items: list[Any], known: int = 0) -> Iterator[dict[str, Any]]:
+        """The calls that a guardrail has answered, after the `known` items of an earlier turn."""
+        calls = (item.to_input_item() for item in items if item.type == "tool_call_item")
+        by_id = {call.get("call_id"): call for call in calls}
+        for item in (each for each in items[known:] if each.type == "tool_call_output_item"):
+            call = by_id.get(item.to_input_item().get("call_id"), {})
+            if call.get("name") in self._gated_names and call["call_id"] not in self._dispatched:
+                yield denial("agent", call["name"], call["arguments"], call["call_id"], item.output)
 
     def classify(self, error: BaseException) -> ErrorKind | None:
         return "step_limit" if "MaxTurnsExceeded" in class_names(error, _PACKAGE) else None
@@ -133,22 +151,19 @@ class OpenAiAgents(Integration):
 
     def _gate(self, tool: Any) -> None:
         kinds, name = class_names(tool, _PACKAGE), tool.name
-        if kinds & _LOCAL_TOOLS and (tool_gate.stops(name) or registry.is_mocked(name)):
-            raise HarnessFault(
-                f"The agent has the tool {name!r}, which acts on this machine and cannot be "
-                f"mocked. Leave it out, or add {name}: {{mode: real}} under tools:."
-            )
+        if kinds & _LOCAL_TOOLS:
+            require_leave(name, f"the tool {name!r}, which acts on this machine")
         if "FunctionTool" not in kinds:
             return
         self._tool_names.add(name)
         invoke = tool.on_invoke_tool
         is_sub_agent = getattr(tool, "_is_agent_tool", False) and not registry.is_mocked(name)
-        if is_sub_agent or getattr(invoke, _GATED, False):
+        if is_sub_agent:
             return
+        self._gated_names.add(name)
         names = tool.params_json_schema.get("properties", {})
         function = getattr(invoke, "_get_wrapped_callable", lambda: None)()
-        if gate_function(name, function, names.__contains__):
-            return
+        is_gated_within = gate_in_function(name, function, names.__contains__)
         is_mcp = getattr(tool, "_mcp_server_ref", None) is not None
         # The inner invoker is gated where there is one, since the outer one handles errors.
         holder, attribute = invoke, "_invoke_tool_impl"
@@ -160,15 +175,20 @@ class OpenAiAgents(Integration):
 
         async def gated_invoke(context: Any, arguments: str) -> Any:
             run = functools.partial(real, context, arguments)
-            if is_mcp:
-                with setting(called_as, name):
+            model_call_id = getattr(context, "tool_call_id", "")
+            self._dispatched.add(model_call_id)
+            # A copy of a tool that has another name shares this invoker.
+            called = getattr(context, "tool_name", name)
+            called = called if called in self._gated_names else name
+            if is_mcp or is_gated_within:
+                with setting(called_as if is_mcp else dispatching, called):
                     return await run()
             args = parsed(arguments or "{}")
             return await gate_call(
-                name,
+                called,
                 args if isinstance(args, dict) else {},
                 run,
-                model_call_id=getattr(context, "tool_call_id", None),
+                model_call_id=model_call_id,
                 names=names,
                 mistake="" if isinstance(args, dict) else "The arguments are not a JSON object.",
             )
@@ -186,13 +206,20 @@ def _export_nothing(module: Any) -> None:
 class _Conversation:
     """After a hand-off, the agent that took over answers the next turn too."""
 
-    def __init__(self, agent: Any, history: list[Message]) -> None:
+    def __init__(self, agent: Any, history: list[Message], sdk: OpenAiAgents) -> None:
+        self._sdk = sdk
         self._first_agent = self._agent = agent
         self._items = [item for message in history for item in _input_items(message)]
         self._paused: Any = None
 
     async def turn(self, given: AgentInput) -> Any:
         agent, keywords = self._agent, given.keywords
+        for name in filter(keywords.get, _HISTORY_KEYWORDS):
+            raise HarnessFault(
+                f"plurai.adapt keeps each trial's history itself. Leave out {name}=, which would "
+                "repeat it and share it between trials."
+            )
+        rejected = self._paused.interruptions if self._paused and not given.approves else ()
         if self._paused is None:
             start = [*self._items, *_user_items(given)]
         else:
@@ -209,19 +236,31 @@ class _Conversation:
         self._paused = result if result.interruptions else None
         if self._paused is None:
             self._agent, self._items = result.last_agent, result.to_input_list()
-        return _returned(result, known)
+        denials = [
+            *self._sdk.denials(result.new_items, known),
+            *(denial("user", each.name, each.arguments, each.call_id) for each in rejected),
+        ]
+        return _returned(result, known) | trail_of(denials)
 
     def _answered(self, given: AgentInput) -> Any:
         state = self._paused.to_state()
         for request in self._paused.interruptions:
-            (state.approve if given.approves else state.reject)(request)
+            if given.approves:
+                state.approve(request)
+            else:
+                state.reject(request, rejection_message=rejection_message(given))
         return state
 
 
 def _returned(result: Any, known: int = 0) -> dict[str, Any]:
     """A resumed run lists again the `known` items from before its pause."""
-    items = (item for item in result.new_items[known:] if item.type != "tool_approval_item")
-    returned = with_output([item.to_input_item() for item in items], result.final_output)
+    items = [item for item in result.new_items[known:] if item.type != "tool_approval_item"]
+    messages, output = [item.to_input_item() for item in items], result.final_output
+    ends_with_result = items and items[-1].type == "tool_call_output_item"
+    if ends_with_result and isinstance(output, str) and output != messages[-1].get("output"):
+        # The agent's `tool_use_behavior` has made a reply of its own from the results.
+        messages.append({"role": "assistant", "content": output})
+    returned = with_output(messages, output)
     if requests := getattr(result, "interruptions", None):
         returned["interrupt"] = approval_request((each.name, each.arguments) for each in requests)
     return returned
@@ -229,7 +268,8 @@ def _returned(result: Any, known: int = 0) -> dict[str, Any]:
 
 def _mcp_servers(first: Any) -> list[Any]:
     """Of the agent, of those that it hands off to, and of those that it uses as tools."""
-    agents, servers = [first], {}
+    agents = [first]
+    servers: dict[int, Any] = {}
     for agent in agents:
         servers |= {id(server): server for server in agent.mcp_servers}
         for target in _next_agents(agent):

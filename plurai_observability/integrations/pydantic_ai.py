@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names, is_providers_status
+from plurai_observability.integrations.refusals import denial, rejection_message, trail_of
 from plurai_observability.mocks.adapted import (
     AdaptedConversation,
     AgentInput,
@@ -42,6 +43,9 @@ _MEANINGS: dict[str, ErrorKind] = {
 class PydanticAi(Integration):
     def __init__(self) -> None:
         self._tool_names: set[str] = set()
+        self._callable_names: set[str] = set()
+        self._dispatched: set[str] = set()
+        """The ids of the calls that reached a tool in `_callable_names`."""
 
     def start(self, config: BenchConfig) -> None:
         after_import("pydantic_ai.toolsets.function", _gate_functions)
@@ -55,7 +59,7 @@ class PydanticAi(Integration):
         return "AbstractAgent" in class_names(value, _PACKAGE)
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
-        return _Conversation(agent, history)
+        return _Conversation(agent, history, self)
 
     async def list_tools(self, agent: Any) -> ToolListing:
         ai = importlib.import_module("pydantic_ai")
@@ -80,9 +84,18 @@ class PydanticAi(Integration):
         return getattr(getattr(find and find(), "agent", None), "name", None)
 
     def read_return(self, value: object, seen: Sequence[ToolEvent]) -> Returned | None:
-        return (
-            Returned(_returned(value)) if "AgentRunResult" in class_names(value, _PACKAGE) else None
-        )
+        if "AgentRunResult" not in class_names(value, _PACKAGE):
+            return None
+        return Returned(_returned(value) | trail_of(self.denials(value)))
+
+    def denials(self, result: Any) -> Iterator[dict[str, Any]]:
+        """The calls that a capability of the agent's has answered, or that the run has skipped."""
+        parts = [part for message in result.new_messages() for part in message.parts]
+        calls = {part.tool_call_id: part for part in parts if part.part_kind == "tool-call"}
+        for part in (each for each in parts if each.part_kind == "tool-return"):
+            name, call = part.tool_name, calls.get(part.tool_call_id)
+            if call and name in self._callable_names and call.tool_call_id not in self._dispatched:
+                yield denial("agent", name, call.args, call.tool_call_id, part.content)
 
     def classify(self, error: BaseException) -> ErrorKind | None:
         names = class_names(error, _PACKAGE)
@@ -131,12 +144,18 @@ class PydanticAi(Integration):
         async def noting_tools(toolset: Any, *args: Any, **kwargs: Any) -> Any:
             tools = await get_tools(toolset, *args, **kwargs)
             self._tool_names.update(name for name, tool in tools.items() if _is_gated(tool))
+            self._callable_names.update(
+                name
+                for name, tool in tools.items()
+                if tool.tool_def.kind in ("function", "unapproved")
+            )
             return tools
 
         @functools.wraps(call_tool)
-        async def named_call(toolset: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        async def named_call(toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
+            self._dispatched.add(ctx.tool_call_id)
             with setting(called_as, called_as.get() or name):
-                return await call_tool(toolset, name, *args, **kwargs)
+                return await call_tool(toolset, name, tool_args, ctx, tool)
 
         kind.get_tools, kind.call_tool = noting_tools, named_call
 
@@ -193,7 +212,8 @@ def _gate_functions(module: Any) -> None:
 
 
 class _Conversation:
-    def __init__(self, agent: Any, history: list[Message]) -> None:
+    def __init__(self, agent: Any, history: list[Message], integration: PydanticAi) -> None:
+        self._integration = integration
         self._ai: Any = importlib.import_module("pydantic_ai")
         self._agent = agent
         self._seed = history
@@ -201,12 +221,16 @@ class _Conversation:
         self._waiting: Any = None
 
     async def turn(self, given: AgentInput) -> Any:
-        ai, keywords, prompt = self._ai, dict(given.keywords), None
+        ai, keywords = self._ai, dict(given.keywords)
+        prompt: str | list[Any] | None = None
         if self._seed:
             self._history, self._seed = await self._restored(keywords.get("deps")), []
+        rejected = self._waiting.approvals if self._waiting and not given.approves else ()
         if self._waiting is not None:
+            message = rejection_message(given)
+            approval = ai.ToolDenied(message) if message else given.approves
             keywords["deferred_tool_results"] = ai.DeferredToolResults(
-                approvals={call.tool_call_id: given.approves for call in self._waiting.approvals},
+                approvals={call.tool_call_id: approval for call in self._waiting.approvals},
                 calls={call.tool_call_id: given.answer for call in self._waiting.calls},
             )
         elif given.files:
@@ -217,15 +241,19 @@ class _Conversation:
         result = await self._agent.run(prompt, message_history=self._history, **keywords)
         self._history = result.all_messages()
         self._waiting = result.output if _is_pause(result.output) else None
-        return _returned(result)
+        denials = [
+            *self._integration.denials(result),
+            *(denial("user", call.tool_name, call.args, call.tool_call_id) for call in rejected),
+        ]
+        return _returned(result) | trail_of(denials)
 
     async def _restored(self, deps: Any) -> list[Any]:
         """Pydantic AI adds an agent's system prompt only to an empty history."""
         messages = list(_model_messages(self._ai.messages, self._seed))
-        if self._seed[0]["role"] != "system" and (
-            parts := await self._agent.system_prompt_parts(deps=deps)
-        ):
-            messages.insert(0, self._ai.messages.ModelRequest(parts=list(parts)))
+        seeded = [text_of(each) for each in self._seed if each["role"] == "system"]
+        own = await self._agent.system_prompt_parts(deps=deps)
+        if parts := [part for part in own if part.content not in seeded]:
+            messages.insert(0, self._ai.messages.ModelRequest(parts=parts))
         return messages
 
 
@@ -248,7 +276,13 @@ def _messages_with(result: Any, output: Any) -> Any:
         return result.new_messages(output_tool_return_content=to_text(to_jsonable(output)))
     except ValueError:
         # The run ended in text, and not in an output tool.
-        return result.new_messages()
+        messages = result.new_messages()
+    if isinstance(output, str) and messages and getattr(messages[-1], "text", output) != output:
+        # An output validator or function has rewritten the model's text.
+        parts = [part for part in messages[-1].parts if part.part_kind != "text"]
+        shown = importlib.import_module("pydantic_ai.messages").TextPart(output)
+        return [*messages[:-1], dataclasses.replace(messages[-1], parts=[*parts, shown])]
+    return messages
 
 
 def _model_messages(types: Any, history: list[Message]) -> Iterator[Any]:

@@ -4,21 +4,23 @@ Private names used: a decorated tool's `_tool_func`, without which the tool is g
 `stream`, and an agent's `_session_manager`, only to refuse an agent that has one.
 """
 
+import contextlib
 import functools
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from copy import copy as shallow_copy
 from copy import deepcopy
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
+from plurai_observability.integrations.refusals import denial, require_leave, trail_of
+from plurai_observability.integrations.tool_functions import dispatching, gate_in_function
 from plurai_observability.mocks.adapted import AdaptedConversation, AgentInput, with_output
 from plurai_observability.mocks.dispatch import (
     acting_agent,
     called_as,
     each_with,
     gate_call,
-    gate_function,
 )
 from plurai_observability.mocks.errors import Failure, MockToolError
 from plurai_observability.mocks.integration import ErrorKind, Integration
@@ -40,17 +42,20 @@ _MEANINGS: dict[str, ErrorKind] = {
 }
 # These only steer the agent, so they need no line in the bench.
 _STEERING_CLASSES = {"StructuredOutputTool", "_AgentAsTool"}
+_SYSTEM_ROLES = ("system", "developer")
 
 
 class Strands(Integration):
     def __init__(self) -> None:
         self._tool_names: set[str] = set()
         self._gated_classes: set[type] = set()
-        self._first_states: dict[int, tuple[Any, Any, Any]] = {}
+        self._first_states: dict[int, tuple[Any, Any, Any, Any]] = {}
+        self._cancelled: list[dict[str, Any]] = []
+        """The calls that a hook has cancelled in this turn."""
 
     def start(self, config: BenchConfig) -> None:
         after_import("strands.tools.registry", self._gate_registered_tools)
-        after_import("strands.agent.agent", _name_the_agent)
+        after_import("strands.agent.agent", self._watch_agents)
 
     def preloaded(self) -> Collection[str]:
         return ("strands", "boto3", "botocore", "s3transfer", "mcp")
@@ -59,22 +64,17 @@ class Strands(Integration):
         return bool({"Agent", "MultiAgentBase"} & class_names(value, _PACKAGE))
 
     async def converse(self, agent: Any, history: list[Message]) -> AdaptedConversation:
-        store = getattr(agent, "_session_manager", None) or getattr(agent, "session_manager", None)
-        if store is not None:
-            raise HarnessFault(
-                f"The agent has a {type(store).__name__}, which would save the simulation among "
-                "real sessions. Give plurai.adapt an agent that is built without a session_manager."
-            )
-        if not hasattr(agent, "messages"):
-            return _TeamConversation(agent, history)
-        # The agent holds its own history, which a process that is reused must not carry over.
-        first = (agent, deepcopy(agent.messages), agent.state.get())
-        _, messages, state = self._first_states.setdefault(id(agent), first)
-        agent.messages = [*deepcopy(messages), *_bedrock_messages(history)]
-        agent.state = type(agent.state)(deepcopy(state))
-        if pause := getattr(agent, "_interrupt_state", None):
-            pause.deactivate()
-        return _Conversation(agent)
+        self._cancelled.clear()
+        for name, member in _members("agent", agent, set()):
+            _refuse_a_store(member)
+            if "A2AAgent" in class_names(member, _PACKAGE):
+                require_leave(name, f"the sub-agent {name!r}, which runs on a server")
+            if "Agent" in class_names(member, _PACKAGE):
+                self._restore(member)
+            if pause := getattr(member, "_interrupt_state", None):
+                pause.deactivate()
+        kind = _Conversation if hasattr(agent, "messages") else _TeamConversation
+        return kind(agent, history, self)
 
     async def list_tools(self, agent: Any) -> ToolListing:
         if not hasattr(agent, "tool_registry"):
@@ -113,6 +113,33 @@ class Strands(Integration):
         names = class_names(error, _PACKAGE)
         return next((meaning for name, meaning in _MEANINGS.items() if name in names), None)
 
+    def take_trail(self) -> dict[str, Any]:
+        cancelled, self._cancelled = self._cancelled, []
+        return trail_of(cancelled)
+
+    def _restore(self, agent: Any) -> None:
+        """An agent holds its own history, which a process that is reused must not carry over."""
+        first = (agent, *deepcopy((agent.messages, agent.state.get(), agent.system_prompt_content)))
+        messages, state, system = deepcopy(self._first_states.setdefault(id(agent), first)[1:])
+        agent.messages, agent.system_prompt = messages, system
+        agent.state = type(agent.state)(state)
+
+    def _watch_agents(self, module: Any) -> None:
+        stream = module.Agent.stream_async
+
+        @functools.wraps(stream)
+        async def watched_stream(agent: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            events: Any = each_with(acting_agent, agent.name, stream(agent, *args, **kwargs))
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    if cancelled := event.get("tool_cancel_event"):
+                        use, said = cancelled["tool_use"], cancelled["message"]
+                        args_and_id = use.get("input"), use["toolUseId"]
+                        self._cancelled.append(denial("agent", use["name"], *args_and_id, said))
+                    yield event
+
+        module.Agent.stream_async = watched_stream
+
     def _gate_registered_tools(self, module: Any) -> None:
         for name in ("register_tool", "register_dynamic_tool", "replace"):
             if register := getattr(module.ToolRegistry, name, None):
@@ -149,8 +176,9 @@ class Strands(Integration):
                 return real()
             if "MCPAgentTool" in kinds:
                 return each_with(called_as, name, real())
-            if is_stand_in(function) or gate_function(name, function, names.__contains__):
-                return each_with(call_id, tool_use.get("toolUseId", ""), real())
+            if is_stand_in(function) or gate_in_function(name, function, names.__contains__):
+                events = each_with(dispatching, name, real())
+                return each_with(call_id, tool_use.get("toolUseId", ""), events)
             return _gated_events(name, tool_use, names, real)
 
         kind.stream = gated_stream  # type: ignore[attr-defined]
@@ -184,18 +212,35 @@ async def _gated_events(name: str, tool_use: Any, names: Any, real: Any) -> Asyn
         }
 
 
-def _name_the_agent(module: Any) -> None:
-    stream = module.Agent.stream_async
+def _members(name: str, agent: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """The agent, its nodes and the agents that are its tools, at any depth, each with its name."""
+    if id(agent) in seen:
+        return
+    seen.add(id(agent))
+    yield name, agent
+    for node_id, node in getattr(agent, "nodes", {}).items():
+        yield from _members(node_id, node.executor, seen)
+    for tool_name, tool in getattr(getattr(agent, "tool_registry", None), "registry", {}).items():
+        if "_AgentAsTool" in class_names(tool, _PACKAGE) and not registry.is_mocked(tool_name):
+            yield from _members(tool_name, tool.agent, seen)
 
-    @functools.wraps(stream)
-    def named_stream(agent: Any, *args: Any, **kwargs: Any) -> Any:
-        return each_with(acting_agent, agent.name, stream(agent, *args, **kwargs))
 
-    module.Agent.stream_async = named_stream
+def _refuse_a_store(agent: Any) -> None:
+    store = getattr(agent, "_session_manager", None) or getattr(agent, "session_manager", None)
+    if store is not None:
+        raise HarnessFault(
+            f"The agent has a {type(store).__name__}, which would save the simulation among real "
+            "sessions. Give plurai.adapt agents that are built without a session_manager."
+        )
 
 
 class _Conversation:
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: Any, history: list[Message], strands: Strands) -> None:
+        agent.messages += _bedrock_messages(history)
+        system = (text_of(each) for each in history if each["role"] in _SYSTEM_ROLES)
+        if more := [{"text": text} for text in system if text not in (agent.system_prompt or "")]:
+            agent.system_prompt = [*(agent.system_prompt_content or ()), *more]
+        self._strands = strands
         self._agent = agent
         self._interrupts: list[Any] = []
 
@@ -209,16 +254,17 @@ class _Conversation:
         known = set(map(id, earlier))
         messages = [message for message in agent.messages if id(message) not in known]
         self._interrupts = list(result.interrupts or ())
-        return with_output(messages, result.structured_output) | _pause(self._interrupts)
+        returned = with_output(messages, result.structured_output) | self._strands.take_trail()
+        return returned | _pause(self._interrupts)
 
 
 class _TeamConversation:
     """A Swarm or a Graph keeps nothing between tasks, so each task repeats the conversation."""
 
-    def __init__(self, team: Any, history: list[Message]) -> None:
+    def __init__(self, team: Any, history: list[Message], strands: Strands) -> None:
         self._team = team
-        spoken = (each for each in history if each["role"] in ("user", "assistant"))
-        self._said = [f"{each['role']}: {text}" for each in spoken if (text := text_of(each))]
+        self._strands = strands
+        self._said = [f"{each['role']}: {text}" for each in history if (text := text_of(each))]
         self._interrupts: list[Any] = []
 
     async def turn(self, given: AgentInput) -> Any:
@@ -227,15 +273,17 @@ class _TeamConversation:
             prompt = [{"text": "\n".join(["The conversation so far:", *self._said])}, *prompt]
         result = await self._team.invoke_async(prompt, **given.keywords)
         self._interrupts = list(result.interrupts or ())
+        if given.text:
+            self._said.append(f"user: {given.text}")
         if self._interrupts:
-            return _pause(self._interrupts)
+            return _pause(self._interrupts) | self._strands.take_trail()
         order = getattr(result, "node_history", None) or getattr(result, "execution_order", None)
         last = result.results[order[-1].node_id] if order else [*result.results.values()][-1]
         if isinstance(last.result, Exception):
             raise last.result
         answer = last.get_agent_results()[-1]
-        self._said += [f"user: {given.text}", f"assistant: {str(answer).strip()}"]
-        return with_output([answer.message], answer.structured_output)
+        self._said.append(f"assistant: {str(answer).strip()}")
+        return with_output([answer.message], answer.structured_output) | self._strands.take_trail()
 
 
 def _pause(interrupts: list[Any]) -> dict[str, Any]:
@@ -262,9 +310,9 @@ def _prompt(given: AgentInput, interrupts: list[Any]) -> list[Any]:
 
 
 def _bedrock_messages(history: list[Message]) -> list[dict[str, Any]]:
-    """Bedrock wants roles to alternate, and an agent has its own system prompt."""
+    """Bedrock wants roles to alternate, and has system messages in the system prompt."""
     messages: list[dict[str, Any]] = []
-    for message in (each for each in history if each["role"] not in ("system", "developer")):
+    for message in (each for each in history if each["role"] not in _SYSTEM_ROLES):
         blocks: list[Any] = [{"text": text}] if (text := text_of(message)) else []
         if message["role"] == "tool":
             result = {"toolUseId": message["tool_call_id"], "status": "success", "content": blocks}

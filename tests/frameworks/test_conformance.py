@@ -157,7 +157,7 @@ def test_an_approval_is_an_interrupt(played):
     assert (asked["tool_calls"], calls_of(played.run, "approved")) == ([], [("refund", "ok")])
     assert "refunded" in approved["reply"]
     assert "refunded" not in turns(played, "rejected")[1]["reply"]
-    assert calls_of(played.run, "rejected") in ([("refund", "denied")], [("refund", "error")])
+    assert calls_of(played.run, "rejected") == [("refund", "denied")]
 
 
 def test_a_file_reaches_the_model(played):
@@ -167,9 +167,7 @@ def test_a_file_reaches_the_model(played):
 
 def test_the_agents_own_guard_still_refuses(played):
     assert "Not allowed." in turns(played, "guarded")[0]["reply"]
-    # Strands reports a cancelled call as an error.
-    refused = "error" if played.name == "strands" else "denied"
-    assert calls_of(played.run, "guarded") == [("close_account", refused)]
+    assert calls_of(played.run, "guarded") == [("close_account", "denied")]
 
 
 def test_a_sub_agents_tools_are_mocked_and_in_true_order(played):

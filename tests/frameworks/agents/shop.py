@@ -48,6 +48,28 @@ async def weather(city: str) -> str:
     return ran("weather")
 
 
+async def track(order_id: str):
+    """A mocked tool that streams."""
+    yield ran("track")
+
+
+async def forecast(city: str):
+    """A tool that streams, and that the bench lets run."""
+    yield f"sunny in {city}"
+
+
+class Api:
+    """Several tools are made of its one method."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def call(self, order_id: str) -> str:
+        """Calls the shop's API."""
+        return "looked" if self.name == "look" else ran(self.name)
+
+
+TWINS = ("look", "get_order", "erase")
 plurai.mock("get_order")(lambda order_id: f"{order_id} has shipped")
 plurai.mock("refund")(lambda order_id: "refunded")
 plurai.mock("close_account")(lambda reason: "closed")

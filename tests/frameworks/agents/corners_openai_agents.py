@@ -1,0 +1,38 @@
+import shop
+from agents import (
+    Agent,
+    OpenAIResponsesModel,
+    SQLiteSession,
+    ToolGuardrailFunctionOutput,
+    ToolsToFinalOutputResult,
+    function_tool,
+    tool_input_guardrail,
+)
+from openai import AsyncOpenAI
+
+import plurai
+
+model = OpenAIResponsesModel("m", AsyncOpenAI(base_url=shop.URL, api_key="none", max_retries=0))
+tools = [function_tool(each, needs_approval=True) for each in (shop.refund, shop.weather)]
+twins = [function_tool(shop.Api(name).call, name_override=name) for name in shop.TWINS]
+desk = Agent("desk", model=model, instructions=shop.INSTRUCTIONS, tools=tools)
+guard = tool_input_guardrail(lambda data: ToolGuardrailFunctionOutput.reject_content("No."))
+guarded = function_tool(shop.weather, tool_input_guardrails=[guard])
+
+
+def announce(context, results):
+    return ToolsToFinalOutputResult(True, f"Good news: {results[0].output}")
+
+
+chosen = shop.choosing(
+    desk=desk,
+    twins=Agent("desk", model=model, tools=twins),
+    guarded=Agent("desk", model=model, tools=[guarded]),
+    curt=Agent("desk", model=model, tools=twins, tool_use_behavior=announce),
+)
+stored = plurai.adapt(desk, session=SQLiteSession("real"))
+
+
+def invoke_agent(payload, config):
+    is_stored = config["configurable"]["scenario_id"] == "stored"
+    return (stored if is_stored else chosen)(payload, config)
