@@ -48,8 +48,9 @@ def test_the_python_api_plays_the_harness_of_the_manual(monkeypatch):
     with FakeCollector() as collector:
         for name, value in collector.environment().items():
             monkeypatch.setenv(name, value)
-        whole, single, mocks = map(output_of, snippets("python-api.md"))
+        whole, single, own, mocks = map(output_of, snippets("python-api.md"))
     assert whole.startswith("2 {1: 1.0, 2: 1.0} ")
     assert single == "refund: passed (2 turns, 2 tool calls).\n"
+    assert own.split()[1] == "delivered"
     assert mocks == "{'o1': {'_entity_type': 'order', 'total': 40, 'id': 'o1'}} []\n"
-    assert len({span.trace_id for span in collector.spans()}) == 3
+    assert len({span.trace_id for span in collector.spans()}) == 4
