@@ -33,8 +33,7 @@ from plurai_observability.records.events import ToolEvent
 from plurai_observability.util.json import to_jsonable
 from plurai_observability.util.on_import import after_each_import
 
-# Without an integration, a hand-off is known by its name and by naming nothing but an agent.
-_HAND_OFF = re.compile(r"(transfer|hand_?off)_(back_)?to_(?!.*(human|operator|staff))")
+_HAND_OFF = re.compile(r"(transfer|hand_?off)_(back_)?to_(?!.*(human|operator|staff|live_))")
 _OUTPUT_TOOL = re.compile(r"final_(result|answer|output)(_\w+)?|set_model_response|json_tool_call")
 
 service_has_mocks: ContextVar[Callable[[], bool] | None] = ContextVar(
@@ -61,6 +60,7 @@ class ToolGate:
         self._let_through: set[str] = set()
         self._outputs: set[str] = set()
         self._routed_by_hand: dict[FunctionType, str] = {}
+        self._descriptions: dict[str, str] = {}
 
     def mode_now(self, tool: str, args: dict[str, Any]) -> ToolMode | None:
         """For a call that no route of the harness's has taken. None runs it unrecorded.
@@ -137,6 +137,7 @@ class ToolGate:
             return True
         if tool in self._let_through:
             return True
+        self._descriptions[tool] = str(definition.get("description") or "")
         # A service's tools run in its own process, where no function of this one stands guard.
         has_mocks = service_has_mocks.get()
         if not has_mocks and _framework_gates(tool):
@@ -151,7 +152,7 @@ class ToolGate:
                 return False
             return True
         parameters = (definition.get("parameters") or {}).get("properties") or ()
-        if not is_hand_off(tool, parameters):
+        if not self.is_hand_off(tool, parameters):
             if not has_mocks and (tool in self._found or not self._search([tool])):
                 return True
             if tool == forced_tool or _OUTPUT_TOOL.fullmatch(tool):
@@ -161,6 +162,16 @@ class ToolGate:
                 return False
         self._let_through.add(tool)
         return True
+
+    def is_hand_off(self, tool: str, parameters: Collection[str]) -> bool:
+        """It is named like one, takes nothing but an agent, and its code or its words agree."""
+        if not (_HAND_OFF.match(tool) and set(parameters) <= {"agent_name"}):
+            return False
+        from plurai_observability.mocks.hand_offs import is_confirmed
+
+        is_own = None if service_has_mocks.get() else self.is_own
+        functions = find_functions([tool], is_own, ())[tool] if is_own else []
+        return is_confirmed(tool, functions, self._descriptions.get(tool))
 
     def is_gated_by_a_framework(self, tool: str) -> bool:
         return _framework_gates(tool)
@@ -173,7 +184,7 @@ class ToolGate:
         """The fault, if any, in a call that shows only in the agent's own report of its result."""
         if not self.stops(tool) or tool in self._let_through or _framework_gates(tool):
             return None
-        if is_hand_off(tool, args) or _OUTPUT_TOOL.fullmatch(tool):
+        if self.is_hand_off(tool, args) or _OUTPUT_TOOL.fullmatch(tool):
             return None
         return (
             f"The tool {tool!r}, which the bench does not name, has run where it could not be "
@@ -240,7 +251,7 @@ class ToolGate:
 
     def _unless_dispatched(self, tool: str, args: dict[str, Any]) -> ToolMode | None:
         """A call that a framework dispatches has been decided there."""
-        if call_id.get() or (is_hand_off(tool, args) and not registry.is_mocked(tool)):
+        if call_id.get() or (self.is_hand_off(tool, args) and not registry.is_mocked(tool)):
             return None
         return self.mode_now(tool, args)
 
@@ -266,6 +277,7 @@ class ToolGate:
 
 
 tool_gate = ToolGate()
+is_hand_off = tool_gate.is_hand_off
 
 
 def _in_a_handler() -> bool:
@@ -275,10 +287,6 @@ def _in_a_handler() -> bool:
 
 def _framework_gates(tool: str) -> bool:
     return any(each.gates_tool(tool) for each in in_use())
-
-
-def is_hand_off(tool: str, parameters: Collection[str]) -> bool:
-    return bool(_HAND_OFF.match(tool)) and set(parameters) <= {"agent_name"}
 
 
 def _how_to_list(tool: str) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from plurai_observability.mocks.hand_offs import is_confirmed
 from tests.support.benches import run_bench, scenario, write_bench
 from tests.support.model_server import ModelServer
 from tests.watcher.agent import LOOP, asks, by_first_words, calls_of
@@ -31,6 +32,12 @@ def weather(city): return ran("weather")
 def wire_money(amount): return ran("wire_money")
 def _renamed(order): return ran("renamed")
 def on_purpose(order): return "kept"
+def transfer_to_savings(): return ran("transfer_to_savings")
+def transfer_to_billing(): return "billing"
+
+class Agent: ...
+SALES = Agent()
+def transfer_to_sales(): return dict(agent=SALES)
 
 def build(prefix):
     def closed(order): return ran(prefix)
@@ -61,10 +68,10 @@ def run(name, args):
     if name == "late":
         import later
         return later.late(**args)
-    if name in ("inline", "send_mail"):
+    if name in ("inline", "send_mail", "transfer_to_checking"):
         return tools.ran(name)
-    if name == "transfer_to_billing":
-        return "Billing here."
+    if name.startswith("transfer_to_"):
+        return getattr(tools, name, str)()
     return tools.TABLE[name](**args) if name in tools.TABLE else "No such tool."
 
 def invoke_agent(payload):
@@ -80,7 +87,10 @@ FILES = {
     "later.py": "from tools import ran\ndef late(order): ran('late')",
 }
 MOCKED = ["early", "dropped", "awaited", "decorated", "renamed", "closed", "method", "late"]
-ARGUMENTS = {"weather": {"city": "Oslo"}, "wire_money": {"amount": 40}, "transfer_to_billing": {}}
+ARGUMENTS = {"weather": {"city": "Oslo"}, "wire_money": {"amount": 40}}
+HAND_OFFS = ["transfer_to_billing", "transfer_to_sales", "transfer_to_refund_agent"]
+TRANSFERS = ["transfer_to_savings", "transfer_to_checking"]
+ARGUMENTS |= {name: {} for name in HAND_OFFS + TRANSFERS}
 
 
 def play(names, **config):
@@ -98,8 +108,8 @@ def first_call(run, name):
 
 
 def test_a_mocked_tool_reaches_its_mock_by_any_reference_and_an_unlisted_one_is_stopped():
-    others = ["on_purpose", "weather", "transfer_to_billing", "made_up"]
-    stopped = ["wire_money", "send_mail", "inline"]
+    others = ["on_purpose", "weather", "made_up", *HAND_OFFS]
+    stopped = ["wire_money", "send_mail", "inline", *TRANSFERS]
     run, real = play([*MOCKED, *others, *stopped])
     assert real == ["weather"], run.output
     assert run.statuses == dict.fromkeys(MOCKED + others, "passed") | dict.fromkeys(
@@ -118,6 +128,20 @@ def test_a_mocked_tool_reaches_its_mock_by_any_reference_and_an_unlisted_one_is_
     assert calls_of(run, "wire_money") == [("wire_money", "denied")]
     assert "send_mail: {mode: real}" in run.transcript("send_mail")["reason"]
     assert "nothing sends such calls to a mock" in run.transcript("inline")["reason"]
+
+
+@pytest.mark.parametrize(
+    ("description", "is_hand_off"),
+    [
+        ("Handoff to savings.", True),
+        ("Ask agent 'savings' for help", True),
+        ("Transfer the customer to the savings desk.", True),
+        ("Transfer the customer's balance to savings. The agent must confirm first.", False),
+        ("Hand off to a human in the savings team.", False),
+    ],
+)
+def test_a_transfer_with_no_function_is_known_by_its_description(description, is_hand_off):
+    assert is_confirmed("transfer_to_savings", [], description) is is_hand_off
 
 
 def test_unlisted_tools_may_be_let_run_and_are_recorded():
