@@ -1,7 +1,9 @@
 """What a trial does with each of the agent's model calls: report, gate, inject and replay."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plurai_observability.mocks.errors import fault_from
@@ -10,12 +12,18 @@ from plurai_observability.mocks.integration import current_agent
 from plurai_observability.mocks.session import HarnessFault, Session, running_call
 from plurai_observability.process.channel import Channel
 from plurai_observability.process.frames import ModelEnded, ModelStarted, SecretsSeen, Start
-from plurai_observability.watcher.calls import CallLog, CallStopped, CannedAnswer, WatchedCall
+from plurai_observability.records.events import FaultEvent
+from plurai_observability.watcher.calls import (
+    IMPORT_CACHE_VARIABLE,
+    CallLog,
+    CallStopped,
+    CannedAnswer,
+    WatchedCall,
+    credentials_in,
+)
 
 if TYPE_CHECKING:
     from plurai_observability.harness.replay import Replay
-
-_CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 
 class TrialCalls(CallLog):
@@ -26,6 +34,7 @@ class TrialCalls(CallLog):
 
     current: "TrialCalls | None" = None
     checks_tools = True
+    watches_other_requests = True
 
     def __init__(self, start: Start, session: Session, channel: Channel) -> None:
         super().__init__()
@@ -37,12 +46,12 @@ class TrialCalls(CallLog):
         self._messages_sent = 0
         self._tools_sent: object = None
         self._credentials: set[str] = set()
+        self._last_begun: WatchedCall | None = None
         self._replay: Replay | None = None
         if cache := start.get("cache"):
             from plurai_observability.harness import replay
 
             self._replay = replay.Replay(cache, start["thread_id"], channel)
-            self.replays = True
 
     @classmethod
     def find(cls) -> "TrialCalls | None":
@@ -52,12 +61,19 @@ class TrialCalls(CallLog):
     def take_agents(self, turn: tuple[float, float]) -> list[tuple[int, WatchedCall]]:
         """The agent's calls since the last turn, each with the number that the runner knows."""
         calls = self.take_watched(turn)
+        last, self._last_begun = self._last_begun, None
+        if last and not last.is_listed and last.record.error_owner == "provider":
+            self._report_outage(last)
         return [(self._numbers[call], call) for call in calls if call in self._numbers]
 
     def call_started(self, call: WatchedCall, headers: Mapping[str, str]) -> None:
-        self._report_credentials(headers)
+        # No header is recorded, but a provider's error message may quote the key.
+        self.report_secrets(credentials_in(headers))
         running = running_call.get()
-        if call.is_listed and tool_gate.in_turn and (running is None or running.mode != "mock"):
+        is_agents = tool_gate.in_turn and (running is None or running.mode != "mock")
+        if is_agents:
+            self._last_begun = call
+        if is_agents and call.is_listed:
             self.saw_a_call = True
             call.record.agent = current_agent()
             self._inject(call)
@@ -81,7 +97,8 @@ class TrialCalls(CallLog):
             HarnessFault(call.record.error)
         if self._replay:
             self._replay.record(call, self._credentials)
-        if (number := self._numbers.get(call)) is not None:
+        # To the runner a pending call stays open, so that the wait for it is the provider's.
+        if (number := self._numbers.get(call)) is not None and not call.is_pending:
             self._channel.send(ModelEnded(op="model_ended", number=number, call=call.record))
 
     def watching_failed(self, error: Exception) -> None:
@@ -89,6 +106,15 @@ class TrialCalls(CallLog):
         fault = fault_from(error, "harness")
         fault.message = f"A model call could not be recorded. {fault.message}"
         self._session.report(fault)
+
+    def _report_outage(self, request: WatchedCall) -> None:
+        """The turn's last request, such as for embeddings, failed, and the agent gave up."""
+        from plurai_observability.wire.other import counts_tokens
+
+        if not counts_tokens(request.path):
+            path, record = request.path.partition("?")[0], request.record
+            message = f"The turn's last request to a provider, {path}, failed. {record.error}"
+            self._session.report(FaultEvent(owner="provider", message=message, at=record.ended_at))
 
     def _inject(self, call: WatchedCall) -> None:
         injection = self._session.injector.for_model_request()
@@ -116,13 +142,22 @@ class TrialCalls(CallLog):
             self._messages_sent, self._tools_sent = len(self.messages), tools
             self._channel.send(notice)
 
-    def _report_credentials(self, headers: Mapping[str, str]) -> None:
-        """No header is recorded, but a provider's error message may quote the key."""
-        given = (str(v) for name, v in headers.items() if name.lower() in _CREDENTIAL_HEADERS)
-        # A signature, such as AWS's, differs for each request and gives no key away.
-        self.report_secrets(words[-1] for value in given if 0 < len(words := value.split()) <= 2)
-
     def report_secrets(self, values: Iterable[str]) -> None:
         if new := set(values) - self._credentials:
             self._credentials |= new
             self._channel.send(SecretsSeen(op="secrets", values=sorted(new)))
+
+
+def current_log() -> CallLog | None:
+    """Where a child's model calls go: to its trial, or before that to the import's recording."""
+    return TrialCalls.find() if TrialCalls.current else _import_calls()
+
+
+@functools.cache
+def _import_calls() -> CallLog | None:
+    mode, _, folder = os.environ.get(IMPORT_CACHE_VARIABLE, "").partition(" ")
+    if not folder:
+        return None
+    from plurai_observability.harness.import_replay import ImportCalls
+
+    return ImportCalls(mode, Path(folder))

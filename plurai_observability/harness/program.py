@@ -8,7 +8,7 @@ from typing import assert_never
 from plurai_observability import watcher
 from plurai_observability.harness.file_watch import FileWatch
 from plurai_observability.harness.hooks import compiled, import_harness
-from plurai_observability.harness.model_calls import TrialCalls
+from plurai_observability.harness.model_calls import current_log
 from plurai_observability.harness.trial import ChildTrial
 from plurai_observability.integrations.vendor_tracing import (
     set_switches,
@@ -77,7 +77,7 @@ class HarnessProgram:
         context.bench_folder = self._harness.parent
         context.host()
         start_integrations(registry.config, frame.get("integrations", {}))
-        watcher.install(TrialCalls.find)
+        watcher.install(current_log)
         tool_gate.is_own = own_file_test(self._harness)
         if not registry.config.agent.tracing:
             stop_vendor_tracing()

@@ -45,11 +45,10 @@ class Replay:
 
     def answer(self, call: WatchedCall, log: CallLog) -> bool:
         """Gives the call its recorded answer, if any. False if it has none and may not go out."""
-        request, ignored = self._comparable(call, log)
-        key = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
+        key, request, ignored = comparable(call, log, self._thread_id)
         with self._lock:
             recorded = self._unused[key].pop(0) if self._unused.get(key) else None
-        canned = _answer_now(recorded, ignored, call) if recorded else None
+        canned = answer_now(recorded, ignored, call) if recorded else None
         # Where the provider can be asked, half an answer is not risked.
         if canned and (self._mode == "replay" or not canned.cut_short):
             call.canned, call.record.replayed = canned, True
@@ -68,52 +67,66 @@ class Replay:
         if self._mode == "replay":
             self._channel.send(CacheUsed(op="cache_used", key=key))
             return
-        recorded = RecordedCall(
-            key=key, ignored=ignored, status=call.status, content_type=call.content_type
-        )
-        try:
-            recorded["text"] = call.received.decode()
-        except UnicodeDecodeError:
-            recorded["base64"] = base64.b64encode(call.received).decode()
+        recorded = recorded_from(call, key, ignored)
         notice = CacheUsed(op="cache_used", key=key, call=recorded, request=request)
         notice["is_new"] = not call.record.replayed
         notice["said"] = [call.record.output, call.record.reasoning]
-        notice["variables"] = [
-            name
-            for name, value in os.environ.items()
-            if _PROVIDERS_VARIABLES.fullmatch(name) or (value in credentials and len(value) > 7)
-        ]
+        notice["variables"] = key_variables(credentials)
         self._channel.send(notice)
 
-    def _comparable(self, call: WatchedCall, log: CallLog) -> tuple[dict[str, Any], list[str]]:
-        """The request without what may differ between runs, and the texts that were taken out."""
-        messages = [log.messages[position] for position in call.prompt]
-        # Where a provider gives tool calls no id, a framework makes one up.
-        call_ids = {each["id"] for m in messages for each in m.get("tool_calls", ())} - {""}
-        ignored: list[str] = []
 
-        def comparable(value: Any, field: str = "") -> Any:
-            if isinstance(value, dict):
-                return {name: comparable(item, name) for name, item in sorted(value.items())}
-            if isinstance(value, list):
-                return list(map(comparable, value))
-            if not isinstance(value, str):
-                return value
-            if value in call_ids and field in _CALL_ID_FIELDS:
-                return "<call id>"
-            text, taken = without_varying(value, self._thread_id, registry.config.cache.ignore)
-            ignored.extend(taken)
-            return text
+def comparable(
+    call: WatchedCall, log: CallLog, thread_id: str | None
+) -> tuple[str, dict[str, Any], list[str]]:
+    """The key, the request without what may differ between runs, and the texts taken out."""
+    messages = [log.messages[position] for position in call.prompt]
+    # Where a provider gives tool calls no id, a framework makes one up.
+    call_ids = {each["id"] for m in messages for each in m.get("tool_calls", ())} - {""}
+    ignored: list[str] = []
 
-        body = {name: value for name, value in call.body.items() if name not in _LABELS}
-        if isinstance(tools := body.get("tools"), list):
-            # Tools that are kept in a set come in another order in each process.
-            body["tools"] = sorted(tools, key=lambda tool: json.dumps(tool, sort_keys=True))
-        request = {"path": call.path.partition("?")[0]} | comparable(to_jsonable(body))
-        return request, ignored
+    def steady(value: Any, field: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: steady(item, name) for name, item in sorted(value.items())}
+        if isinstance(value, list):
+            return list(map(steady, value))
+        if not isinstance(value, str):
+            return value
+        if value in call_ids and field in _CALL_ID_FIELDS:
+            return "<call id>"
+        text, taken = without_varying(value, thread_id, registry.config.cache.ignore)
+        ignored.extend(taken)
+        return text
+
+    body = {name: value for name, value in call.body.items() if name not in _LABELS}
+    if isinstance(tools := body.get("tools"), list):
+        # Tools that are kept in a set come in another order in each process.
+        body["tools"] = sorted(tools, key=lambda tool: json.dumps(tool, sort_keys=True))
+    request = {"path": call.path.partition("?")[0]} | steady(to_jsonable(body))
+    key = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
+    return key, request, ignored
 
 
-def _answer_now(
+def recorded_from(call: WatchedCall, key: str, ignored: list[str]) -> RecordedCall:
+    recorded = RecordedCall(
+        key=key, ignored=ignored, status=call.status, content_type=call.content_type
+    )
+    try:
+        recorded["text"] = call.received.decode()
+    except UnicodeDecodeError:
+        recorded["base64"] = base64.b64encode(call.received).decode()
+    return recorded
+
+
+def key_variables(credentials: Collection[str]) -> list[str]:
+    """The names of the environment variables that hold a provider's key."""
+    return [
+        name
+        for name, value in os.environ.items()
+        if _PROVIDERS_VARIABLES.fullmatch(name) or (value in credentials and len(value) > 7)
+    ]
+
+
+def answer_now(
     recorded: RecordedCall, ignored: list[str], call: WatchedCall
 ) -> CannedAnswer | None:
     """Where the answer repeats an ignored text, such as an id, it gets this run's in its place.

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 _IGNORED = "<ignored>"
 
 
-def without_varying(text: str, thread_id: str, patterns: Sequence[str]) -> tuple[str, list[str]]:
+def without_varying(
+    text: str, thread_id: str | None, patterns: Sequence[str]
+) -> tuple[str, list[str]]:
     """The text with a mark in place of the thread id and each match, and what was replaced."""
-    taken = [thread_id] if thread_id in text else []
-    text = text.replace(thread_id, _IGNORED)
+    taken = []
+    if thread_id and thread_id in text:
+        taken, text = [thread_id], text.replace(thread_id, _IGNORED)
     for pattern in patterns:
         from plurai_observability.util.patterns import compile_pattern
 

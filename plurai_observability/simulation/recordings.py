@@ -2,10 +2,12 @@
 
 A file has the trial's answers, and each distinct part of its requests once. The requests are kept
 only to say where a later one differs. `harness/replay.py` is the child's side.
+The calls of the harness's import are in `import/`, which `harness/import_replay.py` writes.
 """
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -21,8 +23,10 @@ from plurai_observability.records.trials import TrialStart
 from plurai_observability.store.folders import FolderNames
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.wording import brief
+from plurai_observability.watcher.calls import IMPORT_CACHE_VARIABLE
 
 _VARIABLES = "variables.json"
+_AT_IMPORT = "import"
 _AGAIN = "Record again with --cache record, or with auto."
 _ABSENT = object()
 
@@ -40,12 +44,17 @@ class Recordings:
         is_ours_only = not folder.is_dir() and any(folder.parent.glob("*.json"))
         return None if mode == "off" or (mode == "replay" and is_ours_only) else cls(folder, mode)
 
-    def placeholder_keys(self) -> dict[str, str]:
-        """Values for the credentials that a replay lacks, since SDKs refuse to start without."""
-        if self.mode != "replay":
-            return {}
-        missing = (name for name in self._variables() if not os.environ.get(name))
-        return dict.fromkeys(missing, "placeholder")
+    def begin_run(self) -> dict[str, str]:
+        """Returns the variables that the run's children need."""
+        at_import = self.folder.absolute() / _AT_IMPORT
+        variables = {IMPORT_CACHE_VARIABLE: f"{self.mode} {at_import}"}
+        if self.mode == "record":
+            shutil.rmtree(at_import, ignore_errors=True)
+        elif self.mode == "replay":
+            # SDKs refuse to start without a credential.
+            names = self._variables() | set(self.read(f"{_AT_IMPORT}/{_VARIABLES}") or ())
+            variables |= {name: "placeholder" for name in names if not os.environ.get(name)}
+        return variables
 
     def add_variables(self, names: set[str]) -> None:
         """The file also marks the folder as recorded, for an agent that made no call."""

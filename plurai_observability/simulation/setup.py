@@ -232,7 +232,7 @@ async def open_bench(
         on_secrets=add_secrets,
         on_note=on_note,
         program=PROGRAM,
-        variables=recordings.placeholder_keys() if recordings else None,
+        variables=recordings.begin_run() if recordings else None,
     )
     try:
         catalog = await backend.catalog(selection)

@@ -19,6 +19,9 @@ from plurai_observability.util.on_import import after_import
 if TYPE_CHECKING:
     from plurai_observability.wire import Answer, Request, WireFormat
 
+IMPORT_CACHE_VARIABLE = "PLURAI_IMPORT_CACHE"
+"""Gives a child the cache's mode and, after a space, the folder for calls outside any trial."""
+
 # The module that each client keeps its classes in, and the module of ours that hooks it.
 _CLIENTS = {
     "httpx": "httpx_hook",
@@ -32,6 +35,7 @@ _PAST_THE_RECORDING = (
     "--cache replay has only the start of an answer, since the recorded agent stopped reading it. "
     "Record again with --cache record, or with auto."
 )
+_CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 _TOOL_NAME = b'"name"'
 # These are listed, because a request's other fields may be large or hold a credential.
 _PARAMETERS = frozenset(
@@ -110,6 +114,12 @@ def begin(
         return None
 
 
+def credentials_in(headers: Mapping[str, str]) -> list[str]:
+    given = (str(v) for name, v in headers.items() if name.lower() in _CREDENTIAL_HEADERS)
+    # A signature, such as AWS's, differs for each request and gives no key away.
+    return [words[-1] for value in given if 0 < len(words := value.split()) <= 2]
+
+
 @contextmanager
 def sending(call: "WatchedCall") -> Iterator[None]:
     """Around the client's own work. A client built on another is then seen only once."""
@@ -150,9 +160,10 @@ class WatchedCall:
     """The prompt, as positions in the log's `messages`."""
     record: ModelCall
     is_listed: bool = True
-    """False for a poll, or a request such as for embeddings. It is only replayed."""
+    """False for a poll, or a request such as for embeddings, which a turn does not list."""
     polls_for: "WatchedCall | None" = None
     """The call made with `background=True` whose answer this request fetches."""
+    was_polled: bool = False
     canned: CannedAnswer | None = None
     times_out: bool = False
     """The client is to raise its own timeout error, and send nothing."""
@@ -168,6 +179,10 @@ class WatchedCall:
     @property
     def is_cut_short(self) -> bool:
         return self.canned is not None and self.canned.cut_short
+
+    @property
+    def is_pending(self) -> bool:
+        return self.answer is not None and self.answer.is_pending
 
     def respond(self, status: int, content_type: str | None) -> None:
         self.status, self.content_type = status, content_type or ""
@@ -284,7 +299,7 @@ class CallLog:
 
     checks_tools = False
     """Whether `tool_named` is called. It costs a search of each piece of a stream."""
-    replays = False
+    watches_other_requests = False
     """Whether the requests in `wire/other.py` are watched too, as calls that are not listed."""
 
     def __init__(self) -> None:
@@ -323,7 +338,7 @@ class CallLog:
         with self._lock:
             calls, self._calls = self._calls, []
         for call in calls:
-            if call.is_open and not call.status:
+            if (call.is_open and not call.status) or (call.is_pending and call.was_polled):
                 call.record.error = "The call had no answer yet when the turn ended."
                 gave_up = call.record.started_at < sum(turn) / 2 and call.kept_waiting(turn[1])
                 call.record.error_owner = "provider" if gave_up else "agent"
@@ -370,24 +385,15 @@ class CallLog:
         if first is None:
             return self._begin_other(path, dict, headers)
         record = ModelCall(started_at=time.time())
-        call = WatchedCall(
-            self,
-            first.format,
-            path,
-            {},
-            first.request,
-            [],
-            record,
-            is_listed=False,
-            polls_for=first,
-        )
+        call = WatchedCall(self, first.format, path, {}, first.request, [], record, is_listed=False)
+        call.polls_for, first.was_polled = first, True
         self.call_started(call, headers)
         return call
 
     def _begin_other(
         self, path: str, read_body: Callable[[], object], headers: Mapping[str, str]
     ) -> WatchedCall | None:
-        if not self.replays:
+        if not self.watches_other_requests:
             return None
         from plurai_observability.wire.other import OTHER, is_other_request
 
@@ -425,7 +431,8 @@ class CallLog:
 
     def _ended(self, call: WatchedCall) -> None:
         if call.is_listed and call.record.error is None:
-            self.answered_at = call.record.ended_at
+            if not call.is_pending:
+                self.answered_at = call.record.ended_at
             if call.answer and call.answer.id and call.record.output:
                 self._continued[call.answer.id] = call
             if call.answer and call.answer.id and call.body.get("background"):
@@ -436,7 +443,7 @@ class CallLog:
             first.answer = call.answer
             for name in _FROM_A_POLL:
                 setattr(first.record, name, getattr(call.record, name))
-            self.call_ended(first)
+            self._ended(first)
 
 
 def _parameters(body: dict[str, Any]) -> dict[str, Any]:

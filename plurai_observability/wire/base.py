@@ -58,6 +58,8 @@ class Answer:
     """Whether `error` is an outage or trouble with the account, and not a bad request."""
     complete: bool = True
     """False when a stream stops before its end. The other fields then hold what arrived."""
+    is_pending: bool = False
+    """The provider has only taken the request on, and is to be polled for its answer."""
 
 
 class WireFormat(ABC):
@@ -99,6 +101,7 @@ class WireFormat(ABC):
                 reasoning=first.reasoning,
                 usage=replace(first.usage, provider=self.provider),
                 complete=complete,
+                is_pending=complete and response.get("status") in ("queued", "in_progress"),
             )
         except ProviderError as failure:
             return Answer(error=failure.text, providers_fault=failure.providers_fault)

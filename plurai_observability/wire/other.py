@@ -1,6 +1,6 @@
 """Requests to a model's provider that are not read as calls, such as those for embeddings.
 
-They are known only so that `--cache` can record and replay them.
+They are known so that `--cache` can replay them, and so that an outage is not blamed on the agent.
 """
 
 import re
@@ -24,6 +24,11 @@ _PATHS = re.compile(
 
 def is_other_request(path: str) -> bool:
     return _PATHS.search(path.partition("?")[0]) is not None
+
+
+def counts_tokens(path: str) -> bool:
+    """Frameworks ask this when they see fit, and do without the answer."""
+    return path.partition("?")[0].rstrip("/").endswith(("_tokens", "Tokens"))
 
 
 class Format(WireFormat):

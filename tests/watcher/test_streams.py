@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from plurai_observability.harness.replay import _answer_now
+from plurai_observability.harness.replay import answer_now
 from plurai_observability.harness.replayed_texts import with_new_texts
 from plurai_observability.watcher.calls import CallLog, CallStopped
 from plurai_observability.watcher.httpx_hook import _finished, _in_place_of, _tap
@@ -33,7 +33,7 @@ def tokens(text):
 def replayed(text, then, now):
     call = begin(CallLog())
     recorded = {"ignored": then, "status": 200, "content_type": EVENTS, "text": text}
-    call.canned = _answer_now(recorded, now, call)
+    call.canned = answer_now(recorded, now, call)
     return call
 
 
