@@ -27,12 +27,13 @@ _ISOLATED = (
     "Python was about to be started with {}, which hides the stand-ins for the mocked functions, "
     "so it was stopped. Leave that option out in a simulation."
 )
-# What may stand before a program in a shell's command: a variable, a keyword, or a program that
-# starts another, with its options.
+# What may stand before a program in a shell's command: a variable, a redirection, a keyword, or a
+# program that starts another, with its options.
 _BEFORE_A_PROGRAM = (
-    r"\w+=.*|-.*|[\d.]+[smh]?|[!{]|if|then|elif|else|while|until|do"
-    r"|(.*/)?(env|exec|sudo|time|timeout|nice|nohup|xargs)"
+    r"\w+=.*|\d?[<>].*|-.*|[\d.]+[smh]?|[!{]|if|then|elif|else|while|until|do"
+    r"|(.*/)?(command|env|exec|sudo|time|timeout|nice|nohup|setsid|stdbuf|xargs)"
 )
+_TAKES_A_VALUE = r"-[ugCI]|\d?[<>]+"
 _SCALARS = (str, int, float, type(None))
 
 
@@ -220,7 +221,9 @@ def _programs(words: list[str]) -> list[str]:
 
     words = list(words)
     while words and re.fullmatch(_BEFORE_A_PROGRAM, words[0]):
-        del words[0]
+        if words[0] == "command" and words[1:2] in (["-v"], ["-V"]):
+            return []
+        del words[: 2 if re.fullmatch(_TAKES_A_VALUE, words[0]) else 1]
     programs = words[:1]
     if programs and re.fullmatch("(ba|da|a|k|z)?sh", os.path.basename(words[0])):
         scripts = [
