@@ -161,7 +161,7 @@ class SpoolWriter:
         )
         result = TrialResult(status="not_measured", ended_at=late.at)
         alone = late._replace(scores=[late.score])
-        start, scores, end = map(self._encode, (own_trace, alone, result))
+        start, scores, end = self._encode(own_trace), self._encode(alone), self._encode(result)
         if not (start and scores and end):
             return False
         self._spool.begin_conversation(trace_id, start)

@@ -61,8 +61,8 @@ def worth_keeping(reviews: Iterable[Review]) -> list[Review]:
         if (review.score, review.label, review.comment) == (None, None, None) or review in kept:
             continue
         # Programs also post counts, costs and categories as scores, and those judge nothing.
-        judges = _label(review) in _BAD_LABELS or _NAMES_A_QUALITY.search(review.name.lower())
-        judges = judges or _is_rating(review)
+        is_graded = _is_rating(review) or _NAMES_A_QUALITY.search(review.name.lower())
+        judges = is_graded or _label(review) in _BAD_LABELS
         if review.by_human is not False or (judges and not approves(review)):
             kept.append(review)
     return kept
