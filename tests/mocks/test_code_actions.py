@@ -163,7 +163,8 @@ WORLD = {"c1": {"_entity_type": "charge", "refunded": 0}}
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     folder = tmp_path_factory.mktemp("code actions")
-    site = folder / "site"
+    # Bash cannot redirect a path that has a space.
+    site = tmp_path_factory.mktemp("site")
     for name, text in INSTALLED.items():
         (site / name).parent.mkdir(parents=True, exist_ok=True)
         (site / name).write_text(text)

@@ -170,8 +170,9 @@ def guard_launches(
 ) -> None:
     """Refuses to start a mocked command for real, or a Python that would miss the stand-ins.
 
-    `report` is given the reason. `is_agents_code` says that even a launch whose environment has no
-    trace of the stand-ins is one of the agent's code. `is_agents_turn` says that of one which has.
+    `report` is given the reason, and may return the exception to raise, so that the agent is not
+    blamed for it. `is_agents_code` says that even a launch whose environment has no trace of the
+    stand-ins is one of the agent's code. `is_agents_turn` says that of one which has.
     """
 
     def check(event: str, details: Any) -> None:
@@ -196,8 +197,8 @@ def guard_launches(
                 [os.fsdecode(word) for word in words], variables, is_agents_code()
             )
         if problem:
-            report(problem)
-            raise PermissionError(problem)
+            fault = report(problem)
+            raise fault if isinstance(fault, Exception) else PermissionError(problem)
 
     sys.addaudithook(check)
 
