@@ -79,7 +79,7 @@ class Leftovers:
                 is_tool = hasattr(each.function, "__wrapped__")
                 if runs_own_code or is_tool or (body and self._is_own(body.co_filename)):
                     busy.append(each)
-            elif runs_own_code and not places & _WAITING_FOR_WORK:
+            elif (runs_own_code and not places & _WAITING_FOR_WORK) or _is_about_to_work(frames):
                 busy.append(each)
         return busy
 
@@ -99,6 +99,15 @@ def _is_pool_worker(thread: Any) -> bool:
     return any(
         each.f_globals.get("__name__") == "concurrent.futures.thread" for each in _stack(top)
     )
+
+
+def _is_about_to_work(frames: list[FrameType]) -> bool:
+    """A thread that has been given work, which a busy machine has not let it begin yet."""
+    places = [(each.f_globals.get("__name__"), each.f_code.co_name) for each in frames]
+    if places[:1] == [("concurrent.futures.thread", "_worker")]:
+        waiting = frames[0].f_locals.get("work_queue")
+        return waiting is not None and not waiting.empty()
+    return bool(places) and all(module == "threading" and name != "run" for module, name in places)
 
 
 def _pause(loop: "asyncio.AbstractEventLoop | None") -> None:

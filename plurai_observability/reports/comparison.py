@@ -21,7 +21,7 @@ from plurai_observability.reports.text import (
 from plurai_observability.util.errors import UsageError
 
 _MEASURES: dict[str, tuple[Callable[[TrialFigures], float | None], Callable[[float], str]]] = {
-    "Latency per trial": (lambda trial: trial.seconds, duration),
+    "Latency per trial": (lambda trial: None if trial.was_replayed else trial.seconds, duration),
     "Tokens per trial": (lambda trial: trial.tokens, integer),
     "Cost per trial": (lambda trial: trial.cost, dollars),
 }

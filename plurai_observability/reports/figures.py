@@ -19,6 +19,8 @@ class TrialFigures:
     reason: str
     verdicts: dict[str, bool | None]
     seconds: float
+    was_replayed: bool
+    """A model's answer came from the cache, so `seconds` is not the agent's real latency."""
     tokens: int | None
     cost: float | None
     """Like `seconds` and `tokens`, this counts the agent alone."""
@@ -110,13 +112,15 @@ def known_sum(amounts: Iterable[float | None]) -> float | None:
 
 def _trial_figures(row: TrialRow, trial: FinishedTrial) -> TrialFigures:
     turns = (event for event in trial.events if isinstance(event, TurnEvent))
+    calls = [call for turn in turns for call in turn.model_calls]
     return TrialFigures(
         row=row,
         reason=trial.result.reason,
         verdicts={verdict.name: verdict.passed for verdict in trial.result.verdicts},
         seconds=agent_seconds(trial.events),
         tokens=agent_tokens(trial.events),
-        cost=_cost(call for turn in turns for call in turn.model_calls),
+        was_replayed=any(call.replayed for call in calls),
+        cost=_cost(calls),
         support_cost=_cost(trial.result.support_calls),
     )
 

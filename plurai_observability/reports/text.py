@@ -95,6 +95,8 @@ def rerun_command(info: RunInfo, scenario_id: str, trial: int) -> str:
                 f"--{name.replace('_', '-')}",
                 f"{value:g}" if type(value) is float else value,
             ]
+    if info.options.get("cache") == "replay":
+        words += ["--cache", "replay"]
     return command(*words)
 
 

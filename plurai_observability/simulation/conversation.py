@@ -165,7 +165,7 @@ class Conversation:
                 self._tools.close()
                 await self._bench.pool.release(child, reusable=self._is_child_reusable)
         if self._recording:
-            self._recording.save()
+            self._recording.save(spoilt=any(each.owner != "agent" for each in self.log.faults))
         return await self._result()
 
     async def _play_in(self, child: ChildHandle) -> None:

@@ -120,10 +120,13 @@ class TrialRecording:
         opening = "--cache replay has no answer to a model call of the agent's."
         return FaultEvent(owner="harness", message=f"{opening} {self._why_missed(notice)}")
 
-    def save(self) -> None:
-        """Rewrites the trial's file with the calls that it made, if any of them is new."""
+    def save(self, *, spoilt: bool) -> None:
+        """Rewrites the trial's file with the calls that it made, if any of them is new.
+
+        A trial that an outage or the harness has `spoilt` never replaces an earlier recording.
+        """
         recordings = self._recordings
-        if recordings.mode == "replay":
+        if recordings.mode == "replay" or (spoilt and (recordings.folder / self._name).exists()):
             return
         recordings.add_variables({name for used in self._used for name in used["variables"]})
         if not any(used["is_new"] for used in self._used):

@@ -56,7 +56,7 @@ def test_every_trap_that_shows_on_import_is_named_at_once_with_its_remedy():
         "bench/simulate.py, line 9: invoke_agent calls asyncio.run(), which fails",
         'Register a handler with @plurai.mock("get_order")',
         "Warning: The harness seems to keep no history",
-        "Smoke run: not played. 2 errors, 2 warnings.",
+        "Smoke run: not played. 2 errors, 3 warnings.",
     ):
         assert text in output
 
@@ -136,7 +136,7 @@ def test_a_key_that_a_graph_lacks_leads_to_agent_context_past_the_librarys_frame
 
 
 def test_a_hook_that_raises_is_shown_with_its_line_and_without_secrets_or_escapes():
-    secret = "a-secret-of-more-than-sixteen-characters"
+    secret = "q7Zk2LmW9xTb4RvN8sHd3FgJ"
     harness = """
         import os
         def invoke_agent(payload, config):

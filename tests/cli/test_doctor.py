@@ -58,6 +58,7 @@ def test_it_says_why_the_sink_is_on_and_where_each_setting_came_from(shared):
         "LANGFUSE__PUBLIC_KEY": ("(hidden)", "from the environment"),
         "LANGFUSE__SECRET_KEY": ("(hidden)", "from LANGFUSE_SECRET_KEY in .env"),
         "LANGFUSE__ENVIRONMENT": ("ci", "from the environment, overriding .env"),
+        "LANGFUSE__LIVE_ENVIRONMENT": ("default", "default"),
     }
     assert "ok: the endpoint accepts the credentials" in output
     assert {request.method for request in langfuse.requests} == {"GET"}

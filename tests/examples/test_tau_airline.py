@@ -65,8 +65,11 @@ def test_every_tool_result_and_verdict_equals_the_recording(airline, recordings)
         assert [(call["tool"], call["call_id"], call["result"]) for call in calls] == [
             (m["name"], m["tool_call_id"], m["content"]) for m in recorded if m["role"] == "tool"
         ]
+        said = [m for m in recorded if m["role"] == "assistant" and not m.get("tool_calls")]
+        # A tool's result that ends a turn, such as that of a transfer, is the reply.
+        said += [m for m in recorded[-1:] if m["role"] == "tool"]
         assert [turn["reply"] for turn in transcript["turns"] if turn["reply"]] == [
-            m["content"] for m in recorded if m["role"] == "assistant" and not m.get("tool_calls")
+            m["content"] for m in said
         ]
         assert transcript["status"] == ("passed" if recording["reward"] else "failed")
         for verdict in transcript["verdicts"]:

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.support.benches import run_bench, scenario, write_bench
-from tests.support.model_server import ModelServer
+from tests.support.benches import plurai, run_bench, scenario, write_bench
+from tests.support.model_server import ModelServer, failure
 from tests.watcher.agent import LOOP, asks
 
 KEY = "k3y-9f8e7d6c5b4a39281706"
@@ -65,9 +65,13 @@ def test_a_recorded_bench_replays_with_no_key_no_request_and_no_cost():
         assert recorded.summary["usage"]["agent"]["cost"] > 0
         assert not replayed.summary["usage"].get("agent", {}).get("cost")
 
+        compared = plurai("compare", "recorded", "out").stdout
+        assert "Tokens per trial" in compared and "Latency" not in compared
+
         changed = {"TONE": "Be curt"}
         missed = run_bench(bench, "--cache", "replay", out="missed", env=offline | changed)
         assert (missed.statuses, len(server.calls)) == ({"s1": "not_valid"}, 4)
+        assert "--scenario-id s1 --cache replay" in missed.output
         reason = missed.transcript()["reason"]
         assert "messages[0].content" in reason and "Be kind" in reason and "Be curt" in reason
 
@@ -75,6 +79,18 @@ def test_a_recorded_bench_replays_with_no_key_no_request_and_no_cost():
             assert run_bench(bench, "--cache", "auto", out=out, env=live | changed).code == 0
             assert len(server.calls) == 6
     assert json.loads(Path("b/model_cache/agent/variables.json").read_text()) == ["SHOP_MODEL_KEY"]
+
+
+def test_an_outage_while_recording_keeps_the_earlier_recording():
+    bench = write_bench("b", HARNESS, config=CONFIG, files={"loop.py": LOOP})
+    kept = []
+    for script, status in ((model, "passed"), (lambda request: failure(503), "provider_failed")):
+        with ModelServer(script) as server:
+            env = {"MODEL_URL": server.url, "SHOP_MODEL_KEY": KEY}
+            run = run_bench(bench, "--cache", "record", out=status, env=env)
+        assert run.statuses == {"s1": status}
+        kept.append(Path("b/model_cache/agent/s1.1.json").read_text())
+    assert kept[0] == kept[1]
 
 
 def test_no_secret_is_recorded_and_an_older_cache_leaves_the_agent_alone():

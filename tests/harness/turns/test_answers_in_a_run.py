@@ -15,6 +15,8 @@ client = openai.OpenAI(base_url=os.environ["MODEL_URL"], api_key="k", max_retrie
 def find(order):
     return "shipped"
 
+routed = plurai.mock_wrap(find)
+
 def invoke_agent(payload, config):
     messages = payload["messages"]
     said = messages[0]["content"]
@@ -23,7 +25,7 @@ def invoke_agent(payload, config):
     tools = [{"type": "function", "function": {"name": "find"}}]
     asked = client.chat.completions.create(model="m", messages=messages, tools=tools)
     (call,) = asked.choices[0].message.tool_calls
-    tool = (lambda order: "real") if said == "bypass" else plurai.mock_wrap(find)
+    tool = (lambda order: "real") if said == "bypass" else routed
     result = tool(**json.loads(call.function.arguments))
     answered = {"role": "tool", "tool_call_id": call.id, "content": result}
     return {"messages": [*messages, asked, answered, {"role": "assistant", "content": result}]}

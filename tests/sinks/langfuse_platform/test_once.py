@@ -11,6 +11,7 @@ from plurai_observability.records.trials import Verdict
 from tests.sinks.fake_server import DROP, STORE_THEN_DROP, STORE_THEN_HANG, Reply
 from tests.sinks.langfuse_platform.fake import API, EARLY_V4, V3, V4
 from tests.sinks.rig import PATIENCE, SAMPLE_SPANS, assert_complete, only
+from tests.support.benches import wait_until
 
 on_every_generation = pytest.mark.parametrize("version", [V4, EARLY_V4, V3])
 SCORE_ROUTES = (f"{API}/scores", f"{API}/ingestion")
@@ -157,7 +158,8 @@ class TestDatasetRuns:
         fail_once(platform, SCORE_ROUTES, failed)
         sink = rig.sink()
         replay(sink, rig.trial())
-        assert [receipt.outcome for receipt in sink.flush(PATIENCE)] == ["retry"]
+        # The scores are sent once the spans have been read back.
+        wait_until(lambda: [receipt.outcome for receipt in sink.flush(PATIENCE)] == ["retry"])
         sink.close(PATIENCE)
         rig.assert_holds_samples(1)
 
