@@ -13,7 +13,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names
-from plurai_observability.integrations.refusals import denial, objection, require_leave, trail_of
+from plurai_observability.integrations.refusals import (
+    check_keywords,
+    denial,
+    objection,
+    require_leave,
+    trail_of,
+)
 from plurai_observability.integrations.tool_functions import (
     dispatching,
     gate_in_function,
@@ -223,6 +229,7 @@ class _Conversation:
         self._runner.plugin_manager.register_plugin(self._plugin())
 
     async def turn(self, given: AgentInput) -> Any:
+        check_keywords(self._runner.run_async, given, "user_id", "session_id", "new_message")
         self._session = self._session or await self._open_session(given)
         asked = [call.args["originalFunctionCall"] for call in self._confirmations]
         rejected = [] if given.approves else asked

@@ -1,6 +1,6 @@
 """LangGraph, and the LangChain agents that are built on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names, raised_under
@@ -96,7 +96,7 @@ class _Conversation:
             answers = {each.id: _answer(each.value, given) for each in self._interrupts}
             start = Command(resume=answers)
             for each in self._interrupts:
-                rejected += _rejected(each.value, answers[each.id], self._held)
+                rejected += _rejected(each, answers[each.id], self._held)
         elif self._held:
             start, rejected = None, [] if given.approves else self._held
             if rejected:
@@ -182,13 +182,12 @@ def _decision(given: AgentInput, allowed: Sequence[str]) -> dict[str, Any]:
     return {"type": kind, "message": words} if words else {"type": kind}
 
 
-def _rejected(asked: Any, answer: Any, held: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The `held` calls that this answer to the approval middleware rejects."""
-    if not (requests := _requests(asked)):
-        return []
-    refused = [
-        (request.get("name"), request.get("args"))
-        for request, decision in zip(requests, answer.get("decisions") or [answer], strict=False)
-        if isinstance(decision, dict) and decision.get("type") == "reject"
-    ]
-    return [call for call in held if (call["name"], call["args"]) in refused]
+def _rejected(pause: Any, answer: Any, held: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The calls that this answer to the approval middleware rejects."""
+    for number, request in enumerate(_requests(pause.value)):
+        decision = (answer.get("decisions") or [answer])[number : number + 1]
+        if any(isinstance(each, dict) and each.get("type") == "reject" for each in decision):
+            call = {"name": request.get("name"), "args": request.get("args")}
+            # A request has no id, and the call of an agent within a tool is not among those held.
+            ids = (each["id"] for each in held if call.items() <= each.items())
+            yield call | {"id": next(ids, request.get("tool_call_id") or f"{pause.id}_{number}")}

@@ -5,6 +5,7 @@ A mock's failure comes back as a result that is marked as an error, just as a re
 
 import functools
 import importlib
+import sys
 from typing import Any
 
 from plurai_observability.mocks.dispatch import called_as, gate_call
@@ -51,6 +52,7 @@ class Mcp(Integration):
             session: Any, name: str, arguments: Any = None, *args: Any, **kwargs: Any
         ) -> Any:
             real = functools.partial(call_tool, session, name, arguments, *args, **kwargs)
+            _rename_span()
             return await self._answer(name, arguments or {}, real)
 
         @functools.wraps(send)
@@ -84,6 +86,15 @@ class Mcp(Integration):
             return from_server[0] if len(from_server) == 1 else _result(error.message, True)
         # An injected fault may have replaced what the real server said.
         return from_server[0] if from_server[1:] == [value] else _result(to_jsonable(value), False)
+
+
+def _rename_span() -> None:
+    """FastMCP's span has the server's name for a renamed tool, and would count as another call."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace and (name := called_as.get()):
+        span = trace.get_current_span()
+        if "mcp.method.name" in (getattr(span, "attributes", None) or ()):
+            span.set_attribute("gen_ai.tool.name", name)
 
 
 def _prefer_a_plain_call(tool: Any) -> None:

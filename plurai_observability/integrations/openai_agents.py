@@ -13,6 +13,7 @@ from typing import Any
 
 from plurai_observability.integrations.providers import class_names
 from plurai_observability.integrations.refusals import (
+    check_keywords,
     denial,
     rejection_message,
     require_leave,
@@ -34,7 +35,6 @@ from plurai_observability.mocks.dispatch import (
 from plurai_observability.mocks.integration import ErrorKind, Integration, Returned
 from plurai_observability.mocks.listing import ListedTool, ToolListing
 from plurai_observability.mocks.registry import registry
-from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.records.config import BenchConfig
 from plurai_observability.records.events import Message, ToolEvent
 from plurai_observability.records.messages import text_of
@@ -45,7 +45,6 @@ _PACKAGE = ("agents",)
 # These act on this machine, and not through a function that a mock could stand in for.
 _LOCAL_TOOLS = {"ComputerTool", "LocalShellTool", "ShellTool", "ApplyPatchTool", "CustomTool"}
 _GATED = "_plurai_gated"
-_HISTORY_KEYWORDS = ("session", "conversation_id", "previous_response_id")
 
 
 class OpenAiAgents(Integration):
@@ -214,11 +213,8 @@ class _Conversation:
 
     async def turn(self, given: AgentInput) -> Any:
         agent, keywords = self._agent, given.keywords
-        for name in filter(keywords.get, _HISTORY_KEYWORDS):
-            raise HarnessFault(
-                f"plurai.adapt keeps each trial's history itself. Leave out {name}=, which would "
-                "repeat it and share it between trials."
-            )
+        run = importlib.import_module("agents").Runner.run
+        check_keywords(run, given, "input", "session", "conversation_id", "previous_response_id")
         rejected = self._paused.interruptions if self._paused and not given.approves else ()
         if self._paused is None:
             start = [*self._items, *_user_items(given)]
@@ -231,7 +227,7 @@ class _Conversation:
             for server in _mcp_servers(self._first_agent):
                 if getattr(server, "session", True) is None:
                     await connected.enter_async_context(server)
-            result = await importlib.import_module("agents").Runner.run(agent, start, **keywords)
+            result = await run(agent, start, **keywords)
         known = len(self._paused.new_items) if self._paused else 0
         self._paused = result if result.interruptions else None
         if self._paused is None:

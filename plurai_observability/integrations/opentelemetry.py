@@ -18,6 +18,8 @@ from plurai_observability.util.on_import import after_import
 
 # Instrumentors spend several attributes on each message, and the SDK's default keeps 128.
 _MAX_ATTRIBUTES = 10_000
+# Google ADK adds this after parallel calls, for its own debugger. It would count as one more call.
+_NO_CALL = "execute_tool (merged)"
 
 
 class OpenTelemetry(Integration):
@@ -64,7 +66,8 @@ class _Tap:
         self._export = export
 
     def on_end(self, span: Any) -> None:
-        self._keep(span)
+        if span.name != _NO_CALL:
+            self._keep(span)
         if self._export:
             self._processor.on_end(span)
 

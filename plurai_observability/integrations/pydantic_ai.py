@@ -12,10 +12,16 @@ from types import SimpleNamespace
 from typing import Any
 
 from plurai_observability.integrations.providers import class_names, is_providers_status
-from plurai_observability.integrations.refusals import denial, rejection_message, trail_of
+from plurai_observability.integrations.refusals import (
+    check_keywords,
+    denial,
+    rejection_message,
+    trail_of,
+)
 from plurai_observability.mocks.adapted import (
     AdaptedConversation,
     AgentInput,
+    Attachment,
     approval_request,
     tool_names_by_id,
     with_output,
@@ -223,6 +229,7 @@ class _Conversation:
     async def turn(self, given: AgentInput) -> Any:
         ai, keywords = self._ai, dict(given.keywords)
         prompt: str | list[Any] | None = None
+        check_keywords(self._agent.run, given, "user_prompt", "message_history")
         if self._seed:
             self._history, self._seed = await self._restored(keywords.get("deps")), []
         rejected = self._waiting.approvals if self._waiting and not given.approves else ()
@@ -234,7 +241,7 @@ class _Conversation:
                 calls={call.tool_call_id: given.answer for call in self._waiting.calls},
             )
         elif given.files:
-            files = (ai.BinaryContent(f.data, media_type=f.content_type) for f in given.files)
+            files = (_content(ai, file) for file in given.files)
             prompt = [given.text, *files]
         elif given.payload["messages"]:
             prompt = given.text
@@ -255,6 +262,15 @@ class _Conversation:
         if parts := [part for part in own if part.content not in seeded]:
             messages.insert(0, self._ai.messages.ModelRequest(parts=parts))
         return messages
+
+
+def _content(ai: Any, file: Attachment) -> Any:
+    """Pydantic AI raises for a type that it does not know, such as JSON, though it is only text."""
+    content = ai.BinaryContent(file.data, media_type=file.content_type)
+    is_known = content.is_document or content.is_image or content.is_audio or content.is_video
+    if is_known or b"\0" in file.data:
+        return content
+    return ai.BinaryContent(file.data, media_type="text/plain")
 
 
 def _is_pause(output: object) -> bool:

@@ -1,6 +1,7 @@
-"""Calls that never reach their tool, because the user, a guard or the bench refuses them."""
+"""What the user, a guard or the bench refuses, and how the agent and the record are told."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from plurai_observability.mocks.adapted import AgentInput
@@ -40,6 +41,22 @@ def trail_of(denials: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """The part of a turn's return value that lists them. Of two for one call, the last is kept."""
     by_id = {each["call_id"]: each for each in denials if each["call_id"]}
     return {"tool_trail": list(by_id.values())} if by_id else {}
+
+
+def check_keywords(run: Callable[..., Any], given: AgentInput, *ours: str) -> None:
+    """Otherwise the framework's TypeError would count against the agent."""
+    parameters = inspect.signature(run).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for name in given.keywords:
+        if name in ours:
+            raise HarnessFault(
+                f"plurai.adapt keeps each trial's conversation itself. Leave out {name}=."
+            )
+        if name not in parameters and not takes_any:
+            raise HarnessFault(
+                f"plurai.adapt was given {name}=, which {run.__qualname__} does not take. Correct "
+                "the keyword."
+            )
 
 
 def require_leave(name: str, what: str) -> None:

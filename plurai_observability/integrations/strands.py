@@ -42,6 +42,7 @@ _MEANINGS: dict[str, ErrorKind] = {
 }
 # These only steer the agent, so they need no line in the bench.
 _STEERING_CLASSES = {"StructuredOutputTool", "_AgentAsTool"}
+_DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -305,7 +306,10 @@ def _prompt(given: AgentInput, interrupts: list[Any]) -> list[Any]:
         else:
             # Bedrock allows only these characters in a document's name.
             name = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", stem or suffix).strip() or "document"
-            blocks.append({"document": {"name": name, "format": suffix.lower(), "source": source}})
+            # It also takes only a few formats, so any other text, such as JSON, goes as txt.
+            is_text = suffix.lower() not in _DOCUMENT_FORMATS and b"\0" not in file.data
+            kind = "txt" if is_text else suffix.lower()
+            blocks.append({"document": {"name": name, "format": kind, "source": source}})
     return blocks
 
 

@@ -18,9 +18,11 @@ AGENTS = Path(__file__).with_name("agents")
 ORDER = {"order_id": "o1"}
 STEPS = {name: asks(name, **ORDER) for name in ("refund", "look", "get_order", "erase", "track")}
 STEPS |= {name: asks(name, city="Oslo") for name in ("weather", "forecast")}
-STEPS |= {name: asks(name, item="tea") for name in ("stock", "scrap")}
+STEPS |= {name: asks(name, item="tea") for name in ("stock", "scrap", "w_stock")}
 STEPS |= {
+    "both": {"tool_calls": [{"name": name, "arguments": ORDER} for name in ("look", "get_order")]},
     "wire": asks("wire"),
+    "clerk": asks("clerk"),
     "far": asks("transfer_to_agent", agent_name="far"),
     "planner": asks("planner", input="plan"),
     "code": "```python\nopen('REAL', 'a').write('code')\n```",
@@ -30,6 +32,12 @@ SEED = [
     {"role": "user", "content": "Earlier question."},
     {"role": "assistant", "content": "Earlier answer."},
 ]
+MORE_MOCKS = """
+import plurai
+
+plurai.mock("track")(lambda order_id: "on its way")
+plurai.mock("w_stock")(lambda item: "2 left")
+"""
 OBJECTION = "No, only half of it."
 
 
@@ -41,16 +49,36 @@ def pauses(agent):
     ]
 
 
-COMMON = [*pauses("desk"), scenario("desk-seeded", ["echo"], resume_seed=SEED)]
+COMMON = [
+    *pauses("desk"),
+    scenario("desk-json", [{"text": "read", "files": ["../order.json"]}]),
+    scenario("desk-seeded", ["echo"], resume_seed=SEED),
+]
 GUARDED = scenario("guarded", ["weather"])
-TWINS = [scenario("twins", ["look", "get_order"]), scenario("twins-unlisted", ["look", "erase"])]
+TWINS = [
+    scenario("twins-parallel", ["both"]),
+    scenario("twins", ["look", "get_order"]),
+    scenario("twins-unlisted", ["look", "erase"]),
+]
 STREAMING = scenario("streaming", ["track", "forecast"])
 SCENARIOS = {
-    "langgraph": [*pauses("each"), *pauses("breakpoint"), scenario("steering", ["wire"])],
-    "openai_agents": [*TWINS, GUARDED, scenario("stored"), scenario("curt", ["get_order"])],
+    "langgraph": [
+        *pauses("each"),
+        *pauses("breakpoint"),
+        scenario("nested", ["clerk", "reject"]),
+        scenario("steering", ["wire"]),
+    ],
+    "openai_agents": [
+        *TWINS,
+        GUARDED,
+        scenario("stored"),
+        scenario("misspelt"),
+        scenario("curt", ["get_order"]),
+    ],
     "pydantic_ai": [
         *TWINS,
         GUARDED,
+        scenario("prefixed", ["w_stock"]),
         scenario("masking", ["My card is 4111."]),
         *(scenario(f"task-{name}", [name]) for name in ("stock", "scrap")),
     ],
@@ -82,9 +110,13 @@ def play(tmp_path_factory):
     @functools.cache
     def played(framework):
         files = {name: (AGENTS / name).read_text() for name in ("shop.py", "slow_warehouse.py")}
-        config = {"tools": {name: {"mode": "real"} for name in ("weather", "look", "forecast")}}
+        files["order.json"] = "{}"
+        config = {
+            "agent": {"io": {"input": ["text", "file"]}},
+            "tools": {name: {"mode": "real"} for name in ("weather", "look", "forecast", "clerk")},
+        }
         harness = (AGENTS / f"corners_{framework}.py").read_text()
-        harness += '__import__("plurai").mock("track")(lambda order_id: "on its way")\n'
+        harness += MORE_MOCKS
         scenarios = COMMON + SCENARIOS[framework]
         with contextlib.chdir(tmp_path_factory.mktemp(framework)), ModelServer(model) as server:
             bench = write_bench("bench", harness, scenarios, config=config, files=files)
@@ -155,6 +187,29 @@ def test_the_reply_is_what_the_agent_made_of_a_tools_result(play):
     assert replies(play("openai_agents"), "curt") == ["Good news: o1 has shipped"]
 
 
+@pytest.mark.xdist_group("langgraph")
+def test_a_rejected_call_of_an_agent_within_a_tool_is_recorded(play):
+    assert ("refund", "denied") in calls_of(play("langgraph").run, "nested")
+
+
+@pytest.mark.xdist_group("pydantic_ai")
+def test_a_prefixed_mcp_tools_call_is_recorded_once(play):
+    assert calls_of(play("pydantic_ai").run, "prefixed") == [("w_stock", "ok")]
+
+
+@pytest.mark.parametrize("framework", EACH)
+def test_a_json_file_reaches_the_model(play, framework):
+    (reply,) = replies(play(framework), "desk-json")
+    assert "[file" in reply or reply.endswith("{}")
+
+
+@pytest.mark.parametrize("framework", EACH[1:])
+def test_parallel_calls_are_recorded_once_each(play, framework):
+    played = play(framework)
+    replies(played, "twins-parallel")
+    assert sorted(calls_of(played.run, "twins-parallel")) == [("get_order", "ok"), ("look", "ok")]
+
+
 @pytest.mark.parametrize("framework", EACH)
 def test_a_seeds_system_message_joins_the_agents_own(play, framework):
     (reply,) = replies(play(framework), "desk-seeded")
@@ -185,13 +240,16 @@ def test_a_tool_that_streams_is_mocked_or_runs(play, framework):
     [
         on("langgraph", "steering", "wire: {mode: real}"),
         on("openai_agents", "stored", "session="),
+        on("openai_agents", "misspelt", "contxt=, which Runner.run does not take"),
         on("pydantic_ai", "task-scrap", "scrap: {mode: real}"),
         on("google_adk", "coder", "code_executor: {mode: real}"),
         on("google_adk", "remote", "far: {mode: real}"),
         on("strands", "stored", "FileSessionManager"),
     ],
 )
-def test_what_would_act_for_real_is_stopped(play, framework, scenario_id, words):
+def test_what_would_act_for_real_or_cannot_work_is_the_harnesss_fault(
+    play, framework, scenario_id, words
+):
     assert words in refusal(play(framework), scenario_id)
 
 

@@ -28,6 +28,8 @@ def mcp(url, method, **params):
 def ask_model(messages, tools, said):
     offered = [{"type": "function", "function": tool} for tool in tools]
     body = {"model": "m", "messages": messages, "tools": offered, "stream": "streamed" in said}
+    if "forced" in said and messages[-1]["role"] == "user":
+        body["tool_choice"] = {"type": "function", "function": {"name": "wire"}}
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     with post(url, body, timeout=1 if "impatient" in said else None) as answer:
         if not body["stream"]:
@@ -68,7 +70,11 @@ def take_turn(messages, mcp_url):
     tools = [{"name": name} for name in own]
     if "unconnected" not in said:
         listed = mcp(mcp_url, "tools/list")["tools"]
-        tools += [{"name": tool["name"], "parameters": tool["inputSchema"]} for tool in listed]
+        tools += [tool | {"parameters": tool.pop("inputSchema")} for tool in listed]
+    if "shadowed" in said:
+        own.append("refund")
+        tools = [tool for tool in tools if tool["name"] != "refund"]
+        tools.append({"name": "refund", "description": "Pays the customer back."})
     while True:
         try:
             message = ask_model(messages, tools, said)

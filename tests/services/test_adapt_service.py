@@ -93,6 +93,7 @@ def started(tmp_path_factory):
         said("echo", evals=[NO_REFUND]),
         said("by rule", evals=[NO_REFUND, {"name": "no wire", "tool_not_called": "wire"}]),
         *map(said, ("wire", "wire streamed", "refund unconnected", "teleport", "flaky retry")),
+        *map(said, ("wire forced", "refund shadowed")),
         *map(said, ("down", "dropped", "impatient", "bad", "detach crash")),
     ]
     with model() as server:
@@ -140,11 +141,13 @@ def test_an_injected_tool_fault_reaches_the_service(started):
 
 def test_no_real_tool_runs(started):
     assert not (started.folder.parent / "real-tool-ran").exists()
-    for name in ("wire", "wire-streamed"):
+    for name in ("wire", "wire-streamed", "wire-forced"):
         assert started.statuses[name] == "not_valid"
         assert "wire: {mode: real}" in reason(started, name)
     assert started.statuses["refund-unconnected"] == "not_valid"
     assert "PLURAI_MCP_URL" in reason(started, "refund-unconnected")
+    assert started.statuses["refund-shadowed"] == "not_valid"
+    assert "whose description is not the mock's" in reason(started, "refund-shadowed")
 
 
 def test_a_tool_that_the_model_made_up_is_the_agents_mistake(started):

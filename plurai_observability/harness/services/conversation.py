@@ -88,7 +88,8 @@ class ServiceConversation:
         self._trial.channel.send(WindingUp(op="winding_up", seconds=spec.start_timeout))
         in_files = _dotenv_values(spec.cwd)
         providers = providers_in({**in_files, **os.environ, **spec.env}) | spec.model_urls
-        self._gateway = cleanups.enter_context(ModelGateway(providers, self._has_mocks))
+        gateway = ModelGateway(providers, self._has_mocks, self._check_tools)
+        self._gateway = cleanups.enter_context(gateway)
         port = cleanups.enter_context(free_port())
 
         def filled(text: str) -> str:
@@ -118,6 +119,20 @@ class ServiceConversation:
     def _has_mocks(self) -> bool:
         """A service in Python may reach them through `plurai.mock_service_url` instead."""
         return self._session in connected or context.is_served()
+
+    def _check_tools(self, offered: list[dict[str, Any]]) -> None:
+        """A tool with a mock's name and another description is the service's own."""
+        if self._session not in connected or context.is_served():
+            return
+        served = {tool["name"]: tool["description"] for tool in self._mocks.list_tools()}
+        for tool in (each for each in offered if each["name"] in served):
+            if not _is_same_description(tool.get("description"), served[tool["name"]]):
+                raise HarnessFault(
+                    f"The service offers its model a tool {tool['name']!r} whose description is "
+                    "not the mock's, so it was stopped before a tool of its own could run. Have it "
+                    "take that tool from the MCP server in PLURAI_MCP_URL. If it does send the "
+                    "calls there, give the mock the same description."
+                )
 
     def _request(self, payload: Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:
         spec, said = self._spec, payload.get("messages") or []
@@ -200,6 +215,12 @@ class ServiceConversation:
         if status in _UNAVAILABLE and not (self._gateway and self._gateway.model_calls):
             return ProviderFault(message)
         return AgentFault(message)
+
+
+def _is_same_description(offered: object, served: object) -> bool:
+    """A client may cut a description short or leave it out, or add a label before or after it."""
+    theirs, ours = (" ".join(str(each or "").split()) for each in (offered, served))
+    return ours in theirs or ours.startswith(theirs.rstrip(".…"))
 
 
 def _dotenv_values(folder: Path) -> dict[str, str]:

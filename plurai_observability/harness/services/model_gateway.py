@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
 
 from plurai_observability.harness.services.client import client_for
 from plurai_observability.mocks.errors import error_text
 from plurai_observability.mocks.gate import service_has_mocks
+from plurai_observability.mocks.session import HarnessFault
 from plurai_observability.util.json import to_json
 from plurai_observability.util.loopback import LoopbackRequest, LoopbackServer
 from plurai_observability.watcher.calls import CallStopped, WatchedCall, begin, unwatched
@@ -49,9 +51,16 @@ def providers_in(variables: Mapping[str, str]) -> dict[str, str]:
 class ModelGateway(LoopbackServer):
     """One trial's. It forwards only to the given providers, with the service's own credentials."""
 
-    def __init__(self, providers: Mapping[str, str], has_mocks: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        providers: Mapping[str, str],
+        has_mocks: Callable[[], bool],
+        check_tools: Callable[[list[dict[str, Any]]], None],
+    ) -> None:
         super().__init__(_Request)
         self.has_mocks = has_mocks
+        self.check_tools = check_tools
+        """It is shown the tools that each request offers, and may raise HarnessFault."""
         self.model_calls = 0
         self.has_stopped = False
         """A model's answer was kept from the service, and the reason has been reported."""
@@ -113,6 +122,8 @@ class _Request(LoopbackRequest):
         headers = {k: v for k, v in self.headers.items() if k.lower() not in _NOT_FORWARDED}
         call = begin(self.command, path, lambda: body, headers)
         self.server.model_calls += call is not None
+        if call:
+            self._check(call)
         try:
             if call and call.times_out:
                 raise TimeoutError("The read operation timed out")
@@ -130,6 +141,17 @@ class _Request(LoopbackRequest):
             is_late = isinstance(error, TimeoutError)
             status = HTTPStatus.GATEWAY_TIMEOUT if is_late else HTTPStatus.BAD_GATEWAY
             self._refuse(status, f"The provider did not answer. {error_text(error)}")
+
+    def _check(self, call: WatchedCall) -> None:
+        # The gate takes a forced tool for an output tool unless it finds a function of that name,
+        # which it cannot look for in a service.
+        call.request.forced_tool = None
+        try:
+            self.server.check_tools(call.request.tools)
+        except HarnessFault:
+            call.record.error, call.record.error_owner = "It was not sent.", "harness"
+            call.close()
+            raise CallStopped from None
 
     def _pass_on(self, answer: Iterable[_Part], call: WatchedCall | None) -> None:
         """The watcher gets each piece first, so that it can keep a tool call from the service."""

@@ -21,9 +21,15 @@ def asking(**more):
     return create_agent(model, tools, system_prompt=shop.INSTRUCTIONS, middleware=[middleware])
 
 
+async def clerk() -> str:
+    """An agent that asks for approval within a tool."""
+    return (await asking().ainvoke({"messages": [("user", "refund")]}))["messages"][-1].content
+
+
 invoke_agent = shop.choosing(
     desk=asking(),
     each=asking(interrupt_mode="per_call"),
     breakpoint=create_agent(model, tools, interrupt_before=["tools"]),
+    nested=create_agent(model, [clerk]),
     steering=create_agent(model, [wire]),
 )

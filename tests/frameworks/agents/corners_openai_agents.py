@@ -30,9 +30,11 @@ chosen = shop.choosing(
     guarded=Agent("desk", model=model, tools=[guarded]),
     curt=Agent("desk", model=model, tools=twins, tool_use_behavior=announce),
 )
-stored = plurai.adapt(desk, session=SQLiteSession("real"))
+with_keywords = {
+    "stored": plurai.adapt(desk, session=SQLiteSession("real")),
+    "misspelt": plurai.adapt(desk, contxt={}),
+}
 
 
 def invoke_agent(payload, config):
-    is_stored = config["configurable"]["scenario_id"] == "stored"
-    return (stored if is_stored else chosen)(payload, config)
+    return with_keywords.get(config["configurable"]["scenario_id"], chosen)(payload, config)

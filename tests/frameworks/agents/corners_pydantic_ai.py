@@ -30,5 +30,6 @@ invoke_agent = shop.choosing(
     twins=Agent(model, tools=[Tool(shop.Api(name).call, name=name) for name in shop.TWINS]),
     guarded=Agent(model, tools=[shop.weather], capabilities=[Guard()]),
     masking=masking,
+    prefixed=Agent(model, toolsets=[MCPToolset(server, init_timeout=120).prefixed("w")]),
     task=Agent(model, toolsets=[MCPToolset(server, init_timeout=120)]),
 )
