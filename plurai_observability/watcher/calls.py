@@ -447,7 +447,7 @@ class CallLog:
 
 
 def _parameters(body: dict[str, Any]) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for settings in (body, *map(body.get, _NESTED_SETTINGS)):
         if isinstance(settings, dict):
             found |= {name: value for name, value in settings.items() if name in _PARAMETERS}

@@ -112,6 +112,9 @@ def test_the_thread_that_wins_a_race_decides_no_verdict(ids, starts):
     assert not verdict_of({"tool_order": ["refund", "get"]}, *events, together).passed
     check = {"only_after": {"refund": "get"}}
     assert "both in one answer" in verdict_of(check, *events, together).comment
+    approved = [replace(each, turn=2) for each in events]
+    turns = [replace(together, interrupt={"prompt": "Go on?"}), replace(DONE, index=2)]
+    assert "both in one answer" in verdict_of(check, *approved, *turns).comment
     apart = replace(DONE, model_calls=[asking(1, get), asking(3.5, refund)])
     assert verdict_of(check, *events, apart).passed is (starts == (2, 4))
 

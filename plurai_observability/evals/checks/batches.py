@@ -7,7 +7,7 @@ on it.
 from collections.abc import Sequence
 
 from plurai_observability.evals.evidence import Evidence
-from plurai_observability.records.events import ToolEvent
+from plurai_observability.records.events import ModelCall, ToolEvent
 from plurai_observability.util.json import parsed
 
 
@@ -31,8 +31,13 @@ def in_order_asked(calls: Sequence[ToolEvent], evidence: Evidence) -> list[ToolE
 
 def _place(call: ToolEvent, evidence: Evidence) -> tuple[int, int, int] | None:
     """The turn, the model call and the position in its answer. Ids may repeat, or be absent."""
-    turn = next((each for each in evidence.turns if each.index == call.turn), None)
-    for number, asker in reversed(list(enumerate(turn.model_calls if turn else ()))):
+    askers: list[ModelCall] = []
+    for turn in evidence.turns:
+        if turn.index > call.turn:
+            break
+        # Calls that wait for the user's approval run in a later turn than they were asked for in.
+        askers = askers + turn.model_calls if turn.interrupt or turn.index == call.turn else []
+    for number, asker in reversed(list(enumerate(askers))):
         if asker.started_at > call.started_at:
             continue
         fitting = {

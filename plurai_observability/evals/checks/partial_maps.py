@@ -21,6 +21,9 @@ PASSES_ONLY_WHOLE = (
 
 def read_as_partial(spec: Eval) -> Eval | None:
     """The eval with `$has` around each inner map. None where that could not make it fail."""
+    forbids = "tool_not_called" in spec or count_fits(0, spec.get("times"))
+    if not (forbids or '"$not"' in to_json(spec)):
+        return None
     changed: dict[str, Any] = dict(spec)
     for key in ("args", "where", "output"):
         if key in changed:
@@ -28,10 +31,7 @@ def read_as_partial(spec: Eval) -> Eval | None:
     for key in ("world", "world_changes"):
         if key in changed:
             changed[key] = {name: row and _fields(row) for name, row in changed[key].items()}
-    if changed == spec:
-        return None
-    forbids = "tool_not_called" in spec or count_fits(0, spec.get("times"))
-    return cast(Eval, changed) if forbids or '"$not"' in to_json(spec) else None
+    return None if changed == spec else cast(Eval, changed)
 
 
 def _fields(fields: Mapping[str, Any]) -> dict[str, Any]:
