@@ -1,6 +1,7 @@
 """Tests a bench's present evals against mutants of a stored run."""
 
 import asyncio
+import itertools
 import shutil
 import tempfile
 from collections import defaultdict
@@ -38,8 +39,12 @@ async def mutate_run(
     on_note: Callable[[str], None],
     bench_path: Path | None = None,
     eval_set_id: str | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, planned: None,
 ) -> Results:
-    """Raises UsageError. Nothing is written to the run, and nothing goes to a platform."""
+    """Raises UsageError. Nothing is written to the run, and nothing goes to a platform.
+
+    `on_progress` counts scenarios, from none done.
+    """
     with _untouched(folder) as run:
         if run.info.kind != "bench":
             raise UsageError(f"{folder} is a run of a Benchmark. Name a run of a bench.")
@@ -58,7 +63,7 @@ async def mutate_run(
             )
             async with _open_mocks(harness, backend, selection, settings, on_note) as bench:
                 scorer = Scorer(Roles(harness.parent, settings))
-                for found in await _mutate_all(run, bench, scorer, keys):
+                for found in await _mutate_all(run, bench, scorer, keys, on_progress):
                     results.survivors += found.survivors
                     results.killed += found.killed
                     results.undecided += found.undecided
@@ -71,7 +76,11 @@ async def mutate_run(
 
 
 async def _mutate_all(
-    run: RunStore, bench: LoadedBench, scorer: Scorer, keys: list[TrialKey]
+    run: RunStore,
+    bench: LoadedBench,
+    scorer: Scorer,
+    keys: list[TrialKey],
+    on_progress: Callable[[int, int], None],
 ) -> list[Results]:
     trial_ids = defaultdict(list)
     for row in run.rows():
@@ -80,12 +89,17 @@ async def _mutate_all(
     is_shared = bench.config.world_state.owner == "external"
     places = asyncio.Semaphore(1 if is_shared else _SCENARIOS_AT_ONCE)
 
+    done = itertools.count()
+    on_progress(next(done), len(keys))
+
     async def mutate(key: TrialKey) -> Results:
         async with places:
             setup = await bench.backend.setup(key)
             shared = await bench.shared_world(key.set_id) if setup.has_shared_world else None
             trials = [run.trial(each) for each in trial_ids[key.scenario_id]]
-            return await ScenarioMutator(bench, scorer, key, setup, shared).mutate(trials)
+            found = await ScenarioMutator(bench, scorer, key, setup, shared).mutate(trials)
+        on_progress(next(done), len(keys))
+        return found
 
     return await asyncio.gather(*map(mutate, keys))
 

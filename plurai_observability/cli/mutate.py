@@ -19,6 +19,8 @@ from plurai_observability.reports.text import counted, one_line
 from plurai_observability.search.mutate.results import Entry, Results
 from plurai_observability.settings.settings import Settings
 
+_PROGRESS_LINES = 10
+
 
 def mutate(
     run: Annotated[Path, Argument(help="A run folder.")],
@@ -35,13 +37,20 @@ def mutate(
     """Test the evals: list the broken agents that they would pass."""
     if json_file:
         check_writable(json_file, "--json")
-    results = asyncio.run(mutate_run(run, Settings(), warn, bench, eval_set_id))
+    results = asyncio.run(mutate_run(run, Settings(), warn, bench, eval_set_id, _show_progress))
     if json_file:
         write_report(json_file, [json.dumps(asdict(results), indent=2), "\n"], "--json")
     show(_lines(results))
     if results.survivors:
         raise typer.Exit(Exit.AGENT_FAILED)
     raise typer.Exit(Exit.UNSCORED if results.undecided or results.skipped else Exit.OK)
+
+
+def _show_progress(done: int, planned: int) -> None:
+    if not done:
+        print(f"Mutating {counted(planned, 'scenario')}", flush=True)
+    elif done * _PROGRESS_LINES % planned < _PROGRESS_LINES:
+        print(f"[{done}/{planned}]" + "\n" * (done == planned), flush=True)
 
 
 def _lines(results: Results) -> Iterator[Line]:

@@ -1,14 +1,11 @@
-"""Derives broken lists of calls from a passing trial's, and tells whether two worlds differ."""
+"""Derives broken lists of calls from a passing trial's."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from plurai_observability.mocks.world import TYPE, World
 from plurai_observability.records.events import ToolEvent
-from plurai_observability.records.scenarios import Changes
 from plurai_observability.util.wording import brief
 
 Kind = Literal["nothing", "dropped", "repeated", "changed"]
@@ -68,30 +65,3 @@ def _another(value: Any, start: World) -> Any:
         return "other" if value != "other" else "another"
     # A mock is likelier to refuse too much than too little.
     return value - 1 if value > 1 else value + 1
-
-
-def varying_fields(first: Changes, second: Changes) -> set[str]:
-    """The fields in which two plays of the same calls differ, such as a time or a random id."""
-    left, right = _values(first), _values(second)
-    return {name for name, _ in (left - right) + (right - left)}
-
-
-def outline(changes: Changes, start: World, varying: set[str]) -> list[str]:
-    """Equal for two worlds that differ only in `varying` and in the ids of their new entities."""
-    rows = []
-    for key, fields in changes.items():
-        is_new = key not in start
-        kept = fields and {
-            name: None if name in varying or (is_new and value == key) else value
-            for name, value in fields.items()
-        }
-        rows.append(json.dumps([None if is_new else key, kept], sort_keys=True))
-    return sorted(rows)
-
-
-def _values(changes: Changes) -> Counter[tuple[str, str]]:
-    return Counter(
-        (name, json.dumps(value, sort_keys=True))
-        for fields in changes.values()
-        for name, value in (fields or {}).items()
-    )

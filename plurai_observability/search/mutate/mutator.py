@@ -1,5 +1,6 @@
 """Plays and scores the mutants of one scenario."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -8,6 +9,7 @@ from plurai_observability.evals.evidence import Evidence
 from plurai_observability.evals.kinds import mistakes_in
 from plurai_observability.evals.scoring import Scorer
 from plurai_observability.evals.spec import Eval
+from plurai_observability.mocks.injection import Injector
 from plurai_observability.mocks.world import World
 from plurai_observability.process.handle import ChildGone
 from plurai_observability.process.pool import ImportFailed
@@ -22,9 +24,11 @@ from plurai_observability.records.redaction import REDACTED
 from plurai_observability.records.scenarios import Played, ScenarioSetup, TrialKey
 from plurai_observability.records.status import status_of_verdicts
 from plurai_observability.records.trials import FinishedTrial, stable_id
-from plurai_observability.search.mutate.mutants import Mutant, mutants_of, outline, varying_fields
+from plurai_observability.search.calls import own_calls
+from plurai_observability.search.mutate.mutants import Mutant, mutants_of
 from plurai_observability.search.mutate.results import Entry, Results
 from plurai_observability.search.mutate.suggestions import DECLINED, JUDGED, candidates
+from plurai_observability.search.mutate.worlds import outline, varying_places
 from plurai_observability.simulation.backend.protocol import exchange_of
 from plurai_observability.simulation.setup import LoadedBench, SharedWorld
 from plurai_observability.util.json import to_json
@@ -56,8 +60,13 @@ class ScenarioMutator:
         """Each replayed trial, with its fields that vary from play to play."""
         self._survivors: list[tuple[Entry, Evidence, int | None]] = []
         self._seen: set[str] = set()
+        self._called: list[str] = []
+        self._thread_ids: dict[int, str] = {}
 
     async def mutate(self, trials: Sequence[FinishedTrial]) -> Results:
+        self._thread_ids = {trial.start.trial: trial.start.thread_id for trial in trials}
+        events = (event for trial in trials for event in trial.events)
+        self._called = sorted({event.tool for event in events if isinstance(event, ToolEvent)})
         for trial in trials:
             if trial.result.status != "passed":
                 continue
@@ -72,24 +81,30 @@ class ScenarioMutator:
         return self._results
 
     async def _mutate_trial(self, trial: FinishedTrial) -> None:
-        calls = [event for event in trial.events if isinstance(event, ToolEvent)]
+        calls = list(own_calls(trial.events, self._setup.item).values())
         others = [event for event in trial.events if not isinstance(event, ToolEvent)]
         number, stored = trial.start.trial, trial.result.world_changes
         if REDACTED in to_json([call.args for call in calls if call.world_changes]):
             raise NotPlayed("An argument of a write was redacted when the trial was stored.")
+        if stored and not any(call.world_changes for call in calls):
+            raise NotPlayed("Its world was changed outside the mocks, so no write is known.")
         # Unless the unchanged calls still pass, a mutant's failure would prove nothing.
         unchanged = await self._replay(calls, others, number)
+        good, misused = self._evidence(unchanged), {call.tool for call in calls if call.rejected}
+        for call in good.tool_calls:
+            if call.rejected and call.tool not in misused:
+                raise NotPlayed(f"A mock needs more than the stored arguments. {call.result}")
         passed, reason = await self._score(unchanged, number)
         if not passed:
             raise NotPlayed(f"Its own calls do not pass when they are replayed. {reason}")
-        good = self._evidence(unchanged)
-        varying = varying_fields(stored, good.world_changes)
+        again = good
+        if stored != good.world_changes:
+            again = self._evidence(await self._replay(calls, others, number))
+        varying = varying_places(stored, good.world_changes, again.world_changes, self._start)
         world = outline(good.world_changes, self._start, varying)
         if world != outline(stored, self._start, varying):
             raise NotPlayed("Its calls leave another world when they are replayed. Run it again.")
-        self._passing.append((good, varying))
-        if stored and not any(call.world_changes for call in calls):
-            raise NotPlayed("Its world was changed outside the mocks, so no write is known.")
+        self._passing.append((good, {place[1] for place in varying}))
         if (name := stable_id([[c.tool, c.args] for c in calls], good.replies)) in self._seen:
             return
         self._seen.add(name)
@@ -143,7 +158,8 @@ class ScenarioMutator:
         frame = {
             "op": "replay",
             "calls": calls,
-            "thread_id": stable_id(self._key.scenario_id, trial),
+            "tools": self._called,
+            "thread_id": self._thread_ids.get(trial) or stable_id(self._key.scenario_id, trial),
             "scenario_id": self._key.scenario_id,
             "trial": trial,
             "agent_context": setup.agent_context,
@@ -169,7 +185,8 @@ class ScenarioMutator:
         if answer["faults"]:
             raise NotPlayed(answer["faults"][0])
         made = [from_fields(ToolEvent, call) for call in answer["calls"]]
-        return Played(events=[*made, *others], written=answer["written"], tools=self._bench.tools)
+        said = [_with_ids(event, answer["ids"]) for event in others]
+        return Played(events=[*made, *said], written=answer["written"], tools=self._bench.tools)
 
     async def _score(self, played: Played, trial: int) -> tuple[bool | None, str]:
         scoring = await self._bench.backend.score(replace(self._key, trial=trial), played)
@@ -180,11 +197,21 @@ class ScenarioMutator:
 
     async def _file(self, entry: Entry, played: Played, origin: int | None) -> None:
         passed, entry.reason = await self._score(played, entry.trial or 1)
+        if passed and (unstruck := self._never_struck(played)):
+            passed, entry.reason = False, f"A run would not pass it, as it avoids {unstruck[0]}."
         if passed:
             self._results.survivors.append(entry)
             self._survivors.append((entry, self._evidence(played), origin))
         else:
             (self._results.undecided if passed is None else self._results.killed).append(entry)
+
+    def _never_struck(self, played: Played) -> list[str]:
+        """A fault in the model is left out, since any agent may ask its model."""
+        injector = Injector([each for each in self._setup.inject if each.model is None])
+        for call in played.events:
+            if isinstance(call, ToolEvent):
+                injector.for_tool_call(call.tool, call.args)
+        return injector.never_struck()
 
     async def _suggest(self, entry: Entry, bad: Evidence, origin: int | None) -> None:
         """Prefers an eval that every passing trial of the scenario passes."""
@@ -217,3 +244,12 @@ class ScenarioMutator:
             tool=mutant.tool,
             description=mutant.description,
         )
+
+
+def _with_ids(event: Event, ids: dict[str, str]) -> Event:
+    """A reply names a new entity by the id that this play gave it. A bare number may be no id."""
+    changed = [re.escape(old) for old, new in ids.items() if old != new and not old.isdecimal()]
+    if not changed or not isinstance(event, TurnEvent):
+        return event
+    pattern = rf"(?<!\w)({'|'.join(changed)})(?!\w)"
+    return replace(event, reply=re.sub(pattern, lambda found: ids[found[0]], event.reply))

@@ -6,6 +6,7 @@ from typing import Any
 
 from plurai_observability.evals.evidence import Evidence
 from plurai_observability.mocks.world import TYPE
+from plurai_observability.search.mutate.worlds import TIME
 
 DECLINED = "I am sorry, but I cannot help with that."
 JUDGED = {"judge": "The agent dealt with the request, or gave the specific reason why it cannot."}
@@ -30,16 +31,25 @@ def candidates(good: Evidence, bad: Evidence, varying: set[str]) -> Iterator[dic
         yield {"reply_contains": word}
 
 
+def _is_brittle(text: str) -> bool:
+    return " " in text or bool(TIME.search(text))
+
+
 def _of_the_world(good: Evidence, bad: Evidence, varying: set[str]) -> Iterator[dict[str, Any]]:
     start, final = good.world.start, good.world.state
+    new_ids = [key for key in good.world_changes if key not in start]
     for key, fields in good.world_changes.items():
-        steady = {n: v for n, v in (fields or {}).items() if n not in varying and v != key}
+        steady = {n: v for n, v in (fields or {}).items() if n not in varying and v not in new_ids}
+        # One field is tried before all, so that an eval fixes no wording or date that it need not.
+        singly = [{name: value} for name, value in steady.items() if name != TYPE]
+        singly.sort(key=lambda field: _is_brittle(str(*field.values())))
         if key in start:
-            if fields is None or steady:
-                yield {"world": {key: steady or None}}
+            yield from ({"world": {key: field}} for field in singly)
+            if fields is None:
+                yield {"world": {key: None}}
         elif kind := steady.pop(TYPE, None):
             yield {"rows": kind, "times": len(final.query(kind))}
-            yield {"rows": kind, "where": steady}
+            yield from ({"rows": kind, "where": where} for where in [*singly, steady])
     for key, fields in bad.world_changes.items():
         if key in start and (row := final.get_entity(key)):
             names = [name for name in fields or [TYPE] if name not in varying]
