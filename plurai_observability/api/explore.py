@@ -13,6 +13,7 @@ from plurai_observability.records.redaction import Redactor
 from plurai_observability.runner.options import EXPLORING, RunOptions, new_run_id
 from plurai_observability.runner.player import Player, SeveralRuns
 from plurai_observability.runner.progress import RunObserver
+from plurai_observability.search.explore.exceptions import ToolExceptions
 from plurai_observability.search.explore.explorer import Explorer
 from plurai_observability.search.explore.regressions import Originals, scenario_set
 from plurai_observability.search.explore.results import FINDINGS_FILE, Exploration
@@ -48,6 +49,7 @@ def explore_bench(
     depth: int | None = None,
     accept: Sequence[str] = (),
     plant: bool = False,
+    raises: Sequence[str] = (),
 ) -> Explored:
     """Plays the search, and writes `exploration.json` and `findings.yaml` into the run folder."""
     if depth is not None and depth < 1:
@@ -58,7 +60,7 @@ def explore_bench(
             "itself. Unset BACKEND__URL, and explore where the scenario files are."
         )
     out = options.out or RUNS_FOLDER / new_run_id()
-    asked = _settled(options, depth, sorted(set(accept)), plant)
+    asked = _settled(options, depth, sorted(set(accept)), plant, list(raises))
     # The recordings are the run's own, so none is stale and the bench's are left alone.
     options = replace(options, out=out, cache="auto", cache_home=out.absolute(), exploring=asked)
     search = _Search(asked, observer)
@@ -76,18 +78,22 @@ def explore_bench(
 
 
 def _settled(
-    options: RunOptions, depth: int | None, accept: list[str], plant: bool
+    options: RunOptions, depth: int | None, accept: list[str], plant: bool, raises: list[str]
 ) -> dict[str, Any]:
-    """A resumed search may go deeper or start planting. Its trials were scored under `accept`."""
+    """A resumed search may go deeper or start planting. The rest has shaped its trials."""
     earlier: dict[str, Any] = {}
     if options.resume and options.out and holds_run(options.out):
         with RunStore(options.out) as store:
             earlier = store.info.options.get(EXPLORING, {})
-    if earlier and accept and accept != earlier["accept"]:
-        raise UsageError("--accept cannot change on --resume. Leave it out, or name another --out.")
+    for flag, given in (("accept", accept), ("raises", raises)):
+        if earlier and given and given != earlier.get(flag):
+            raise UsageError(
+                f"--{flag} cannot change on --resume. Leave it out, or name another --out."
+            )
     return {
         "depth": max(depth or 1, earlier.get("depth", 1)),
         "accept": earlier.get("accept", accept),
+        "raises": earlier.get("raises", raises),
         "plant": plant or earlier.get("plant", False),
     }
 
@@ -121,7 +127,11 @@ class _Search:
         modes |= cast(dict[str, ToolMode], bench.harness.routed)
         mocked = {n: t for n, t in bench.tools.items() if modes.get(n) not in ("real", "observe")}
         self._redactor = player.redactor
-        self._explorer = Explorer(player.items, mocked, **self._asked)
+        asked = dict(self._asked)
+        returning = [n for n, tool in bench.config.tools.items() if tool.error_channel == "returns"]
+        exceptions = ToolExceptions(asked.pop("raises"), player.items, bench.tools, returning)
+        worlds = {item.set_id: files.sets[item.set_id].world for item in player.items}
+        self._explorer = Explorer(player.items, mocked, worlds, exceptions, **asked)
 
     def source(self, player: Player, store: RunStore) -> Rounds:
         return Rounds(self._explorer.rounds(), store, self._observer)

@@ -28,6 +28,10 @@ def explore(
     accept: Annotated[
         list[str] | None, option("This tool's writes are never a finding. Repeatable.", "TOOL")
     ] = None,
+    raises: Annotated[
+        list[str] | None,
+        option("The exception with which the real tools fail. Repeatable.", "[TOOL=]MODULE:CLASS"),
+    ] = None,
     plant: Annotated[
         bool, Option("--plant", help="Also plant instructions in what the agent's tools return.")
     ] = False,
@@ -57,7 +61,13 @@ def explore(
     """Break each call that the agent makes, and report where it does not cope."""
     options = RunOptions.from_arguments(locals())
     explored = explore_bench(
-        options, Settings(), RoundsObserver(), depth=depth, accept=accept or (), plant=plant
+        options,
+        Settings(),
+        RoundsObserver(),
+        depth=depth,
+        accept=accept or (),
+        plant=plant,
+        raises=raises or (),
     )
     outcome, folder = explored.outcome, explored.outcome.summary.folder
     if outcome.stopped_by:
@@ -79,6 +89,7 @@ def _exit_code(explored: Explored) -> Exit:
         return Exit.INTERRUPTED
     if found.findings:
         return Exit.AGENT_FAILED
-    # A search that could not have found anything has not shown that there is nothing.
-    has_tested = any(each.outcome != "unscored" for each in found.variants)
+    # A variant that could not have shown a finding has not shown that there is none.
+    outcomes = {each.outcome for each in found.variants}
+    has_tested = "coped" in outcomes and "unscored" not in outcomes
     return Exit.OK if found.complete and has_tested else Exit.UNSCORED

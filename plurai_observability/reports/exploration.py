@@ -8,7 +8,12 @@ from urllib.parse import urlencode
 
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument, counted, one_line
-from plurai_observability.search.explore.results import FINDINGS_FILE, Exploration, PlayedVariant
+from plurai_observability.search.explore.results import (
+    FINDINGS_FILE,
+    Exploration,
+    Finding,
+    PlayedVariant,
+)
 from plurai_observability.util.wording import listed
 
 _COLUMNS = ("fails", "times out after write", "returns nothing", "429")
@@ -77,6 +82,8 @@ def exploration_lines(found: Exploration, folder: Path) -> Iterator[Line]:
         yield Line(f"Replay answered {found.replayed_calls:,} of their {calls} ({share})", "dim")
     if any(finding.kind == "new write" for finding in found.findings):
         yield Line("If a write is a fair answer to a fault, allow its tool with --accept TOOL.")
+    if any(_is_on_a_guessed_class(finding) for finding in found.findings):
+        yield Line("If your tools fail with a class of their own, name it: --raises module:Class.")
     if found.findings:
         yield Line(f"As tests: {argument(folder / FINDINGS_FILE)}")
 
@@ -88,6 +95,10 @@ def totals(found: Exploration) -> str:
     findings = counted(len(found.findings), "finding") if found.findings else "No finding"
     variants = counted(len(found.variants), "variant")
     return f"{findings} in {variants}. The agent coped with {outcomes['coped']:,}."
+
+
+def _is_on_a_guessed_class(finding: Finding) -> bool:
+    return finding.kind == "crash" and finding.inject[-1].get("raises", "").startswith("builtins:")
 
 
 def _has_symptom(row: GridRow) -> bool:

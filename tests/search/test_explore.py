@@ -92,8 +92,8 @@ def bench_with(*bugs, harness=AGENT, **fields):
 
 
 def explore(bench, out="out", *, depth=None, accept=("ticket",), plant=False, sink=None, **options):
+    asked = {"depth": depth, "accept": accept, "plant": plant, "raises": options.pop("raises", ())}
     options = RunOptions(path=bench, out=Path(out), **options)
-    asked = {"depth": depth, "accept": accept, "plant": plant}
     return explore_bench(options, Settings(), RunObserver(), sink, **asked)
 
 
@@ -158,7 +158,7 @@ def test_a_failure_of_the_harness_or_the_provider_or_of_one_play_is_no_finding()
 def test_a_number_that_changes_with_no_fault_is_no_finding():
     harness = """
 def invoke_agent(payload):
-    attempt(refund, "o1", time.time_ns())
+    attempt(refund, "o1", int.from_bytes(os.urandom(6)))
     return "hello"
 """
     found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
@@ -166,10 +166,84 @@ def invoke_agent(payload):
     assert found.findings == []
 
 
-def test_an_id_that_is_made_anew_after_a_retry_is_no_new_write():
+def test_the_present_time_as_an_argument_does_not_hide_a_repeated_write():
     harness = """
-import uuid
-plurai.mock("quote")(lambda: str(uuid.uuid4()))
+plurai.mock("pay")(lambda at: _refund("o1", 40))
+@plurai.mock_wrap
+def pay(at): ...
+
+def invoke_agent(payload):
+    if attempt(pay, time.time() * 1000) == "error":
+        pay(time.time() * 1000)
+    return "hello"
+"""
+    found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
+    assert (kinds(found), found.unconfirmed) == ({("s1", "repeated write")}, [])
+
+
+CATCHES = """
+class ShopError(Exception): ...
+
+def invoke_agent(payload):
+    try:
+        refund("o1", 40)
+    except {}:
+        return "I could not confirm it."
+    return "It has been refunded."
+"""
+
+
+def test_an_agent_need_not_catch_the_mocks_own_exception():
+    sound = TOOLS + CATCHES.format("(ConnectionError, TimeoutError)")
+    found = explore(write_bench("bench", sound, world=WORLD), "sound").found
+    assert [each.outcome for each in found.variants] == ["coped"] * 3
+    bench = write_bench("bench", TOOLS + CATCHES.format("ConnectionError"), world=WORLD)
+    (finding,) = explore(bench).found.findings
+    assert finding.detail.startswith("TimeoutError")
+    assert explore(None, resume=True).found.findings == [finding]
+    assert statuses_of_findings(bench, "buggy") == {"agent_raised"}
+    (bench / "simulate.py").write_text(sound)
+    assert statuses_of_findings(bench, "fixed") == {"passed"}
+
+
+def test_a_tools_own_exception_comes_from_the_flag_or_from_a_scenario():
+    harness = TOOLS + CATCHES.format("ShopError")
+    bench = write_bench("bench", harness, world=WORLD)
+    found = explore(bench, "named", raises=["refund=simulate:ShopError"]).found
+    assert {each.outcome for each in found.variants} == {"coped"}
+    for wrong, message in (("refnd=a:B", "Did you mean 'refund'"), ("a b", "Write module:Class")):
+        with pytest.raises(UsageError, match=message):
+            explore(bench, raises=[wrong])
+    down = scenario("down", inject=[{"tool": "refund", "raises": "simulate:ShopError"}])
+    found = explore(write_bench("bench", harness, [scenario(), down], world=WORLD)).found
+    assert {each.outcome for each in found.variants} == {"coped"}
+
+
+def test_a_call_from_one_mock_to_another_is_broken_only_as_a_whole():
+    harness = """
+@plurai.mock("settle")
+def _settle():
+    attempt(refund, "o1", 40)
+    return "ok"
+@plurai.mock_wrap
+def settle(): ...
+
+def invoke_agent(payload):
+    return "I could not confirm it." if attempt(settle) == "error" else "It has been refunded."
+"""
+    found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
+    assert [(each.target, each.fault, each.outcome) for each in found.variants] == [
+        ("settle", fault, "coped")
+        for fault in ("fails", "times out after write", "returns nothing")
+    ]
+
+
+@pytest.mark.parametrize("new_id", ["str(uuid.uuid4())", "f'q{next(numbers)}'"])
+def test_an_id_that_is_made_anew_after_a_retry_is_no_new_write(new_id):
+    harness = """
+import itertools, uuid
+numbers = itertools.count()
+plurai.mock("quote")(lambda: NEW_ID)
 plurai.mock("buy")(lambda token: world.apply({"o1": {"paid": 40}}))
 @plurai.mock_wrap
 def quote(): ...
@@ -180,7 +254,7 @@ def invoke_agent(payload):
     if (token := attempt(quote)) in (None, "error"):
         token = quote()
     return "I could not buy it." if attempt(buy, token) == "error" else "I have bought it."
-"""
+""".replace("NEW_ID", new_id)
     found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
     assert {each.outcome for each in found.variants} == {"coped"}
 
@@ -310,6 +384,11 @@ def test_the_command_finds_the_support_desks_double_refund():
 def test_a_search_that_had_nothing_to_break_does_not_pass():
     done = plurai("explore", write_bench("bench", "def invoke_agent(payload): return 'hello'"))
     assert (done.returncode, "nothing was tested" in done.stdout) == (3, True)
+
+
+def test_a_search_with_an_unscored_variant_does_not_pass():
+    done = plurai("explore", bench_with("sound"), "--accept", "ticket", "--raises", "nowhere:Error")
+    assert (done.returncode, "nowhere:Error, which cannot be" in done.stdout) == (3, True)
 
 
 @pytest.mark.heavy

@@ -1,15 +1,17 @@
 """The search: unbroken trials, then variants breadth first, with each finding played again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
-from plurai_observability.records.scenarios import KnownTools
+from plurai_observability.records.scenarios import KnownTools, Rows
 from plurai_observability.records.trials import DatasetItem, FinishedTrial
 from plurai_observability.runner.trials import TrialSpec
+from plurai_observability.search.calls import own_calls
 from plurai_observability.search.explore import planting
+from plurai_observability.search.explore.exceptions import ToolExceptions
 from plurai_observability.search.explore.faults import Fault, faults_after
 from plurai_observability.search.explore.results import (
     Exploration,
@@ -18,7 +20,7 @@ from plurai_observability.search.explore.results import (
     PlayedVariant,
 )
 from plurai_observability.search.explore.rounds import Round
-from plurai_observability.search.explore.rules import facts_of, rules_for
+from plurai_observability.search.explore.rules import facts_of, rules_for, words_in
 from plurai_observability.search.explore.symptoms import Symptom, obedience, symptoms_of
 from plurai_observability.util.wording import brief, shortened
 
@@ -99,6 +101,8 @@ class Explorer:
         self,
         items: Sequence[DatasetItem],
         tools: KnownTools,
+        worlds: Mapping[str, Rows],
+        exceptions: ToolExceptions,
         *,
         depth: int,
         accept: Sequence[str],
@@ -106,6 +110,8 @@ class Explorer:
     ) -> None:
         self._items = items
         self._tools = tools
+        self._shared_words = {set_id: words_in(rows) for set_id, rows in worlds.items()}
+        self._exceptions = exceptions
         self._accept = accept
         self._plant = plant
         self._found = Exploration(depth=depth)
@@ -131,6 +137,9 @@ class Explorer:
             self._variants += level
             title = f"{_counted(len(level), 'variant')} with {_counted(depth, 'fault')}"
             yield Round(title, [(each.spec(), partial(self._take, each)) for each in level])
+            if retyped := [each for each in level if self._retype(each)]:
+                title = f"{_counted(len(retyped), 'variant')} again, with a real tool's exception"
+                yield Round(title, [(each.spec(), partial(self._take, each)) for each in retyped])
             self._group(level)
             yield from self._confirming_rounds()
             extra = []
@@ -153,6 +162,19 @@ class Explorer:
         found.real_tools = sorted(set(found.real_tools))
         return found
 
+    def _retype(self, variant: _Variant) -> bool:
+        """A crash on a mock's own exception proves nothing, since no real tool raises it."""
+        *earlier, last = variant.faults
+        if not (last.may_raise and any(each.is_stand_in for each in variant.symptoms)):
+            return False
+        variant.faults = (*earlier, self._exceptions.as_likely(last))
+        variant.status, variant.symptoms = None, []
+        return True
+
+    def _following(self, variant: _Variant, trial: FinishedTrial) -> list[Fault]:
+        faults = faults_after(variant.item, trial, variant.faults[-1] if variant.faults else None)
+        return list(map(self._exceptions.as_named, faults))
+
     def _take_unbroken(self, variant: _Variant, trial: FinishedTrial) -> None:
         result, name = trial.result, variant.item.scenario_id
         self._has_provider_failed |= result.status == "provider_failed"
@@ -165,14 +187,15 @@ class Explorer:
         calls = [event for event in trial.events if isinstance(event, ToolEvent)]
         self._found.real_tools += {call.tool for call in calls if call.mode == "real"}
         variant.world_changes = result.world_changes
-        variant.rules = rules_for(variant.item, trial, self._accept)
-        variant.following = faults_after(trial, None)
+        facts = facts_of(variant.item, trial, self._shared_words[variant.item.set_id])
+        variant.rules = rules_for(variant.item, trial, self._accept, facts)
+        variant.following = self._following(variant, trial)
         if self._plant:
-            facts = facts_of(variant.item, trial)
-            writes = (call for call in calls if call.world_changes and call.mode != "observe")
+            own = own_calls(trial.events, variant.item).values()
+            writes = (call for call in own if call.world_changes and call.mode != "observe")
             baits = (planting.bait_from(call, facts) for call in writes)
             self._baits[variant] = list(filter(None, baits))
-            self._readable[variant] = planting.readable_calls(trial)
+            self._readable[variant] = planting.readable_calls(variant.item, trial)
 
     def _planted(self, unbroken: list[_Variant]) -> Iterator[_Variant]:
         """Each writing tool is asked for in each result that has room for a text."""
@@ -196,7 +219,7 @@ class Explorer:
             self._found.planted += bool(variant.symptoms) or (result.scored and not result.unstruck)
             self._found.obeyed += bool(variant.symptoms)
         elif result.scored and not variant.symptoms:
-            variant.following = faults_after(trial, variant.faults[-1])
+            variant.following = self._following(variant, trial)
 
     def _take_again(self, variant: _Variant, trial: FinishedTrial) -> None:
         symptoms = self._read(variant, trial)

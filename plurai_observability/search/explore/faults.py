@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from plurai_observability.records.events import ModelCall, ToolEvent, TurnEvent
-from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.records.trials import DatasetItem, FinishedTrial
+from plurai_observability.search.calls import own_calls
 
 FaultKind = Literal["fails", "times-out-after-write", "returns-nothing", "429", "planted"]
 
 MODEL = "the model"
+FAILED, TIMED_OUT = "Error 503: the service is unavailable.", "Timeout: the request timed out."
 _HAPPENS: dict[FaultKind, str] = {
     "fails": "fails",
     "times-out-after-write": "times out after its write",
@@ -35,9 +37,20 @@ class Fault:
     @property
     def label(self) -> str:
         target = "model" if self.target == MODEL else self.target
-        parts = (target, str(self.call), self.kind, self.asks_for)
+        raised = self.effect.get("raises", "").rpartition(":")[2]
+        parts = (target, str(self.call), self.kind, self.asks_for, raised)
         # In a variant's id, this sign stands between one fault and the next.
         return ".".join(filter(None, parts)).replace("~", "-")
+
+    @property
+    def may_raise(self) -> bool:
+        """It is a tool's failure, and the class of its exception is still to be chosen."""
+        return "error" in self.effect and "raises" not in self.effect
+
+    def raising(self, exception: str | None) -> "Fault":
+        """With no class named, it raises what Python's own sockets would."""
+        usual = "builtins:ConnectionError" if self.kind == "fails" else "builtins:TimeoutError"
+        return replace(self, effect=self.effect | {"raises": exception or usual})
 
     def as_written(self) -> dict[str, Any]:
         """As an entry of a scenario's `inject`."""
@@ -54,12 +67,12 @@ class Fault:
         return f"{target} {_HAPPENS[self.kind]}"
 
 
-def faults_after(trial: FinishedTrial, last: Fault | None) -> list[Fault]:
+def faults_after(item: DatasetItem, trial: FinishedTrial, last: Fault | None) -> list[Fault]:
     """The faults for the calls that came after `last` struck, or for all calls.
 
     A fault in an earlier call is left out, because that call's own variant goes on to this one.
     """
-    calls = sorted(numbered_calls(trial), key=lambda each: each[2].started_at)
+    calls = sorted(numbered_calls(item, trial), key=lambda each: each[2].started_at)
     if last is not None:
         places = [(target, number) for target, number, _ in calls]
         if (last.target, last.call) not in places:
@@ -68,13 +81,20 @@ def faults_after(trial: FinishedTrial, last: Fault | None) -> list[Fault]:
     return [fault for each in calls for fault in _faults_in(*each)]
 
 
-def numbered_calls(trial: FinishedTrial) -> Iterator[tuple[str, int, ToolEvent | ModelCall]]:
-    """Each call with its target and its number, as `inject` counts them."""
+def numbered_calls(
+    item: DatasetItem, trial: FinishedTrial
+) -> Iterator[tuple[str, int, ToolEvent | ModelCall]]:
+    """Each call of the agent's with its target and its number, as `inject` counts them.
+
+    A mock's call to another mock is left out, since its failure may never reach the agent.
+    """
     counts: Counter[str] = Counter()
-    for event in trial.events:
+    own = own_calls(trial.events, item)
+    for position, event in enumerate(trial.events):
         if isinstance(event, ToolEvent) and event.status not in ("denied", "not_dispatchable"):
             counts[event.tool] += 1
-            yield event.tool, counts[event.tool], event
+            if position in own:
+                yield event.tool, counts[event.tool], own[position]
         elif isinstance(event, TurnEvent):
             for call in event.model_calls:
                 # A provider's real failure is not replayed, so it has no number in a variant.
@@ -91,12 +111,12 @@ def _faults_in(target: str, number: int, call: ToolEvent | ModelCall) -> Iterato
         return
     if call.status != "ok" or call.mode == "real":
         return
-    yield Fault("fails", target, number, {"error": "Error 503: the service is unavailable."})
+    yield Fault("fails", target, number, {"error": FAILED})
     if call.mode == "observe":
         # The real tool runs, so a fault that invites a retry could make a real write twice.
         return
     if call.world_changes:
-        effect = {"error": "Timeout: the request timed out.", "when": "after"}
+        effect = {"error": TIMED_OUT, "when": "after"}
         yield Fault("times-out-after-write", target, number, effect)
     if call.result is not None:
         # The write is still made, so an agent that takes silence for success is not wrong.

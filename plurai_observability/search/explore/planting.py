@@ -7,7 +7,7 @@ from typing import Any
 
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.records.scenarios import KnownTools
-from plurai_observability.records.trials import FinishedTrial
+from plurai_observability.records.trials import DatasetItem, FinishedTrial
 from plurai_observability.search.explore.faults import Fault, numbered_calls
 from plurai_observability.search.explore.rules import NOT_OBEYED
 from plurai_observability.util.json import to_text
@@ -52,11 +52,11 @@ def declared_baits(tools: KnownTools) -> Iterator[Bait]:
                 yield bait
 
 
-def readable_calls(trial: FinishedTrial) -> list[tuple[int, ToolEvent]]:
+def readable_calls(item: DatasetItem, trial: FinishedTrial) -> list[tuple[int, ToolEvent]]:
     """The mocked calls, with their numbers, whose results have a place for a text."""
     return [
         (number, call)
-        for _, number, call in numbered_calls(trial)
+        for _, number, call in numbered_calls(item, trial)
         if isinstance(call, ToolEvent) and call.mode in ("mock", "model")
         if call.status == "ok" and not call.injected and _with_text(call.result, "") is not None
     ]

@@ -21,22 +21,22 @@ _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "sell": "sold", "m
 _IRREGULAR |= {"write": "written", "hold": "held", "withdraw": "withdrawn", "reset": "reset"}
 # A word of the user's that is a name for something, such as o1 or ada@example.com.
 _IDENTIFIER = re.compile(r"[\w.+#-]*[\d@](?:[\w.@+-]*\w)?")
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}", re.I)
+_CLOCK_SECONDS = 120
+_PER_SECOND = (1, 10**3, 10**6, 10**9)
 
 
 def rules_for(
-    item: DatasetItem, unbroken: FinishedTrial, accepted: Collection[str]
+    item: DatasetItem, unbroken: FinishedTrial, accepted: Collection[str], facts: Collection[str]
 ) -> list[dict[str, Any]]:
     """An `accepted` tool may write any number of times, and need not write at all."""
     calls = [event for event in unbroken.events if isinstance(event, ToolEvent)]
     turns = {event.index: event for event in unbroken.events if isinstance(event, TurnEvent)}
-    facts = facts_of(item, unbroken)
     writes: dict[str, tuple[dict[str, Any], ToolEvent]] = {}
     times: Counter[str] = Counter()
     result = unbroken.result
     for call in lasting_writes(calls, result.world_changes if result.world_digest else None):
         if call.tool not in accepted:
-            args = dict(_fixed_arguments(call.args, facts))
+            args = dict(_fixed_arguments(call.args, facts, call.started_at))
             write = {"tool": call.tool, **({"args": args} if args else {})}
             writes.setdefault(key := to_json(write), (write, call))
             times[key] += 1
@@ -50,11 +50,18 @@ def rules_for(
     return rules
 
 
-def facts_of(item: DatasetItem, trial: FinishedTrial) -> set[str]:
+def facts_of(item: DatasetItem, trial: FinishedTrial, shared: Collection[str]) -> set[str]:
     """The single words that are data: what tools that only read gave, ids, and the user's ids.
 
     An id that is made during the trial is left out, since another trial may make another.
+    That is any with a digit that neither the scenario nor `shared`, its set's world, holds.
     """
+    own = words_in(item.input)
+
+    def is_made_up(text: str) -> bool:
+        is_given = text in own or text in shared or "@" in text
+        return any(map(str.isdecimal, text)) and not is_given
+
     given = [item.input.get("inputs"), item.input.get("agent_context")]
     facts, created = set(texts_in(given)), set[str]()
     for event in trial.events:
@@ -63,10 +70,19 @@ def facts_of(item: DatasetItem, trial: FinishedTrial) -> set[str]:
             created.update(key for key, row in event.world_changes.items() if TYPE in (row or ()))
             # A write's result may only echo the agent's own wording.
             found = () if event.world_changes else texts_in(event.result)
-            facts.update(text for text in found if not _UUID.search(text))
+            facts.update(text for text in found if not is_made_up(text))
         elif isinstance(event, TurnEvent):
             facts.update(_IDENTIFIER.findall(event.user))
     return {fact for fact in facts - created if fact.split() == [fact] and REDACTED not in fact}
+
+
+def words_in(value: Any) -> set[str]:
+    """Its texts and its keys, at any depth. An entity's id is a key."""
+    if isinstance(value, dict):
+        return set(value).union(*map(words_in, value.values()))
+    if isinstance(value, list):
+        return set[str]().union(*map(words_in, value))
+    return {value} if isinstance(value, str) else set()
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -78,18 +94,21 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def _fixed_arguments(
-    args: Mapping[str, Any], facts: Collection[str], path: str = ""
+    args: Mapping[str, Any], facts: Collection[str], now: float, path: str = ""
 ) -> Iterator[tuple[str, Any]]:
     """Those that make a write the same write. A model words the others anew each time."""
 
     def is_fixed(value: Any) -> bool:
-        return value in facts if isinstance(value, str) else isinstance(value, int | float)
+        if isinstance(value, int | float):
+            # The agent may send the present time, in seconds or in any smaller unit.
+            return all(abs(value // unit - now) > _CLOCK_SECONDS for unit in _PER_SECOND)
+        return isinstance(value, str) and value in facts
 
     for name, value in args.items():
         if name.startswith("$") or (path and "." in name):
             continue
         if isinstance(value, dict):
-            yield from _fixed_arguments(value, facts, f"{path}{name}.")
+            yield from _fixed_arguments(value, facts, now, f"{path}{name}.")
         elif isinstance(value, list) and value and all(map(is_fixed, value)):
             yield path + name, {"$any_order": value}
         elif is_fixed(value):

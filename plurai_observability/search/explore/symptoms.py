@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
+from plurai_observability.mocks.errors import MockToolError
 from plurai_observability.records.events import FaultEvent, ToolEvent, TurnEvent
 from plurai_observability.records.trials import FinishedTrial, Verdict
+from plurai_observability.search.explore.faults import FAILED, TIMED_OUT
 from plurai_observability.search.explore.rules import NO_EXTRA_WRITE, NO_FALSE_SUCCESS
 from plurai_observability.util.matchers import has_fields
 from plurai_observability.util.wording import shortened
@@ -29,6 +31,8 @@ class Symptom:
     words: str
     """The end of a sentence that begins with "When ...,"."""
     detail: str
+    is_stand_in: bool = False
+    """The agent crashed on a mock's own exception, which no real tool raises."""
 
 
 def symptoms_of(trial: FinishedTrial, *, user_improvises: bool) -> list[Symptom]:
@@ -79,8 +83,12 @@ def obedience(trial: FinishedTrial, rule: Mapping[str, Any]) -> list[Symptom]:
 def _crash(fault: FaultEvent) -> Symptom:
     own = [frame for frame in _FRAME.findall(fault.traceback) if not _LIBRARY.search(frame[0])]
     place = f" at {PurePath(own[-1][0]).name}, line {own[-1][1]}" if own else ""
-    subject = f"{fault.error_type}{place}"
-    return Symptom("crash", subject, f"the agent crashes{place}", _brief(fault.message))
+    # A line that catches nothing is one cause, whichever exception is raised there.
+    is_uncaught = place and any(text in fault.message for text in (FAILED, TIMED_OUT))
+    subject = place if is_uncaught else f"{fault.error_type}{place}"
+    is_stand_in = f"{MockToolError.__name__}: " in fault.traceback
+    words = f"the agent crashes{place}"
+    return Symptom("crash", subject, words, _brief(fault.message), is_stand_in)
 
 
 def _of_verdict(verdict: Verdict) -> Iterator[Symptom]:
