@@ -1,5 +1,8 @@
 """The benches in ../shared/faults that once gave a wrong result, because a call went unseen."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from tests.support.fault_cases import check_case
@@ -23,7 +26,6 @@ WITH_A_FRAMEWORK = [
     "provider-throttle",
     "real-tool-unlisted",
     "return-direct",
-    "summarised-turn",
 ]
 
 
@@ -38,6 +40,16 @@ WITH_A_FRAMEWORK = [
 def test_each_case_gives_its_best_result(shared, case):
     run, best, _ = check_case(shared / "faults" / case)
     assert {scenario: run.statuses[scenario] for scenario in best} == best, run.output
+
+
+@pytest.mark.heavy
+def test_calls_that_a_summary_removed_are_still_recorded(shared):
+    """The case runs a real tool beside a mocked one, which its bench must allow."""
+    case = Path(shutil.copytree(shared / "faults/watching/summarised-turn", "listed"))
+    case.chmod(0o755)
+    (case / "plurai.config.yaml").write_text("tools: {look_up: {mode: real}}", encoding="utf-8")
+    run, best, _ = check_case(case)
+    assert run.statuses == best, run.output
 
 
 def test_an_isolated_python_is_stopped_before_it_reaches_the_real_package(shared):
