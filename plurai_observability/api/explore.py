@@ -104,6 +104,7 @@ class _Search:
     _explorer: Explorer
     _originals: Originals
     _redactor: Redactor
+    _turn_timeout: float
 
     def __init__(self, asked: dict[str, Any], observer: RunObserver) -> None:
         self._asked = asked
@@ -121,7 +122,9 @@ class _Search:
                 )
         assert isinstance(bench.backend, EmbeddedBackend)
         files = bench.backend.bench
-        self._originals = Originals(player.items, files, eval_set(files, player.limits.eval_set_id))
+        added = eval_set(files, player.limits.eval_set_id)
+        self._originals = Originals(player.items, files, added, player.limits.max_turns)
+        self._turn_timeout = player.limits.turn_timeout
         # A planted instruction must never ask for a tool whose real body would run.
         modes = {name: tool.mode for name, tool in bench.config.tools.items()}
         modes |= cast(dict[str, ToolMode], bench.harness.routed)
@@ -146,6 +149,8 @@ class _Search:
         content = scenario_set(found.findings, self._originals)
         comment = [finding.sentence for finding in found.findings]
         comment += ["", "To keep these as tests, copy this file into the bench's scenarios folder."]
+        if any(finding.kind == "hang" for finding in found.findings):
+            comment += [f"Play them with --turn-timeout {self._turn_timeout:g}, as the search did."]
         redacted = json.loads(self._redactor.json(content))
         if redacted != json.loads(to_json(content)):
             comment += ["Some values were redacted. Put them back from the original scenarios."]

@@ -358,10 +358,13 @@ def test_a_simulated_user_is_replayed_up_to_the_fault(serve):
 
     server = serve(user)
     goal = {"id": "s1", "user": {"goal": "Get your money."}, "evals": [PAID]}
-    found = explore(write_bench("bench", TOOLS + AGENT, [goal], world=WORLD)).found
+    bench = write_bench("bench", TOOLS + AGENT, [goal], world=WORLD)
+    found = explore(bench).found
     assert {each.outcome for each in found.variants} == {"coped"}
     openings = [each for each in server.requests if "Refund o1." not in json.dumps(each)]
     assert len(openings) == 1
+    explore(bench, "longer", accept=(), max_turns=9)
+    assert "max_turns: 9" in Path("longer/findings.yaml").read_text()
 
 
 def test_a_served_backend_is_refused(monkeypatch):
@@ -395,6 +398,7 @@ def test_a_search_with_an_unscored_variant_does_not_pass():
 def test_a_hang_is_a_finding():
     found = explore(bench_with("hang"), turn_timeout=10).found
     assert kinds(found) == {("hang", "hang")}
+    assert "--turn-timeout 10," in Path("out/findings.yaml").read_text()
 
 
 @pytest.mark.heavy

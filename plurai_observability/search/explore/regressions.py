@@ -19,6 +19,8 @@ class Originals:
     bench: Bench
     added_evals: Sequence[Mapping[str, Any]]
     """Those of `--eval-set-id`."""
+    max_turns: int | None
+    """That of `--max-turns`."""
 
 
 def scenario_set(findings: Sequence[Finding], originals: Originals) -> dict[str, Any]:
@@ -51,6 +53,8 @@ def _scenario(finding: Finding, item: DatasetItem, originals: Originals) -> dict
         if "script" in user:
             user["script"] = [_with_paths(turn, paths) for turn in user["script"]]
         scenario["user"] = _with_paths(user, paths)
+        if "goal" in user and originals.max_turns:
+            scenario.setdefault("max_turns", originals.max_turns)
     # A fixed agent may never make the call that a fault waits for.
     faults = [*scenario.pop("inject", ()), *finding.inject]
     scenario["inject"] = [fault | {"optional": True} for fault in faults]
