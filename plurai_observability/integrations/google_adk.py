@@ -246,7 +246,7 @@ class _Conversation:
         held = [call.args["originalFunctionCall"] for call in self._confirmations]
         hidden = {call["id"] for call in held} | {call.id for call in self._confirmations}
         events = [shown for event in events if (shown := _without(event, hidden))]
-        returned = with_output(events, self._structured_output(events))
+        returned = with_output(_results_after_calls(events), self._structured_output(events))
         if held:
             returned["interrupt"] = approval_request((c["name"], c.get("args")) for c in held)
         denials = [
@@ -326,6 +326,20 @@ def _without(event: Any, hidden: set[str]) -> Any:
     ]
     content = event.content.model_copy(update={"parts": parts})
     return event.model_copy(update={"content": content}) if parts else None
+
+
+def _results_after_calls(events: list[Any]) -> list[Any]:
+    """Agents that work side by side, or within a call, put their events between the two."""
+    groups: list[list[Any]] = []
+    by_call: dict[str, list[Any]] = {}
+    for event in events:
+        answered = (each.id for each in event.get_function_responses() if each.id in by_call)
+        if (call := next(answered, None)) is None:
+            groups.append([event])
+            by_call |= {each.id: groups[-1] for each in event.get_function_calls()}
+        else:
+            by_call[call].append(event)
+    return [event for group in groups for event in group]
 
 
 def _contents(types: Any, history: list[Message]) -> Iterator[Any]:

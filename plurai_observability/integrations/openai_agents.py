@@ -50,6 +50,7 @@ _GATED = "_plurai_gated"
 class OpenAiAgents(Integration):
     def __init__(self) -> None:
         self._tool_names: set[str] = set()
+        self._hand_offs: set[str] = set()
         self._gated_names: set[str] = set()
         self._dispatched: set[str] = set()
         """The ids of the calls that reached a tool in `_gated_names`."""
@@ -97,7 +98,7 @@ class OpenAiAgents(Integration):
         return listing
 
     def gates_tool(self, name: str) -> bool:
-        return name in self._tool_names
+        return name in self._tool_names or name in self._hand_offs
 
     def current_agent(self) -> str | None:
         return acting_agent.get()
@@ -105,9 +106,19 @@ class OpenAiAgents(Integration):
     def read_return(self, value: Any, seen: Sequence[ToolEvent]) -> Returned | None:
         if "RunResultBase" not in class_names(value, _PACKAGE):
             return None
-        return Returned(_returned(value) | trail_of(self.denials(value.new_items)))
+        return Returned(_returned(value) | trail_of(self.trail(value)))
 
-    def denials(self, items: list[Any], known: int = 0) -> Iterator[dict[str, Any]]:
+    def trail(self, result: Any, paused: Any = None) -> Iterator[dict[str, Any]]:
+        """What a run's items do not show. A resumed run repeats all that its `paused` one had."""
+        yield from self._denials(result.new_items, len(paused.new_items) if paused else 0)
+        listed = {getattr(item.raw_item, "call_id", None) for item in result.new_items}
+        for response in result.raw_responses[len(paused.raw_responses) if paused else 0 :]:
+            for call in (each for each in response.output if each.type == "function_call"):
+                if call.name in self._hand_offs and call.call_id not in listed:
+                    # The hand-off's `input_filter` has removed it.
+                    yield {"tool": call.name, "args": call.arguments, "call_id": call.call_id}
+
+    def _denials(self, items: list[Any], known: int) -> Iterator[dict[str, Any]]:
         """The calls that a guardrail has answered, after the `known` items of an earlier turn."""
         calls = (item.to_input_item() for item in items if item.type == "tool_call_item")
         by_id = {call.get("call_id"): call for call in calls}
@@ -144,7 +155,7 @@ class OpenAiAgents(Integration):
         @functools.wraps(build)
         def noting_build(hand_off: Any, *args: Any, **kwargs: Any) -> None:
             build(hand_off, *args, **kwargs)
-            self._tool_names.add(hand_off.tool_name)
+            self._hand_offs.add(hand_off.tool_name)
 
         kind.__init__ = noting_build
 
@@ -229,14 +240,14 @@ class _Conversation:
                     await connected.enter_async_context(server)
             result = await run(agent, start, **keywords)
         known = len(self._paused.new_items) if self._paused else 0
+        trail = [
+            *self._sdk.trail(result, self._paused),
+            *(denial("user", each.name, each.arguments, each.call_id) for each in rejected),
+        ]
         self._paused = result if result.interruptions else None
         if self._paused is None:
             self._agent, self._items = result.last_agent, result.to_input_list()
-        denials = [
-            *self._sdk.denials(result.new_items, known),
-            *(denial("user", each.name, each.arguments, each.call_id) for each in rejected),
-        ]
-        return _returned(result, known) | trail_of(denials)
+        return _returned(result, known) | trail_of(trail)
 
     def _answered(self, given: AgentInput) -> Any:
         state = self._paused.to_state()

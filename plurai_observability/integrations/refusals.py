@@ -37,9 +37,9 @@ def denial(by: str, tool: str, args: Any, call_id: str, result: Any = None) -> d
     }
 
 
-def trail_of(denials: Iterable[dict[str, Any]]) -> dict[str, Any]:
+def trail_of(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """The part of a turn's return value that lists them. Of two for one call, the last is kept."""
-    by_id = {each["call_id"]: each for each in denials if each["call_id"]}
+    by_id = {each["call_id"]: each for each in entries if each["call_id"]}
     return {"tool_trail": list(by_id.values())} if by_id else {}
 
 

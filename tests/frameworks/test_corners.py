@@ -21,6 +21,7 @@ STEPS |= {name: asks(name, city="Oslo") for name in ("weather", "forecast")}
 STEPS |= {name: asks(name, item="tea") for name in ("stock", "scrap", "w_stock")}
 STEPS |= {
     "both": {"tool_calls": [{"name": name, "arguments": ORDER} for name in ("look", "get_order")]},
+    "inline": asks("clerk", request="get_order"),
     "wire": asks("wire"),
     "clerk": asks("clerk"),
     "far": asks("transfer_to_agent", agent_name="far"),
@@ -73,6 +74,7 @@ SCENARIOS = {
         GUARDED,
         scenario("stored"),
         scenario("misspelt"),
+        scenario("filtered", ["hand over"]),
         scenario("curt", ["get_order"]),
     ],
     "pydantic_ai": [
@@ -87,6 +89,8 @@ SCENARIOS = {
         STREAMING,
         scenario("coder", ["code"]),
         scenario("remote", ["far"]),
+        scenario("pair", ["get_order"]),
+        scenario("inline", ["inline"]),
     ],
     "strands": [
         *TWINS,
@@ -102,6 +106,8 @@ def model(request):
     last = request.messages[-1]
     if last["role"] == "tool":
         return f"It said: {last['content']}"
+    if "transfer_to_desk" in [tool["name"] for tool in request.tools]:
+        return asks("transfer_to_desk")
     return STEPS.get(last["content"], " | ".join(each["content"] for each in request.messages))
 
 
@@ -185,6 +191,18 @@ def test_a_real_tool_that_a_guard_refuses_is_not_recorded_as_made(play, framewor
 @pytest.mark.xdist_group("openai_agents")
 def test_the_reply_is_what_the_agent_made_of_a_tools_result(play):
     assert replies(play("openai_agents"), "curt") == ["Good news: o1 has shipped"]
+
+
+@pytest.mark.xdist_group("google_adk")
+def test_calls_of_agents_whose_events_are_interleaved_are_recorded_once(play):
+    run = play("google_adk").run
+    assert calls_of(run, "pair") == [("get_order", "ok")] * 2
+    assert calls_of(run, "inline") == [("clerk", "ok"), ("get_order", "ok")]
+
+
+@pytest.mark.xdist_group("openai_agents")
+def test_a_hand_off_that_its_filter_hides_from_the_next_agent_is_recorded(play):
+    assert calls_of(play("openai_agents").run, "filtered") == [("transfer_to_desk", "ok")]
 
 
 @pytest.mark.xdist_group("langgraph")

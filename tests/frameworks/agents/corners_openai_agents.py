@@ -6,8 +6,10 @@ from agents import (
     ToolGuardrailFunctionOutput,
     ToolsToFinalOutputResult,
     function_tool,
+    handoff,
     tool_input_guardrail,
 )
+from agents.extensions.handoff_filters import remove_all_tools
 from openai import AsyncOpenAI
 
 import plurai
@@ -27,6 +29,7 @@ def announce(context, results):
 chosen = shop.choosing(
     desk=desk,
     twins=Agent("desk", model=model, tools=twins),
+    filtered=Agent("front", model=model, handoffs=[handoff(desk, input_filter=remove_all_tools)]),
     guarded=Agent("desk", model=model, tools=[guarded]),
     curt=Agent("desk", model=model, tools=twins, tool_use_behavior=announce),
 )
