@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.benches import run_bench, scenario, write_bench
 
+pytestmark = pytest.mark.frameworks
+
 HARNESS = """
 from mcp.server.fastmcp import FastMCP
 from mcp.shared.memory import create_connected_server_and_client_session as connect
@@ -41,7 +43,6 @@ async def invoke_agent(payload):
 """
 
 
-@pytest.mark.heavy
 def test_servers_may_share_a_tools_name_and_a_task_does_not_get_past_the_mock():
     bench = write_bench("bench", HARNESS, [scenario("plain"), scenario("task", ["task"])])
     run = run_bench(bench, "--isolation", "reuse", "--concurrency", "1")
