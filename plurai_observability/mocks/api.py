@@ -118,7 +118,7 @@ def apply_mocks(module: object, mock_config: Mapping[str, str]) -> list[str]:
         raise TypeError('apply_mocks takes a mode for each tool, as in {"get_order": "mock"}.')
     patched = []
     for name, mode in mock_config.items():
-        tool = getattr(module, name, None)
+        tool: Any = getattr(module, name, None)
         owner = owner_of(tool)
         # One map of modes may be applied to several modules, each with some of the tools.
         reached = name in registry.routed and name not in registry.unreached

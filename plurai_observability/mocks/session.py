@@ -300,7 +300,7 @@ def is_control_flow(error: BaseException) -> bool:
 
 
 async def _inject(injections: Sequence[Injection], when: str, wait: Awaiting) -> Response | None:
-    response = None
+    response: Response | None = None
     for injection in injections:
         if injection.when != when:
             continue

@@ -69,7 +69,7 @@ def prepare(argument: str) -> Path:
 
 
 def serve(channel: Channel, harness: Path, default: Load | None = None) -> NoReturn:
-    frame = channel.receive() or default
+    frame: Frame | None = channel.receive() or default
     if frame is None:
         os._exit(0)
     program = load_program(frame["program"])(channel, harness)

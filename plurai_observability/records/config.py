@@ -106,7 +106,8 @@ class BenchConfig:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "BenchConfig":
         """Rebuilds a config that was validated before it was sent."""
-        config = cls(**data | {"cache": CacheConfig(**data["cache"])})
+        config = cls(**data)
+        config.cache = CacheConfig(**data["cache"])
         agent, world = data["agent"], data["world_state"]
         context = {name: ContextValue(**value) for name, value in agent["context"].items()}
         config.agent = AgentConfig(**agent | {"io": AgentIo(**agent["io"]), "context": context})

@@ -63,8 +63,10 @@ def _answer(message: dict[str, Any], name: str, tools: McpTools) -> dict[str, An
             result = {}
         case "tools/list", _:
             result = {"tools": list(map(_listed, tools.list_tools()))}
-        case "tools/call", {"name": str(tool), **rest} if type(rest.get("arguments") or {}) is dict:
-            result = tools.call_tool(tool, rest.get("arguments") or {})
+        case "tools/call", {"name": str(tool), "arguments": dict(arguments)}:
+            result = tools.call_tool(tool, arguments)
+        case "tools/call", {"name": str(tool), **rest} if not rest.get("arguments"):
+            result = tools.call_tool(tool, {})
         case "tools/call", _:
             return _error(_INVALID_PARAMS, "Give the tool's name, and its arguments as an object.")
         case _:
