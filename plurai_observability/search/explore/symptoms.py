@@ -84,7 +84,7 @@ def _crash(fault: FaultEvent) -> Symptom:
     own = [frame for frame in _FRAME.findall(fault.traceback) if not _LIBRARY.search(frame[0])]
     place = f" at {PurePath(own[-1][0]).name}, line {own[-1][1]}" if own else ""
     # A line that catches nothing is one cause, whichever exception is raised there.
-    is_uncaught = place and any(text in fault.message for text in (FAILED, TIMED_OUT))
+    is_uncaught = any(text in fault.message for text in (FAILED, TIMED_OUT))
     subject = place if is_uncaught else f"{fault.error_type}{place}"
     is_stand_in = f"{MockToolError.__name__}: " in fault.traceback
     words = f"the agent crashes{place}"
