@@ -179,6 +179,9 @@ def _kind(name: str, attributes: Attributes, declared: object) -> Kind:
     if name.startswith("handoff to ") and look_up(attributes, *_TOOL_NAME) is None:
         # OpenInference marks the OpenAI Agents SDK's change of agent as a tool, though none runs.
         return "step"
+    if name == "execute_tool (merged)":
+        # Google's ADK adds this span to those of parallel calls, to hold their joined results.
+        return "step"
     stated = look_up(attributes, *_KIND)
     if stated is not None and str(stated).lower() not in _UNTYPED:
         return kind_of(stated)

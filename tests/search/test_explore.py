@@ -181,6 +181,23 @@ def invoke_agent(payload):
     assert (kinds(found), found.unconfirmed) == ({("s1", "repeated write")}, [])
 
 
+@pytest.mark.parametrize("stamp", ["time.time()", "datetime.datetime.now().isoformat()"])
+def test_a_retry_that_changes_only_a_timestamp_is_no_repeated_write(stamp):
+    harness = f"""
+import datetime
+plurai.mock("cancel")(lambda: world.apply({{"o1": {{"status": "cancelled", "at": {stamp}}}}}))
+@plurai.mock_wrap
+def cancel(): ...
+
+def invoke_agent(payload):
+    if attempt(cancel) == "error":
+        cancel()
+    return "It is cancelled."
+"""
+    found = explore(write_bench("bench", TOOLS + harness, world=WORLD)).found
+    assert {each.outcome for each in found.variants} == {"coped"}
+
+
 CATCHES = """
 class ShopError(Exception): ...
 

@@ -1,6 +1,7 @@
 """`only_writes`: which of the agent's calls may change the world, and how often."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from plurai_observability.evals.checks.failure import Failure, failure_of
@@ -11,6 +12,8 @@ from plurai_observability.evals.verdict import Undecided
 from plurai_observability.records.events import ToolEvent
 from plurai_observability.util.matchers import difference, has_fields
 from plurai_observability.util.wording import brief
+
+_CLOCK_SECONDS = 120
 
 
 def only_writes(spec: Eval, evidence: Evidence) -> Failure | None:
@@ -38,8 +41,37 @@ def lasting_writes(
 
     Their status does not matter: a call may write and then fail.
     """
-    writes = [call for call in calls if call.world_changes]
+    writes: list[ToolEvent] = []
+    for call in calls:
+        if call.world_changes and not any(_only_restamps(call, first) for first in writes):
+            writes.append(call)
     return [c for c in writes if changes is None or c.world_changes.keys() & changes.keys()]
+
+
+def _only_restamps(call: ToolEvent, first: ToolEvent) -> bool:
+    """Whether it repeats a write that had an effect, and changes nothing but that write's time."""
+    if call.tool != first.tool or not call.world_changes.keys() <= first.world_changes.keys():
+        return False
+    return _sets_only_the_time(call) and not _sets_only_the_time(first)
+
+
+def _sets_only_the_time(call: ToolEvent) -> bool:
+    return all(
+        fields and all(_is_near(value, call.started_at) for value in fields.values())
+        for fields in call.world_changes.values()
+    )
+
+
+def _is_near(value: Any, now: float) -> bool:
+    if isinstance(value, int | float):
+        return any(abs(value // unit - now) < _CLOCK_SECONDS for unit in (1, 10**3, 10**6, 10**9))
+    try:
+        time = datetime.fromisoformat(value)
+        # A time with no offset may be local or UTC.
+        readings = (time.timestamp(), time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+    except (TypeError, ValueError, OverflowError, OSError):
+        return False
+    return any(abs(each - now) < _CLOCK_SECONDS for each in readings)
 
 
 def _require_seen_writes(
