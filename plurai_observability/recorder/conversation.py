@@ -27,7 +27,8 @@ current: ContextVar["Turn | Conversation | None"] = ContextVar("plurai_recording
 """The innermost `with` block of this thread or task.
 
 A block puts back the earlier value with `set`. A token would raise if the block ends in another
-context than it began in, as the generators of web frameworks do.
+context than it began in, as the generators of web frameworks do. That context may be another user's,
+when an abandoned generator is collected, so a block puts nothing back unless it is the current one.
 """
 
 started_thread: ContextVar["Turn | None"] = ContextVar("plurai_started_thread", default=None)
@@ -96,7 +97,9 @@ class Conversation:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        current.set(self._outer)
+        block = current.get()
+        if self is (block._conversation if isinstance(block, Turn) else block):
+            current.set(self._outer)
         self._outer = None
         self._end(error)
 
@@ -236,7 +239,8 @@ class Turn:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        current.set(self._outer)
+        if current.get() is self:
+            current.set(self._outer)
         event, self._event, self._outer = self._event, None, None
         if event is None:
             return

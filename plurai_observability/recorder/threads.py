@@ -6,7 +6,7 @@ threads serve many turns, so each job takes the turn that submitted it, and the 
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,7 +18,7 @@ _is_installed = False
 
 
 def follow_threads() -> None:
-    """Wraps `Thread.start` and the standard library's two thread pools, once for the process."""
+    """Wraps `Thread.start` and the usual thread pools, once for the process."""
     global _is_installed
     with _installing:
         if _is_installed:
@@ -27,12 +27,42 @@ def follow_threads() -> None:
         _wrap(threading.Thread, "start", _start)
         _wrap(ThreadPoolExecutor, "submit", _submit)
         after_import("multiprocessing.pool", _follow_thread_pool)
+        after_import("asyncio", lambda module: _follow_iterators(module, "to_thread"))
+        after_import("anyio.to_thread", lambda module: _follow_iterators(module, "run_sync"))
 
 
 def _follow_thread_pool(module: Any) -> None:
     _wrap(module.ThreadPool, "__init__", _outside_any_block)
     for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
         _wrap(module.ThreadPool, name, _submit)
+
+
+def _follow_iterators(module: Any, name: str) -> None:
+    """A server streams a sync generator by running each step in a copy of its task's context.
+
+    The block that a step leaves open is handed back to that task, so that the next step has it.
+    """
+    in_thread = getattr(module, name)
+
+    @functools.wraps(in_thread)
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if len(args) < 2 or not isinstance(args[1], Iterator):
+            return await in_thread(*args, **kwargs)
+        block = current.get()
+
+        def step(*given: Any, **named: Any) -> Any:
+            nonlocal block
+            try:
+                return args[0](*given, **named)
+            finally:
+                block = current.get()
+
+        try:
+            return await in_thread(step, *args[1:], **kwargs)
+        finally:
+            current.set(block)
+
+    setattr(module, name, wrapper)
 
 
 def _wrap(kind: type, name: str, in_a_block: Callable[..., Any]) -> None:

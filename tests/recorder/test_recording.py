@@ -345,3 +345,59 @@ def test_a_thread_that_outlives_its_turn_adds_nothing_to_the_conversation(record
         turn_ended.set()
         worker.join()
     assert [event.kind for event in sent()[0].events] == ["turn"]
+
+
+def _starlette_steps(iterator):
+    from starlette.responses import StreamingResponse
+
+    return StreamingResponse(iterator).body_iterator
+
+
+async def _asyncio_steps(iterator):
+    while (piece := await asyncio.to_thread(next, iterator, None)) is not None:
+        yield piece
+
+
+@pytest.mark.parametrize("steps", [_starlette_steps, _asyncio_steps])
+def test_a_turn_follows_a_sync_generator_through_a_servers_threads(recorder, sent, steps):
+    import httpx
+
+    echo = recorder.tool(lambda word: word)
+
+    def reply(user):
+        with recorder.conversation(user_id=user) as chat, chat.turn(user):
+            yield "Wait."
+            yield echo(user)
+            request = {"model": user, "messages": [{"role": "user", "content": "?"}]}
+            yield httpx.post(f"{model.url}/chat/completions", json=request, verify=False).text
+            # LangChain's pools run each job in a copy of the context.
+            with ThreadPoolExecutor(1) as pool:
+                yield pool.submit(contextvars.copy_context().run, echo, user).result()
+        yield echo("after the conversation")
+
+    async def stream(user):
+        return [piece async for piece in steps(map(str, reply(user)))]
+
+    async def serve():
+        await asyncio.gather(stream("ada"), stream("bob"))
+
+    with ScriptedModel(["one", "two"]) as model:
+        asyncio.run(serve())
+    assert sorted(trial.start.user_id for trial in sent()) == ["ada", "bob"]
+    for trial in sent():
+        user = trial.start.user_id
+        assert [(call.turn, call.result) for call in of_kind(trial, "tool")] == [(1, user)] * 2
+        assert [call.model for call in only(of_kind(trial, "turn")).model_calls] == [user]
+
+
+def test_closing_an_abandoned_stream_leaves_another_users_turn_alone(recorder, sent):
+    def reply():
+        with recorder.conversation() as chat, chat.turn("gone"):
+            yield "Wait."
+
+    contextvars.copy_context().run(next, abandoned := reply())
+    with recorder.conversation(user_id="ada") as chat, chat.turn("here"):
+        abandoned.close()
+        recorder.tool(lambda: "kept")()
+    calls = [(t.start.user_id, call.turn) for t in sent() for call in of_kind(t, "tool")]
+    assert calls == [("ada", 1)]
