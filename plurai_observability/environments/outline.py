@@ -61,3 +61,10 @@ class AgentOutline:
     def runs_own_code(self) -> bool:
         """False for the native loop with no tools of its own, which only calls the runner."""
         return not self.native_loop or bool(self.tools)
+
+    @property
+    def is_vendors(self) -> bool:
+        return self.built_in and not self.native_loop
+
+    def runtime_for(self, task: TaskOutline) -> Runtime:
+        return task.runtime.settled(own_code=self.runs_own_code, vendors=self.is_vendors)

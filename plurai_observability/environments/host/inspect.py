@@ -21,6 +21,7 @@ from plurai_observability.environments.host import states
 from plurai_observability.environments.host.actions import ActionTable
 from plurai_observability.environments.outline import AgentOutline, TaskOutline
 from plurai_observability.environments.policy import capabilities_in
+from plurai_observability.environments.runtimes.spec import Runtime
 from plurai_observability.mocks.errors import error_text
 from plurai_observability.util.errors import UsageError
 from plurai_observability.util.json import escape_surrogates, to_jsonable
@@ -73,8 +74,7 @@ def inspect_benchmark(loaded: BenchmarkFile) -> dict[str, Any]:
     for task in tasks:
         states.check_initial_state(task)
     runtimes = [task.environment.runtime for task in tasks]
-    isolated = any(runtime.settled(own_code=True).isolated for runtime in runtimes)
-    agents = [_outline_agent(agent, isolated) for agent in loaded.agents]
+    agents = [_outline_agent(agent, runtimes) for agent in loaded.agents]
     return {
         "redact": loaded.benchmark.redact,
         "name": loaded.benchmark.name,
@@ -171,7 +171,7 @@ def _own_tool_names(agent: AgentOutline, actions: Mapping[str, object]) -> list[
     return [safe_name(f"harness__{m}" if m in (*actions, "finish") else m) for m in methods]
 
 
-def _outline_agent(agent: Agent, isolated: bool) -> AgentOutline:
+def _outline_agent(agent: Agent, runtimes: Sequence[Runtime]) -> AgentOutline:
     harness = agent.harness
     if not accepts(harness.run, 3):
         raise UsageError(
@@ -203,7 +203,7 @@ def _outline_agent(agent: Agent, isolated: bool) -> AgentOutline:
         content_hash=digest,
         whole_folder_hashed=whole_folder,
     )
-    if isolated:
+    if any(each.settled(own_code=True, vendors=outline.is_vendors).isolated for each in runtimes):
         from plurai_observability.environments.agent.packing import pack
 
         try:

@@ -37,13 +37,19 @@ class HarnessLauncher:
     async def check(self, tasks: Iterable[TaskOutline]) -> None:
         """Tries the Harness in each isolated Runtime. Raises UsageError if one does not work."""
         for task in {repr(task.runtime): task for task in tasks}.values():
-            runtime = task.runtime.settled(own_code=self._agent.runs_own_code)
+            runtime = self._agent.runtime_for(task)
             try:
                 if runtime.isolated:
                     await self._try(runtime)
             except UsageError as error:
                 if task.runtime.kind:
                     raise
+                if self._agent.is_vendors:
+                    raise UsageError(
+                        f"Outside an isolated Runtime, {self._agent.harness} can read the answers "
+                        f"and change this machine, so the sandbox was tried. {error}\nTo accept "
+                        f'that, set "kind": "local" in the runtime of the Task {task.id!r}.'
+                    ) from None
                 raise UsageError(
                     f"The Task {task.id!r} limits the network or the root, and only an isolated "
                     f"Runtime enforces that, so the sandbox was tried. {error}\nTo run with those "

@@ -154,8 +154,7 @@ async def imports_as_benchmark(path: Path, settings: "Settings") -> bool:
 
 def _settled(tasks: Sequence[TaskOutline], agent: AgentOutline) -> list[TaskOutline]:
     """The Tasks, each with the kind of Runtime that this Agent plays it in."""
-    own_code = agent.runs_own_code
-    return [replace(task, runtime=task.runtime.settled(own_code=own_code)) for task in tasks]
+    return [replace(task, runtime=agent.runtime_for(task)) for task in tasks]
 
 
 def _warnings(agent: AgentOutline, tasks: Sequence[TaskOutline]) -> Iterator[str]:

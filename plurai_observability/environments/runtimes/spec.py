@@ -50,12 +50,13 @@ class Runtime:
     def isolated(self) -> bool:
         return self.kind in ("sandbox", "docker")
 
-    def settled(self, *, own_code: bool) -> "Runtime":
+    def settled(self, *, own_code: bool, vendors: bool) -> "Runtime":
         """This Runtime with a `kind`. Where the user chose none, it is one that keeps the limits.
 
         A Harness with no `own_code` never reaches the network or writes, so it needs no sandbox.
+        One that is a vendor's always does, since its tools could read the answers.
         """
-        limited = self.network != "open" or self.read_only_root
+        limited = self.network != "open" or self.read_only_root or vendors
         return replace(self, kind=self.kind or ("sandbox" if limited and own_code else "local"))
 
     def allows(self, host: str, port: int) -> bool:

@@ -29,8 +29,8 @@ def task(id, **rules):
     return Task(id=id, instructions=f"[script {id}]", environment=environment, verifiers=[solved])
 
 benchmark = Benchmark(tasks=[
-    task("open"),
-    task("closed", harness_policy={"allowed_capabilities": []}),
+    task("open", runtime="local"),
+    task("closed", runtime="local", harness_policy={"allowed_capabilities": []}),
     task("sandbox", runtime={"kind": "sandbox", "network": "no-network"}),
     task("limited", limits={"max_turns": 2}),
     task("unpaid"),

@@ -1,6 +1,7 @@
 """What holds around a vendor's program. None is started: a script stands in where one is needed."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -40,13 +41,14 @@ ACTIONS = [{"type": "function", "function": {"name": "mcp_environment_guess"}}]
 
 
 def play(program="raise SystemExit('too old')", rules=None, script=("crane",), flags=(), **agent):
+    rules = {"runtime": "local"} | (rules or {})
     for name in ("hermes", "claude") if program else ():
         Path(name).write_text(f"#!{sys.executable}\n{program}")
         Path(name).chmod(0o755)
     with ModelServer(script) as server:
         model = {"model": "openai/small", "base_url": server.url, "api_key": "test"}
         agent = model | {"harness": "hermes"} | agent
-        Path("game.py").write_text(BENCHMARK.format(rules=rules or {}, agent=agent))
+        Path("game.py").write_text(BENCHMARK.format(rules=rules, agent=agent))
         run = run_bench("game.py", *flags, env={"PATH": os.getcwd()})
     run.output, run.requests = " ".join(run.output.split()), server.requests
     return run
@@ -56,6 +58,7 @@ def play(program="raise SystemExit('too old')", rules=None, script=("crane",), f
     ("options", "message"),
     [
         ({"program": None}, 'Install it with: pipx install "hermes-agent[mcp]"'),
+        ({"rules": {"runtime": {}}}, 'To accept that, set "kind": "local"'),
         ({"flags": ["--cache=record"]}, "Leave out --cache"),
         ({"harness": "claude-code"}, "speaks only the API of anthropic"),
         ({"api_key": None, "base_url": None}, "Set api_key= or OPENAI_API_KEY"),
@@ -117,3 +120,12 @@ def test_a_denied_search_is_not_had_from_the_provider():
     program = PROGRAM.format(tools=[*ACTIONS, {"type": "web_search"}])
     run = play(program=program, rules={"runtime": {"kind": "local", "network": "no-network"}})
     assert (run.statuses, run.requests) == ({"s1": "agent_raised"}, [])
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_by_default_the_program_cannot_read_the_benchmark():
+    Path("bwrap").symlink_to(shutil.which("bwrap"))
+    looks = f"import os; assert not os.path.exists({os.path.abspath('game.py')!r})"
+    run = play(program=looks + PROGRAM.format(tools=ACTIONS), rules={"runtime": {}})
+    assert run.statuses == {"s1": "passed"}, run.output
+    assert run.transcript()["receipt"]["runtime"]["kind"] == "sandbox"
