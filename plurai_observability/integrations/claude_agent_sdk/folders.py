@@ -4,7 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ from plurai_observability.mocks.session import HarnessFault, Session
 # may hold credentials, or a worktree with the bench in it.
 _SETTINGS = ("CLAUDE.md", "settings.json", "skills", "agents", "commands", "rules", "hooks")
 _PROJECT_FILES = ("CLAUDE.md", *(f".claude/{name}" for name in _SETTINGS))
+_LARGE_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__")
 
 _by_session: "WeakKeyDictionary[Session, Folders]" = WeakKeyDictionary()
 
@@ -54,6 +55,7 @@ class Folders:
         )
         for folder in (self.work, self._config, self._temporary):
             folder.mkdir()
+        self._runs: dict[Path, list[Path]] = {}
 
     def variables(self) -> dict[str, str]:
         temporary = dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(self._temporary))
@@ -69,10 +71,23 @@ class Folders:
         shown = [Path(folder).resolve() for folder in added]
         # A repository's history holds the scenarios too. Other trials are beside this one.
         hidden = [Path("runs"), self.root.parent, *(folder / ".git" for folder in shown)]
-        hidden += [db.parent for folder in (Path(), *shown) for db in folder.glob("*/run.sqlite")]
+        hidden += [db.parent for db in Path().glob("*/run.sqlite")]
+        for folder in shown:
+            if folder not in self._runs:
+                self._runs[folder] = list(_run_folders(folder))
+            hidden += self._runs[folder]
         if bench := context.bench_folder:
             hidden += [bench, bench / "scenarios", bench / "evals"]
         return View(self.root, self.work, shown, [folder.resolve() for folder in hidden])
+
+
+def _run_folders(top: Path) -> Iterator[Path]:
+    """Those of this run and of earlier ones, at any depth."""
+    for folder, folders, files in os.walk(top):
+        if "run.sqlite" in files:
+            folders.clear()
+            yield Path(folder)
+        folders[:] = [name for name in folders if name not in _LARGE_FOLDERS]
 
 
 def folders_of(session: Session, project: str | Path | None) -> Folders:
