@@ -8,8 +8,10 @@ hook would see more, but Python calls it for every `id()`, which doubles the cos
 import builtins
 import io
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import MethodType
 from typing import Any
 
@@ -18,6 +20,7 @@ from plurai_observability.process.frames import FilesUsed
 from plurai_observability.util.on_import import after_import
 
 _LIBRARY_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_INSTALLED_PACKAGE = re.compile(r".*[/\\](site|dist)-packages[/\\][^/\\]+")
 _NOT_THE_USERS = (
     *("/proc/", "/sys/", "/dev/"),
     os.path.join(os.path.dirname(os.__file__), ""),
@@ -40,7 +43,7 @@ class FileWatch:
         self._watch_os(("rename", "replace", "remove", "unlink"), self._wrote)
         self._watch_os(("putenv",), self._set_variable)
         self._watch_os(("system",), self._started_process)
-        _watch_method(SourceFileLoader, "get_code", lambda loader, *_: self._read(loader.path))
+        _watch_method(SourceFileLoader, "get_code", self._imported)
         after_import("subprocess", self._watch_subprocess)
 
     def import_ended(self) -> None:
@@ -61,6 +64,14 @@ class FileWatch:
             self._wrote(file)
         else:
             self._read(file)
+
+    def _imported(self, loader: SourceFileLoader, *_: object) -> None:
+        """Of an installed library, only the top-level package is reported."""
+        if (package := _INSTALLED_PACKAGE.match(loader.path)) is None:
+            self._read(loader.path)
+        elif package[0] not in self._reported:
+            self._reported[package[0]] = self._notice["read"][package[0]] = []
+            self._send()
 
     def _read(self, file: Any) -> None:
         if (path := _users_file(file)) and path not in self._written:
@@ -130,6 +141,20 @@ def _watch_method(kind: type, name: str, note: Callable[..., None]) -> None:
 class _WatchedMethod(_Watched):
     def __get__(self, instance: object, kind: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
+
+
+def service_files(command: Sequence[str], folder: Path) -> FilesUsed:
+    """Stands for what a service reads, which cannot be watched: its folder and its command's files.
+
+    A folder's name ends in a separator.
+    """
+    read: dict[str, list[int]] = {os.path.join(os.path.abspath(folder), ""): []}
+    for word in command:
+        path = _users_file(folder / word.rpartition("=")[2])
+        if path and os.path.isfile(path):
+            status = os.stat(path)
+            read[path] = [status.st_mtime_ns, status.st_size]
+    return FilesUsed(op="files", read=read, written=[], variables=[])
 
 
 def _users_file(file: Any) -> str | None:

@@ -4,7 +4,10 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from plurai_observability.process.frames import Frame
@@ -22,6 +25,14 @@ _NOT_PART_OF_AN_AGENT = (".log", ".db", ".sqlite", ".lock", ".pid", ".pem", ".ke
 # Hidden folders in which tools keep their own state, or credentials.
 _TOOLS_FOLDER = re.compile(r"\.(git|hg|svn|jj|v?env|tox|nox|te?mp|ssh|aws|secrets?|.*cache.*)")
 SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
+_SOURCE_SUFFIXES = (
+    *(".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".go", ".rs", ".rb"),
+    *(".java", ".kt", ".scala", ".cs", ".php", ".ex", ".exs", ".swift", ".c", ".cpp", ".h"),
+)
+# A service may build these as it starts, or they hold its libraries.
+_NOT_SOURCE_FOLDER = re.compile(r"\..*|node_modules|vendor|dist|_?build|target|obj|__pycache__")
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_LIBRARY = "library:"
 # Time for another child's notice to arrive, which may say that the agent wrote the file itself.
 _NOTICE_SECONDS = 0.25
 _ASSIGNMENT = re.compile(
@@ -35,6 +46,7 @@ class AgentFiles:
 
     A file in the user's project is part of the agent from the first time that it is read, and must
     then keep its contents. It stops being part of the agent for good once the agent writes it.
+    An installed library is known by its version.
     Credentials may change freely. Those in any small file that is read go to `on_secrets`.
     """
 
@@ -42,7 +54,10 @@ class AgentFiles:
         self, harness: Path, scratch: str, on_secrets: Callable[[Iterable[str]], None]
     ) -> None:
         self.digests: dict[str, str | None] = {}
-        """By path from the harness's folder. None marks a file that the agent writes."""
+        """By path from the harness's folder. None marks a file that the agent writes.
+
+        A library's version is under `library:` and its name.
+        """
         self._folder = harness.parent
         self._roots = tuple(os.path.join(root, "") for root in search_roots(harness))
         self._scratch = os.path.join(scratch, "")
@@ -67,20 +82,24 @@ class AgentFiles:
             is_ours = path.startswith(self._scratch) or _MODEL_CACHE in path
             if self._versions.get(path) != version and not is_ours:
                 self._versions[path] = version
-                self._look_at(path)
+                self._take_read(path)
 
     def continue_from(self, earlier: Mapping[str, str | None]) -> list[str]:
-        """Takes over an interrupted run's files, and returns those that have changed since."""
+        """Takes over an interrupted run's files, and describes those that have changed since."""
         self.digests |= earlier
-        return [
-            name
-            for name, digest in earlier.items()
-            if digest is not None and digest != self._digest(self._folder / name)
-        ]
+        changed = []
+        for name, digest in earlier.items():
+            if name.startswith(_LIBRARY):
+                if all(found.get(name) != digest for found in self._installed.values()):
+                    changed.append(f"the library {name.removeprefix(_LIBRARY)} (it was {digest})")
+            elif digest is not None and digest != self._digest(self._folder / name):
+                changed.append(f"the file {name}")
+        return changed
 
     def add(self, digests: Mapping[str, str | None]) -> None:
-        """Takes what another machine has found in its copy of the files."""
-        self.digests |= {n: d for n, d in digests.items() if d is None or n not in self.digests}
+        """Takes what another machine has found in its copy of the files, but not its libraries."""
+        files = {n: d for n, d in digests.items() if not n.startswith(_LIBRARY)}
+        self.digests |= {n: d for n, d in files.items() if d is None or n not in self.digests}
 
     async def require_unchanged(self, *, look_at_all: bool) -> None:
         """Raises UsageError if a trial may have met another version of a file than earlier ones.
@@ -91,7 +110,8 @@ class AgentFiles:
             self._changed |= {
                 name
                 for name, digest in self.digests.items()
-                if digest and not os.path.exists(f"{self._folder}/{name}")
+                if digest
+                and not (name.startswith(_LIBRARY) or os.path.exists(f"{self._folder}/{name}"))
             }
         if not self._changed:
             return
@@ -107,6 +127,20 @@ class AgentFiles:
                 "No trial of the new version was kept. Undo the change and continue with "
                 "--resume, or start a new run."
             )
+
+    @cached_property
+    def _installed(self) -> dict[str, dict[str, str]]:
+        return _installed_libraries()
+
+    def _take_read(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        if os.path.basename(folder) in _LIBRARY_FOLDERS:
+            self.digests |= self._installed.get(name, {})
+        elif name:
+            self._look_at(path)
+        elif path.startswith(self._roots):
+            for file in _source_files(folder):
+                self._look_at(file)
 
     def _look_at(self, path: str) -> None:
         digest = self._digest(Path(path))
@@ -141,7 +175,7 @@ class AgentFiles:
             data = path.read_bytes()
         except OSError:
             return None
-        if size <= LARGEST_SETTINGS_FILE and path.suffix != ".py":
+        if size <= LARGEST_SETTINGS_FILE and path.suffix not in _SOURCE_SUFFIXES:
             text = data.decode("utf-8-sig", errors="replace")
             secrets = secrets_of_file(path, text)
             self._on_secrets(secrets)
@@ -151,6 +185,33 @@ class AgentFiles:
                 text = text.replace(secret, "")
             data = text.encode() if secrets or is_env_file(path) else data
         return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _installed_libraries() -> dict[str, dict[str, str]]:
+    """The name and version of each distribution, by the top-level files and folders that it has.
+
+    `importlib.metadata` would hold up the event loop for many times as long.
+    """
+    versions: dict[str, str] = {}
+    installed: dict[str, dict[str, str]] = {}
+    folders = (Path(entry) for entry in sys.path if os.path.basename(entry) in _LIBRARY_FOLDERS)
+    for record in (each for folder in folders for each in folder.glob("*.dist-info/RECORD")):
+        name, _, version = record.parent.stem.lower().partition("-")
+        # The first on the path is the one that is imported. A run may outlive an upgrade of ours.
+        if versions.setdefault(name, version) == version and not name.startswith("plurai"):
+            with suppress(OSError):
+                for top in set(re.findall(rb"\n([^/,\n]+)", b"\n" + record.read_bytes())):
+                    installed.setdefault(os.fsdecode(top), {})[_LIBRARY + name] = version
+    return installed
+
+
+def _source_files(top: str) -> Iterator[str]:
+    for folder, folders, files in os.walk(top):
+        if "pyvenv.cfg" in files or "conda-meta" in folders or "run.sqlite" in files:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not _NOT_SOURCE_FOLDER.fullmatch(name)]
+        yield from (os.path.join(folder, name) for name in files if name.endswith(_SOURCE_SUFFIXES))
 
 
 def model_variables(variables: Mapping[str, str]) -> dict[str, str]:

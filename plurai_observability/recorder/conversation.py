@@ -27,8 +27,8 @@ current: ContextVar["Turn | Conversation | None"] = ContextVar("plurai_recording
 """The innermost `with` block of this thread or task.
 
 A block puts back the earlier value with `set`. A token would raise if the block ends in another
-context than it began in, as the generators of web frameworks do. That context may be another user's,
-when an abandoned generator is collected, so a block puts nothing back unless it is the current one.
+context than it began in, as the generators of web frameworks do. An abandoned generator may even
+be closed in another user's context, so a block puts nothing back unless it is the current one.
 """
 
 started_thread: ContextVar["Turn | None"] = ContextVar("plurai_started_thread", default=None)

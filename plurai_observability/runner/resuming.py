@@ -27,7 +27,7 @@ def require_unchanged(earlier: RunStore, player: Player, settings: Settings) -> 
     changed = [part for part in before | now if before.get(part) != now.get(part)]
     if files := files_of(player):
         edited = files.continue_from(earlier.info.files)
-        changed = changed or [f"the file {name}" for name in edited]
+        changed = changed or edited
     changed += _changed_models(earlier, models_in_use(settings))
     if changed:
         raise UsageError(

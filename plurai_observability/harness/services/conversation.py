@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from plurai_observability.harness.file_watch import service_files
 from plurai_observability.harness.leftovers import WAIT_SECONDS
 from plurai_observability.harness.lifetime import TrialLifetime
 from plurai_observability.harness.model_calls import TrialCalls
@@ -102,6 +103,7 @@ class ServiceConversation:
             env[name] = f"{others},127.0.0.1" if others else "127.0.0.1"
         env |= {name: filled(value) for name, value in spec.env.items()} | self._gateway.variables
         _report_secrets(secrets_in(in_files) | secrets_in(spec.env))
+        self._trial.channel.send(service_files(spec.command, spec.cwd))
         self._process = ServiceProcess(list(map(filled, spec.command)), spec.cwd, env)
         cleanups.callback(self._process.stop)
         return self._process.wait_until_ready(port, spec.start_timeout, self._is_ready)
