@@ -1,4 +1,8 @@
-"""The real tools and the instructions that all five agents share."""
+"""The real tools and the instructions that all five agents share.
+
+A tool returns its failure for the model to read, since most frameworks end the turn at an
+exception.
+"""
 
 INSTRUCTIONS = (
     "You are a shop's refund desk. Look an order up before you refund it, and refund it only if "
@@ -8,9 +12,9 @@ INSTRUCTIONS = (
 
 def get_order(order_id: str) -> dict:
     """Look up an order."""
-    raise ConnectionError("the order database is not reachable from here")
+    return {"error": "the order database is not reachable from here"}
 
 
 def refund_order(order_id: str) -> dict:
     """Pay an order's price back."""
-    raise ConnectionError("the payment service is not reachable from here")
+    return {"error": "the payment service is not reachable from here"}

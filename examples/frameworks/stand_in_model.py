@@ -38,7 +38,7 @@ def answer(request):
         return call("get_order")
     status = re.search(r"status\W+(\w+)", last["content"])
     if status is None:
-        return "I have not refunded anything."
+        return "Something went wrong, so I cannot tell you how the order stands."
     if status[1] == "delivered" and "refund" in said[-1].lower():
         return call("refund_order")
     return f"Order {order_id} is {status[1]}."

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import EXAMPLES
-from tests.support.benches import run_bench
+from tests.support.benches import plurai, run_bench
 
 pytestmark = pytest.mark.frameworks
 
@@ -21,3 +21,6 @@ def test_the_desk_refunds_only_what_the_user_approves(framework, monkeypatch):
     assert (run.code, run.summary["counts"]["passed"]) == (0, 3), run.output
     assert "Warning" not in run.output
     assert run.transcript("approved")["turns"][-1]["reply"] == "Order o1 is refunded."
+
+    explored = plurai("explore", bench, "--scenario-id", "already-refunded", "--out", "explored")
+    assert (explored.returncode, "No finding" in explored.stdout) == (0, True), explored.stdout
