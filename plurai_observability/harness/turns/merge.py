@@ -41,6 +41,7 @@ class ToolLedger:
             if call.asked_by >= 0:
                 _add_what_was_watched(call, steps.steps[call.asked_by])
         reported = [_combined(*pair) for pair in align(trail, asked)] if trail else asked
+        from_spans = [span for span in from_spans if not _is_a_servers_view(span, seen)]
         if from_spans:
             reported = [_timed(*pair) for pair in align(reported, from_spans)]
         executions = []
@@ -103,6 +104,14 @@ class ToolLedger:
         elif (problem := _bypassed(report.tool)) not in problems:
             problems.append(problem)
         return event
+
+
+def _is_a_servers_view(span: ReportedCall, seen: list[ToolEvent]) -> bool:
+    """An MCP server's span names a tool without the prefix that its client has added."""
+    start, end = span.times or (0.0, 0.0)
+    return any(
+        event.tool.endswith(f"_{span.tool}") and start <= event.started_at <= end for event in seen
+    )
 
 
 def _add_what_was_watched(call: ReportedCall, step: Step) -> None:
