@@ -1,11 +1,13 @@
 """No vendor's tracing leaves a trial, even where the agent switches it on in code."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.support.benches import run_bench, write_bench
+from tests.support.mlflow import MLFLOW_PYTHON
 
 HARNESS = """
 import os
@@ -49,6 +51,81 @@ def invoke_agent(payload):
         assert urllib3.request("POST", url, json={}).json() == {}
     return "Hello."
 """
+PHOENIX = """
+import os
+from phoenix.client import Client
+from phoenix.otel import register
+
+URL = os.environ["PLATFORM_URL"]
+endpoints = {"http/protobuf": f"{URL}/v1/traces", "grpc": os.environ["GRPC_URL"]}
+providers = [
+    register(endpoint=endpoint, protocol=protocol, set_global_tracer_provider=False)
+    for protocol, endpoint in endpoints.items()
+]
+spans = Client(base_url=URL).spans
+
+def invoke_agent(payload):
+    for provider in providers:
+        provider.get_tracer("agent").start_span("turn").end()
+    span = {"name": "turn", "context": {"trace_id": "1", "span_id": "1"}}
+    spans.log_spans(project_identifier="production", spans=[span])
+    spans.add_span_annotation(span_id="1", annotation_name="good", score=1, sync=True)
+    spans.add_span_note(span_id="1", note="Slow.")
+    spans.add_document_annotation(span_id="1", document_position=0, annotation_name="fit", score=1)
+    return "Hello."
+"""
+MLFLOW = """
+import os, sys
+
+os.environ |= {{"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}}
+sys.path.insert(0, {libraries!r})
+import mlflow
+
+mlflow.set_tracking_uri(os.environ["PLATFORM_URL"])
+
+def invoke_agent(payload):
+    with mlflow.start_span("turn") as span:
+        span.set_inputs("hello")
+    mlflow.flush_trace_async_logging()
+    for trace_id in (span.trace_id, "tr-1"):
+        mlflow.set_trace_tag(trace_id, "user", "ada")
+        mlflow.log_feedback(trace_id=trace_id, name="good", value=True)
+    return "Hello."
+"""
+
+
+@pytest.mark.heavy
+def test_nothing_of_phoenixs_sdks_arrives_over_http_or_grpc(monkeypatch):
+    import grpc
+
+    exports = []
+
+    class Collector(grpc.GenericRpcHandler):
+        def service(self, call):
+            exports.append(call.method)
+
+    with ThreadPoolExecutor(1) as pool:
+        server = grpc.server(pool, [Collector()])
+        monkeypatch.setenv(
+            "GRPC_URL", f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        )
+        server.start()
+        try:
+            assert (paths_reached_by(PHOENIX), exports) == ([], [])
+            only_spans = PHOENIX.partition("    span = ")[0] + "    return 'Hello.'"
+            assert paths_reached_by(only_spans, {"agent": {"tracing": True}}, "on") == [
+                "/v1/traces"
+            ]
+            assert len(exports) == 1
+        finally:
+            server.stop(0).wait()
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not MLFLOW_PYTHON.exists(), reason="scripts/test_heavy.py installs MLflow")
+def test_nothing_of_mlflows_sdk_arrives():
+    (libraries,) = MLFLOW_PYTHON.parents[1].glob("lib/*/site-packages")
+    assert paths_reached_by(MLFLOW.format(libraries=str(libraries))) == []
 
 
 @pytest.mark.heavy
@@ -60,7 +137,7 @@ def test_the_upload_paths_of_openai_agents_opik_and_weave_are_held_back():
     assert paths_reached_by(UPLOADS) == ["/v1/metrics"] * 2
 
 
-def paths_reached_by(harness):
+def paths_reached_by(harness, config=None, out="out"):
     written = []
 
     class Platform(BaseHTTPRequestHandler):
@@ -72,12 +149,14 @@ def paths_reached_by(harness):
             self.end_headers()
             self.wfile.write(b"{}")
 
-        do_PATCH = do_POST
+        do_PATCH = do_PUT = do_POST
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Platform) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        run = run_bench(write_bench("bench", harness), env={"PLATFORM_URL": url})
+        run = run_bench(
+            write_bench("bench", harness, config=config), out=out, env={"PLATFORM_URL": url}
+        )
         server.shutdown()
     assert run.code == 0, run.output
     return written
