@@ -75,6 +75,7 @@ class HarnessProgram:
         if "config" in frame:
             registry.config = BenchConfig.from_json(frame["config"])
         context.bench_folder = self._harness.parent
+        context.data_files = list(map(Path, frame.get("data_files", ())))
         context.host()
         start_integrations(registry.config, frame.get("integrations", {}))
         watcher.install(current_log)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 bench_folder: Path | None = None
 """Where the harness is. None outside a run."""
+data_files: list[Path] = []
+"""The worlds, tables and other files outside the bench that its scenarios name."""
 
 
 _hosted: MockService | None = None

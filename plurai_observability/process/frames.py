@@ -30,6 +30,8 @@ class Load(TypedDict):
     config: NotRequired[Record]
     inspect: NotRequired[bool]
     """Asks for a description of the file, which only a run's first child gives."""
+    data_files: NotRequired[list[str]]
+    """The worlds, tables and other files outside the bench that its scenarios name."""
     integrations: NotRequired[dict[str, str]]
     """Those that other packages have registered. Looking them up is too slow for each child."""
 

@@ -71,6 +71,7 @@ class ChildPool:
             environment |= SWITCHED_OFF
         self.launch = Launch(harness, environment, self._scratch.name, program)
         self.agent_files = AgentFiles(harness, self._scratch.name, on_secrets)
+        self.data_files: list[str] = []
         self._fork_servers = [ForkServerHandle(self.launch)] if fork and CAN_FORK else []
         self._plan: PreloadPlan | None = None
         self._later_plan: PreloadPlan | None = None
@@ -173,6 +174,7 @@ class ChildPool:
             program=self.launch.program,
             config=self._config,
             inspect=inspect,
+            data_files=self.data_files,
             integrations=registered(),
         )
         try:

@@ -236,6 +236,10 @@ async def open_bench(
     )
     try:
         catalog = await backend.catalog(selection)
+        # A served backend keeps the scenarios' files to itself.
+        if files := getattr(backend, "bench", None):
+            folder = harness.resolve().parent
+            pool.data_files = [str(f) for f in files.data_files if not f.is_relative_to(folder)]
         info = await inspect_harness(pool, harness, redactor)
         if reasons := list(refusals(info, config, catalog)):
             refusal = HarnessRefused("\n".join(f"{harness}: {reason}" for reason in reasons))

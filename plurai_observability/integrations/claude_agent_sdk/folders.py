@@ -77,7 +77,7 @@ class Folders:
                 self._runs[folder] = list(_run_folders(folder))
             hidden += self._runs[folder]
         if bench := context.bench_folder:
-            hidden += [bench, bench / "scenarios", bench / "evals"]
+            hidden += [bench, bench / "scenarios", bench / "evals", *context.data_files]
         return View(self.root, self.work, shown, [folder.resolve() for folder in hidden])
 
 

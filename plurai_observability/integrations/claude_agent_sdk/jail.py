@@ -46,9 +46,10 @@ def _mounts(shown: set[Path], view: View) -> list[str]:
     for path in shown:
         real = path.resolve()
         for folder in view.hidden:
-            if folder.is_relative_to(real) and folder.is_dir():
+            if folder.is_relative_to(real) and folder.exists():
                 covered = path / folder.relative_to(real)
-                mounts[covered] = ["--tmpfs", str(covered)]
+                cover = ["--tmpfs"] if folder.is_dir() else ["--ro-bind", os.devnull]
+                mounts[covered] = [*cover, str(covered)]
     mounts[view.root] = ["--bind", str(view.root), str(view.root)]
     # Parents first, so that the nearest enclosing folder decides.
     return [word for path in sorted(mounts) for word in mounts[path]]
