@@ -11,7 +11,7 @@ from benchmarks import explore, frameworks, leaks, peers, platforms, recorder, s
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(peers.throughput, peers.start, scale.langgraph, sinks.sinks, platforms.outage),
+        *(peers.throughput, peers.start, scale.exploring, sinks.sinks, platforms.outage),
         *(scale.world, scale.waiting, scale.trials, scale.turns, leaks.leaks),
         *(watcher.watching, recorder.tracing, recorder.tracing_memory),
         *(frameworks.frameworks, frameworks.replaying, explore.planted_bugs),

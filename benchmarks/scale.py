@@ -5,29 +5,25 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measuring import play
+from benchmarks.measuring import PLURAI, cheapest, measure, play
 from benchmarks.peers import ROOT
 from benchmarks.platforms import Collector
 from benchmarks.workload import write_bench
 
-_NEVER_FORKING = (
-    sys.executable,
-    "-c",
-    "from plurai_observability.process import pool; pool.CAN_FORK = False;"
-    "from plurai_observability.cli import main; main()",
-)
 
-
-def langgraph(folder: Path) -> Iterator[str]:
-    forked = play(write_bench(folder / "forked", 1000, harness="graph"), repeats=1).cpu / 1000
-    one, more = (
-        play(bench, program=_NEVER_FORKING, repeats=1).cpu
-        for bench in (write_bench(folder / str(n), n, harness="graph") for n in (1, 31))
-    )
-    # 1,000 would take twenty minutes. The start-up is spread over as many as the forked run's.
-    spawned = (one + (more - one) / 30 * 999) / 1000
-    yield f"fresh: {forked * 1000:.0f} ms of CPU per trial"
-    yield f"a new interpreter: {spawned * 1000:.0f} ms, {spawned / forked:.1f} times as much"
+def exploring(folder: Path) -> Iterator[str]:
+    """The support desk to depth 2, beside a run of about as many trials. Start-up is included."""
+    desk = ROOT / "examples/support_desk"
+    for command, *flags in (("explore", "--depth", 2), ("run", "--trials", 6)):
+        outs = [folder / f"{command}-{number}" for number in range(5)]
+        cost = cheapest(
+            [measure([PLURAI, command, desk, *flags, "--out", o], folder) for o in outs]
+        )
+        count = len(json.loads((outs[0] / "summary.json").read_bytes())["trials"])
+        yield (
+            f"{command}: {count} trials, each {cost.cpu / count * 1000:.1f} ms of CPU and "
+            f"{cost.wall / count * 1000:.1f} ms in all"
+        )
 
 
 def world(folder: Path) -> Iterator[str]:

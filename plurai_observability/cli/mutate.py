@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from plurai_observability.api.mutate import mutate_run
 from plurai_observability.cli.exits import Exit
+from plurai_observability.cli.newest_run import newest_run
 from plurai_observability.cli.output import show, warn
 from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import Line
@@ -23,7 +24,10 @@ _PROGRESS_LINES = 10
 
 
 def mutate(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: Annotated[
+        Path | None,
+        Argument(help="A run folder.  [default: the newest in runs/]", show_default=False),
+    ] = None,
     json_file: Annotated[
         Path | None, Option("--json", metavar="FILE", help="Write every mutant to this file.")
     ] = None,
@@ -37,6 +41,7 @@ def mutate(
     """Test the evals: list the broken agents that they would pass."""
     if json_file:
         check_writable(json_file, "--json")
+    run = run or newest_run()
     results = asyncio.run(mutate_run(run, Settings(), warn, bench, eval_set_id, _show_progress))
     if json_file:
         write_report(json_file, [json.dumps(asdict(results), indent=2), "\n"], "--json")

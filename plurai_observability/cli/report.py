@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from plurai_observability.cli.output import show, warn
+from plurai_observability.cli.newest_run import newest_run
+from plurai_observability.cli.output import show
 from plurai_observability.reports.files import check_writable, write_report
 from plurai_observability.reports.terminal import Line
 from plurai_observability.reports.text import argument
-from plurai_observability.store.database import FILE_NAME, RUNS_FOLDER
 from plurai_observability.store.reader import RunStore
 from plurai_observability.util.errors import UsageError
 
@@ -26,7 +26,7 @@ def report(
     """Write a run's results and conversations as one HTML file."""
     from plurai_observability.reports.page.rendering import report_page
 
-    run = run or _newest_run()
+    run = run or newest_run()
     with RunStore(run) as store:
         path = out or _default_path(run)
         write_report(path, report_page(store), "--out")
@@ -40,19 +40,3 @@ def _default_path(run: Path) -> Path:
     except UsageError:
         return Path(f"{run.resolve().name}-report.html")
     return run / "report.html"
-
-
-def _newest_run() -> Path:
-    started = {}
-    for database in RUNS_FOLDER.glob(f"*/{FILE_NAME}"):
-        # The file's own time would mislead, because a later sync writes to it.
-        try:
-            with RunStore(database.parent) as store:
-                started[database.parent] = store.info.started_at
-        except UsageError as error:
-            warn(f"A run that may be the newest was passed over. {error}")
-    if not started:
-        raise UsageError(
-            f"There is no run in {RUNS_FOLDER}/. Name a run folder, or make one with: plurai run"
-        )
-    return max(started, key=started.__getitem__)
