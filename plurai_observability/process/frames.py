@@ -99,6 +99,8 @@ class Done(TypedDict, total=False):
 
 class PreloadPlan(TypedDict):
     modules: list[str]
+    schemas: list[str]
+    """The Pydantic models to build, which their library would build at first use."""
     contexts: list[tuple[str | None, str | None]]
     """The `cafile` and `capath` of each TLS context that a child will ask for."""
     origins: dict[str, str]

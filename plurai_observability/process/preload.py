@@ -17,7 +17,7 @@ from typing import Any
 from plurai_observability.integrations import PRELOADED_LIBRARIES
 from plurai_observability.mocks.integration import in_use
 from plurai_observability.mocks.registry import Registry, registry
-from plurai_observability.process import tls
+from plurai_observability.process import schemas, tls
 from plurai_observability.process.frames import PreloadPlan
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -52,12 +52,14 @@ class ImportLog:
             # A file of the user's own may have a name that matches a library's pattern.
             wanted = [(n, at) for n, at in wanted if _is_installed(at) or _is_basic(n, at)]
         listed = re.compile("|".join(translate(f"{library}.*") for library in libraries))
+        modules = [
+            name
+            for name, origin in wanted
+            if origin != _STUB and (_is_basic(name, origin) or listed.match(f"{name}."))
+        ]
         return {
-            "modules": [
-                name
-                for name, origin in wanted
-                if origin != _STUB and (_is_basic(name, origin) or listed.match(f"{name}."))
-            ],
+            "modules": modules,
+            "schemas": schemas.built_late(set(modules)),
             "contexts": list(self._contexts) if wanted else [],
             "origins": loaded,
             "changed": {
@@ -79,6 +81,7 @@ def preload(plan: PreloadPlan) -> str | None:
             # A module that needs something of the harness's is left to each child.
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
+        schemas.build(plan["schemas"])
     if clashes := sorted(read.intersection(plan["changed"])):
         return f"a library reads {', '.join(clashes)} on import, which the harness changes"
     for name, origin in plan["origins"].items():
@@ -129,7 +132,8 @@ def later_plan(first: PreloadPlan, now: PreloadPlan) -> PreloadPlan | None:
     """The plan as it is `now`, if a trial has loaded anything worth a second preload."""
     added = set(now["modules"]).difference(first["modules"])
     has_library = any(_is_installed(now["origins"][name]) and not _is_ours(name) for name in added)
-    return now if has_library or now["contexts"] != first["contexts"] else None
+    has_built = (now["contexts"], now["schemas"]) != (first["contexts"], first["schemas"])
+    return now if has_library or has_built else None
 
 
 def _is_basic(name: str, origin: str) -> bool:

@@ -16,6 +16,8 @@ from plurai_observability.util.on_import import after_import
 Source = tuple[str | None, str | None]
 """A context's `cafile` and `capath`."""
 
+_HTTPCORE: Source = ("httpcore2", None)
+"""Stands for httpx2's default context, which is not built by `ssl.create_default_context`."""
 _MOST_CONTEXTS = 12
 _VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "SSLKEYLOGFILE")
 _spare: list[tuple[Source, Any]] = []
@@ -30,7 +32,8 @@ def log_contexts() -> list[Source]:
     def note(source: Source) -> None:
         certifi = sys.modules.get("certifi")
         bundles = [*lasting, certifi.where()] if certifi else lasting
-        if len(sources) < _MOST_CONTEXTS and all(path in bundles for path in source):
+        is_lasting = source == _HTTPCORE or all(path in bundles for path in source)
+        if is_lasting and len(sources) < _MOST_CONTEXTS:
             sources.append(source)
 
     after_import("ssl", lambda ssl: _intercept(ssl, note))
@@ -46,8 +49,13 @@ def build_contexts(sources: Sequence[Source]) -> None:
     if not _built_under:
         _built_under.extend(_settings())
         _intercept(ssl, _take)
-    create = ssl.create_default_context
-    _spare[:] = [((file, path), create(cafile=file, capath=path)) for file, path in sources]
+    built: list[tuple[Source, Any]] = []
+    for file, path in sources:
+        if (file, path) != _HTTPCORE:
+            built.append(((file, path), ssl.create_default_context(cafile=file, capath=path)))
+        elif httpcore := sys.modules.get("httpcore2"):
+            built.append((_HTTPCORE, httpcore.default_ssl_context()))
+    _spare[:] = built
 
 
 def _take(source: Source) -> Any:
@@ -67,13 +75,27 @@ def _intercept(ssl: Any, find: Callable[[Source], Any]) -> None:
     create, kind = ssl.create_default_context, ssl.SSLContext
     taking = threading.Lock()
 
+    def ready(source: Source) -> Any:
+        # A library such as truststore puts a class of its own in the place of SSLContext.
+        with taking:
+            return find(source) if ssl.SSLContext is kind else None
+
     @functools.wraps(create)
     def create_default_context(*args: Any, **kwargs: Any) -> Any:
-        # A library such as truststore puts a class of its own in the place of SSLContext.
-        if not args and kwargs.keys() <= {"cafile", "capath"} and ssl.SSLContext is kind:
-            with taking:
-                if context := find((kwargs.get("cafile"), kwargs.get("capath"))):
-                    return context
-        return create(*args, **kwargs)
+        is_ordinary = not args and kwargs.keys() <= {"cafile", "capath"}
+        context = ready((kwargs.get("cafile"), kwargs.get("capath"))) if is_ordinary else None
+        return context or create(*args, **kwargs)
+
+    def intercept_httpcore(httpcore: Any) -> None:
+        build = httpcore.default_ssl_context
+
+        @functools.wraps(build)
+        def default_ssl_context(**kwargs: Any) -> Any:
+            # With one of the variables set, it calls `create_default_context` itself.
+            is_ordinary = kwargs.keys() <= {"_trust_env"} and not any(_settings())
+            return (ready(_HTTPCORE) if is_ordinary else None) or build(**kwargs)
+
+        httpcore.default_ssl_context = default_ssl_context
 
     ssl.create_default_context = create_default_context
+    after_import("httpcore2", intercept_httpcore)

@@ -216,16 +216,38 @@ def test_what_a_library_imports_only_in_a_turn_is_preloaded_too():
     assert replies(run_three(harness)) == ["False", "True", "True"]
 
 
-def test_a_tls_context_is_built_ahead_and_never_shared():
+@pytest.mark.parametrize("build", ["ssl.create_default_context", "httpx2.create_ssl_context"])
+def test_a_tls_context_is_built_ahead_and_never_shared(build, monkeypatch):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
     harness = """
-        import ssl
+        import ssl, httpx2
         built = []
-        load = ssl.SSLContext.load_default_certs
-        ssl.SSLContext.load_default_certs = lambda *args: (built.append(1), load(*args))
+        new = ssl.SSLContext.__new__
+        ssl.SSLContext.__new__ = lambda *args: (built.append(1), new(*args))[1]
         def invoke_agent(payload):
-            first, second = ssl.create_default_context(), ssl.create_default_context()
+            first, second = BUILD(), BUILD()
             checks = first.check_hostname and first.verify_mode == ssl.CERT_REQUIRED
             first.check_hostname = False
             return f"{len(built)} {checks} {second.check_hostname}"
-    """
+    """.replace("BUILD", build)
     assert replies(run_three(harness)) == ["2 True True", "0 True True", "0 True True"]
+
+
+def test_a_model_that_a_library_builds_at_first_use_is_built_ahead():
+    harness = """
+        from library import Order, Unused
+        ready = Order.__pydantic_complete__, Unused.__pydantic_complete__
+        def invoke_agent(payload):
+            return f"{ready} {Order(total='4').total}"
+    """
+    library = """
+        import pydantic
+        class Order(pydantic.BaseModel, defer_build=True):
+            total: int
+        class Unused(Order): ...
+    """
+    run = run_three(
+        harness, files={"library.py": library}, config={"preload": ["library", "pydantic"]}
+    )
+    assert replies(run) == ["(False, False) 4", "(True, False) 4", "(True, False) 4"]
