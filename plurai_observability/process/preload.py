@@ -129,11 +129,9 @@ def _set_variables(values: dict[str, str | None]) -> None:
 
 
 def later_plan(first: PreloadPlan, now: PreloadPlan) -> PreloadPlan | None:
-    """The plan as it is `now`, if a trial has loaded anything worth a second preload."""
-    added = set(now["modules"]).difference(first["modules"])
-    has_library = any(_is_installed(now["origins"][name]) and not _is_ours(name) for name in added)
-    has_built = (now["contexts"], now["schemas"]) != (first["contexts"], first["schemas"])
-    return now if has_library or has_built else None
+    """The plan as it is `now`, if a trial has loaded or built anything more."""
+    before, after = ((plan["modules"], plan["schemas"], plan["contexts"]) for plan in (first, now))
+    return now if after != before else None
 
 
 def _is_basic(name: str, origin: str) -> bool:
