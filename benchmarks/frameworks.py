@@ -14,7 +14,7 @@ from benchmarks.measuring import measure, play
 from plurai_observability.testing.scripted_model import ScriptedModel
 
 FRAMEWORKS = ("langgraph", "openai_agents", "pydantic_ai", "google_adk", "strands")
-_FEW, _MANY = 3, 23
+_FEW, _MANY = 3, 103
 _OFFLINE = {
     "AWS_ACCESS_KEY_ID": "none",
     "AWS_SECRET_ACCESS_KEY": "none",
@@ -56,7 +56,8 @@ def frameworks(folder: Path) -> Iterator[str]:
                 play(bench, "--concurrency", 1, env=env, repeats=1).cpu for bench in (few, many)
             )
             trial = (long - short) / (_MANY - _FEW)
-            new = measure([sys.executable, "-c", "import simulate"], few, env).cpu
+            importing = [sys.executable, "-c", "import simulate"]
+            new = min(measure(importing, few, env).cpu for _ in range(3))
             yield (
                 f"{name}: a further trial {trial * 1000:.0f} ms of CPU, a new interpreter "
                 f"{new * 1000:.0f} ms, {new / trial:.1f} times as much"

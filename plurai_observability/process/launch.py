@@ -144,6 +144,8 @@ class ForkServerHandle:
 
     async def preload(self, plan: PreloadPlan) -> str | None:
         """Why this fork server cannot be used after all, if so."""
+        if not self.alive:
+            return "the process that forks the children was killed"
         file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
         file.write(encode(plan))
         file.seek(0)

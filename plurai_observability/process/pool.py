@@ -124,6 +124,9 @@ class ChildPool:
         """Preloads when a second child is needed, so a run of one trial never pays for it."""
         async with self._preloading:
             plan, self._plan = self._plan, None
+            if not self._fork_servers[-1].alive:
+                self._fork_servers.append(ForkServerHandle(self.launch))
+                plan, self._done_plan = plan or self._done_plan, None
             if plan and (refusal := await self._fork_servers[-1].preload(plan)):
                 fewer = ", or list fewer libraries under preload: in plurai.config.yaml"
                 fewer = fewer if self._preload_is_configurable else ""
@@ -131,8 +134,6 @@ class ChildPool:
                     f"Nothing is preloaded, so each trial starts more slowly: {refusal}. "
                     f"Set such variables before the run{fewer}."
                 )
-                self._fork_servers.append(ForkServerHandle(self.launch))
-            elif not self._fork_servers[-1].alive:
                 self._fork_servers.append(ForkServerHandle(self.launch))
             else:
                 self._done_plan = plan or self._done_plan

@@ -203,6 +203,7 @@ def test_losing_the_template_costs_only_the_trials_in_play():
     bench = write_bench("bench", harness, [scenario("a", ["kill"]), scenario("b"), scenario("c")])
     run = run_bench(bench, "--concurrency", "1")
     assert run.statuses == {"a": "not_valid", "b": "passed", "c": "passed"}
+    assert "Nothing is preloaded" not in run.output
 
 
 def test_a_script_that_the_child_plays_unasked_stops_at_its_first_failure():
