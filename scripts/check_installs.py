@@ -35,7 +35,7 @@ CORE_TESTS = [
     "tests/mocks/test_service.py",
     "tests/examples/test_support_desk.py",
 ]
-_SINK_TESTS = ["-k", "is_a_tree or four_trials or refused_key or read"]
+_SINK_TESTS = ["-k", "(is_a_tree or four_trials or refused_key or read) and not current_sdk"]
 TESTS_BY_EXTRA = {
     "langsmith": ["tests/sinks/langsmith_platform", *_SINK_TESTS],
     "langfuse": ["tests/sinks/langfuse_platform", *_SINK_TESTS],

@@ -3,7 +3,6 @@ import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
 
 from plurai.observability import OtlpRunContext, OtlpSink, OtlpSinkConfig, Settings
@@ -99,6 +98,9 @@ def test_a_gateways_plain_ok_is_a_delivery_and_an_untyped_page_is_not(rig, heade
 
 
 def test_a_grpc_endpoint_is_named_with_the_http_port(rig):
+    # The install checks run this file's other tests with the `otlp` extra alone, which has no gRPC.
+    import grpc
+
     with ThreadPoolExecutor(1) as pool:
         server = grpc.server(pool)
         port = server.add_insecure_port("127.0.0.1:0")
