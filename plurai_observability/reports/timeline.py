@@ -146,14 +146,20 @@ class TimelineBuilder:
     def _tool(self, call: ToolEvent) -> Entry:
         # A broken mock answers the call with the message of its fault.
         is_broken = call.failed and any(call.result == fault.message for fault in self._excuses)
+        # A tool that the bench does not name is stopped, with a fault in the same turn.
+        is_stopped = (call.refusal or {}).get("by") == "harness" and any(
+            (fault.owner, fault.turn) == ("harness", call.turn) for fault in self._excuses
+        )
         tone: Tone = "bad" if call.failed else ""
         badges = [call.status.replace("_", " ")] * (call.status != "ok")
-        if is_broken:
+        if is_broken or is_stopped:
             tone, badges = "warn", [*badges, _NOT_COUNTED]
         elif call.injected:
             tone, badges = "injected", ["injected", *badges]
         badges += ["arguments rejected"] * call.rejected
-        badges += [call.mode] * (call.mode != "mock" and not call.app)
+        # "real" on a call that never ran would say that a real tool did.
+        has_run = call.status not in ("denied", "not_dispatchable") and not call.rejected
+        badges += [call.mode] * (has_run and call.mode != "mock" and not call.app)
         if call.reward is not None:
             badges.append(f"reward {call.reward:g}")
         is_summed = list(call.rewards.values()) != [call.reward] or call.reward is None

@@ -307,6 +307,19 @@ def test_a_difference_is_marked_within_long_values_and_the_rest_opens(visit):
     expect(findings.nth(4).locator("mark")).to_have_text([', {"to": "😀"}'])
 
 
+def test_a_matcher_is_not_compared_with_the_value_letter_by_letter(visit):
+    differences = [
+        {"path": "replies", "expected": {"$contains": "a refund"}, "actual": ["No: a fee"]},
+        {"path": "o1.to", "expected": {"$has": {"city": "Oslo"}}, "actual": {"city": "Rome"}},
+    ]
+    findings = visit(reported(write_run("run", {"s": [failed_with(*differences)]}))).locator(
+        ".finding"
+    )
+    expect(findings.nth(1).locator(".bad mark")).to_have_text(["Rome"])
+    expect(findings.nth(0).locator("mark")).to_have_count(0)
+    expect(findings.nth(0)).to_contain_text('{"$contains": "a refund"}')
+
+
 def test_an_injected_fault_and_a_broken_mock_do_not_look_like_the_agents(visit):
     broken = FaultEvent(owner="harness", message="The mock of pay is broken: KeyError", turn=1)
     call = {"turn": 1, "mode": "mock", "status": "error"}
@@ -335,6 +348,23 @@ def test_an_injected_fault_and_a_broken_mock_do_not_look_like_the_agents(visit):
     assert not re.search("agent fault|agent's failure", words(page.locator("#pane")), re.I)
     expect(page.locator("#pane .legend li")).to_have_count(3)
     expect(page.locator("#pane .legend")).to_contain_text("injected by the scenario")
+
+
+def test_a_tool_that_never_ran_is_not_called_real(visit):
+    stop = FaultEvent(owner="harness", message="The bench does not name wipe", turn=1)
+    played = attempt(
+        "not_valid",
+        ToolEvent(turn=1, tool="add"),
+        ToolEvent(turn=1, tool="made_up", status="not_dispatchable"),
+        ToolEvent(turn=1, tool="wipe", status="denied", refusal={"by": "harness"}),
+        turn(""),
+        stop,
+        reason=stop.message,
+    )
+    page = visit(reported(write_run("run", {"s": [played]})))
+    badges = ["real", "not dispatchable", "denied", "not counted against the agent"]
+    expect(page.locator(".entry.tool .badge")).to_have_text(badges)
+    expect(page.locator(".entry.tool.is-warn .who b")).to_have_text(["wipe"])
 
 
 def test_search_goes_to_the_trial_and_the_place_and_marks_it(visit):
@@ -369,6 +399,8 @@ def test_search_goes_to_the_trial_and_the_place_and_marks_it(visit):
         expect(page.locator("#search")).to_be_focused()
     page.fill("#search", "(*\\")
     expect(page.locator("#nothing")).to_have_text("No scenario matches.")
+    expect(page.locator("mark.hit")).to_have_count(0)
+    expect(page.locator(".standing")).to_contain_text("trial 2")
 
 
 def test_clicking_an_eval_opens_a_trial_that_failed_it(visit):
@@ -453,6 +485,23 @@ def test_a_comparison_marks_reordered_calls_and_shows_ids_whole(visit):
     page.keyboard.press("j")
     expect(page.locator(".entry.differs .who b")).to_have_text(["new"])
     expect(page.locator(".entry.moved")).to_have_count(0)
+
+
+def test_a_call_that_both_runs_made_is_never_said_to_be_in_only_one(visit):
+    def calling(*calls):
+        events = (ToolEvent(turn=1, tool=tool, result=result) for tool, result in calls)
+        return [attempt("passed", *events, turn())]
+
+    old = {"a": calling(("look", "due"), ("pay", "ok")), "b": calling(("look", 1), ("pay", 2))}
+    new = {"a": calling(("pay", "ok"), ("look", "paid")), "b": calling(("look", 3), ("pay", 2))}
+    in_process("compare", write_run("old", old), write_run("new", new), "--html", "c.html")
+    for name, moved in (("a", ["look", "pay", "pay", "look"]), ("b", [])):
+        page = visit("c.html", f"#scenario={name}")
+        expect(page.locator(".entry.changed .who b")).to_have_text(["look", "look"])
+        expect(page.locator(".entry.moved .who b")).to_have_text(moved)
+        expect(page.locator(".entry.differs")).to_have_count(0)
+        expect(page.locator("h3.turn .badge")).to_have_text(["differs"])
+        expect(page.locator("#pane .legend")).to_contain_text("with another outcome")
 
 
 def test_an_episode_shows_its_total_reward(visit):

@@ -4,6 +4,8 @@ const CONTEXT = 60;
 const LONGEST_WORD = 20;
 const LARGEST_TABLE = 4_000_000;
 const WORD_CHARACTER = /[\p{L}\p{N}_\ud800-\udfff]/u;
+// A matcher describes a value and shares no text with it, unless it lists the value's own parts.
+const DESCRIPTION = /^\{"\$(?:gte?|lte?|in|not|contains|matches)": /;
 const TOKEN = /[\p{L}\p{N}_]{1,20}|[^]/gu;
 
 /** The lengths of the start and the end that two texts share, without splitting a short word. */
@@ -67,7 +69,7 @@ function equalView(text) {
 function markedValues(...values) {
   if (values.includes(null)) return values.map((text) => text ?? el("span.absent", {}, "no value"));
   // Anything but a text or a structure is a number, a word or a description, and differs as a whole.
-  if (!values.every((text) => /^["[{…]/.test(text))) return values;
+  if (!values.every((text) => /^["[{…]/.test(text)) || DESCRIPTION.test(values[0])) return values;
   const [start, end] = sharedEnds(...values);
   const tokens = values.map((text) => text.slice(start, text.length - end).match(TOKEN) ?? []);
   const unmatched = unmatchedTokens(...tokens);

@@ -58,9 +58,11 @@ async function changeFilter(change, gesture = null) {
   const navigation = latestNavigation;
   if (!(await applyFilter())) return;
   // The reader may have opened a trial while the search went on.
-  const row = navigation === latestNavigation && (matching.includes(open.row) && !change.eval ? open.row : firstMatch());
+  const best = matching.includes(open.row) && !change.eval ? open.row : firstMatch();
+  // When nothing matches, the open trial is drawn again, without the marks of an earlier search.
+  const row = navigation === latestNavigation && (best ?? open.row);
   if (row) {
-    const stays = row === open.row && !filter.search && !filter.eval;
+    const stays = !best || (row === open.row && !filter.search && !filter.eval);
     show(row, stays ? open.cells : cellsToOpen(row), false);
   }
   remember(gesture);

@@ -39,8 +39,11 @@ const LEGEND = {
   "is-injected": "injected by the scenario",
   "is-warn": "a fault that is not the agent's",
   differs: "only in this run",
+  changed: "in both runs, with another outcome",
   moved: "in both runs, in another order",
 };
+
+const MARK_BADGES = { changed: "outcome changed", moved: "order changed" };
 
 /** It is filled in once the pane is drawn, with only the marks that the pane uses. */
 const legendView = () => el("ul.legend", { ariaLabel: "Legend of the conversation" });
@@ -67,29 +70,42 @@ function singleView([cell], [trial]) {
 const conductOf = (entries = []) =>
   entries
     .filter((entry) => !["note", "model"].includes(entry.kind))
-    .map((entry) => ({ entry, key: JSON.stringify({ ...entry, measures: "", details: [] }) }));
+    .map((entry) => {
+      const key = JSON.stringify({ ...entry, measures: "", details: [] });
+      return { entry, key, request: entry.kind === "tool" ? JSON.stringify([entry.title, entry.text, entry.actor]) : key };
+    });
 
-/** Marks each entry that the other side lacks as `differs`, and each that it has elsewhere as `moved`. */
+/**
+ * Gives the marks of each entry that has any. It `differs` if the other side lacks it. A call that
+ * both sides made has `changed` if its outcome did, and `moved` if its place did.
+ */
 function contrast(sides) {
   const conducts = sides.map(conductOf);
   const marks = new Map();
-  const shared = conducts.map((own, side) => {
-    const twins = Map.groupBy(conducts[1 - side], ({ key }) => key);
-    return own.filter(({ entry, key }) => twins.get(key)?.pop() ?? !marks.set(entry, "differs"));
-  });
-  shared[0].forEach((left, at) => {
-    const right = shared[1][at];
-    if (left.key !== right.key) marks.set(left.entry, "moved").set(right.entry, "moved");
-  });
+  const mark = (name, ...steps) => steps.forEach(({ entry }) => marks.set(entry, [...(marks.get(entry) ?? []), name]));
+  for (const likeness of ["key", "request"]) {
+    const [left, right] = conducts.map((own) => own.filter((step) => !step.twin));
+    const twins = Map.groupBy(right, (step) => step[likeness]);
+    for (const step of left) {
+      step.twin = twins.get(step[likeness])?.shift();
+      if (!step.twin) continue;
+      step.twin.twin = step;
+      if (likeness === "request") mark("changed", step, step.twin);
+    }
+  }
+  mark("differs", ...conducts.flat().filter((step) => !step.twin));
+  const [left, right] = conducts.map((own) => own.filter((step) => step.twin));
+  left.forEach((step, at) => step.twin !== right[at] && step.key !== right[at].key && mark("moved", step, right[at]));
   return marks;
 }
 
 function contrastedView(entries, trial, marks) {
   const view = entriesView(entries, trial);
   entries.forEach((entry, at) => {
-    const mark = marks.get(entry);
-    if (mark) view.children[at].classList.add(mark);
-    if (mark === "moved") view.children[at].querySelector(".who b").after(badge("order changed", "accent"));
+    for (const mark of marks.get(entry) ?? []) {
+      view.children[at].classList.add(mark);
+      if (mark in MARK_BADGES) view.children[at].querySelector(".who b").after(badge(MARK_BADGES[mark], "accent"));
+    }
   });
   return view;
 }
@@ -110,7 +126,8 @@ function pairedView(cells, trials) {
       return contrastedView(entries[side], trial, isPair ? marks : new Map());
     });
     if (!isPair) return [turnHeading(title), body];
-    if (marks.size) return [turnHeading(title, badge([...marks.values()].includes("differs") ? "differs" : "only the order differs", "accent")), body];
+    const isReordered = [...marks.values()].flat().every((mark) => mark === "moved");
+    if (marks.size) return [turnHeading(title, badge(isReordered ? "only the order differs" : "differs", "accent")), body];
     const opening = el("span.name.muted", {}, entries[0]?.[0]?.text.slice(0, SHORT_VALUE));
     return el("details.same", { open: isAllSame }, el("summary.turn", {}, title, badge("same"), opening), body);
   };
